@@ -1,0 +1,28 @@
+import type { Pool } from 'pg';
+import { Database } from './database.js';
+import type { Engine } from './engine.js';
+import { migrate } from './migrate.js';
+
+export const DATABASE_URL = /^(sqlite:.+|memory:|postgres(ql)?:\/\/.*)$/s;
+
+/** Loads only the driver that the source needs. */
+export async function engineFor(source: string | Pool): Promise<Engine> {
+  if (typeof source !== 'string' || source.startsWith('postgres')) {
+    const { postgresEngine } = await import('./postgres.js');
+    return postgresEngine(source);
+  }
+  const { sqliteEngine } = await import('./sqlite.js');
+  return sqliteEngine(source === 'memory:' ? ':memory:' : source.replace(/^sqlite:(\/\/)?/, ''));
+}
+
+/** Connects and brings the schema up to date. */
+export async function openDatabase(engine: Engine): Promise<Database> {
+  const db = new Database(engine);
+  try {
+    await migrate(db);
+    return db;
+  } catch (error) {
+    await db.close();
+    throw error;
+  }
+}

@@ -1,0 +1,31 @@
+import { z } from 'zod';
+
+/** One line of users' text. Neither database can store a NUL or half a surrogate pair unchanged. */
+export function line(maxLength: number): z.ZodString {
+  return z
+    .string()
+    .max(maxLength, { error: `must be at most ${maxLength} characters`, abort: true })
+    .refine((text) => !/\p{Cc}/u.test(text), 'must not contain NUL or other control characters')
+    .refine((text) => text.isWellFormed(), 'must be valid Unicode');
+}
+
+export const Name = line(200).min(1, 'must not be empty');
+
+export const Timestamp = z.string().meta({ format: 'date-time' });
+
+export const HttpUrl = line(4096).refine(
+  (text) => /^https?:\/\//i.test(text) && URL.canParse(text),
+  'must be an http:// or https:// URL',
+);
+
+/** Names each bad field, as in `labels.zone: must be at most 256 characters`. */
+export function describeIssues(error: z.ZodError, root: string): string {
+  return error.issues
+    .slice(0, 5)
+    .map((issue) => {
+      const field = z.core.toDotPath(issue.path) || root;
+      const reason = issue.code === 'invalid_key' ? `this name ${issue.issues[0]?.message}` : issue.message;
+      return `${field.slice(0, 100)}: ${reason.slice(0, 300)}`;
+    })
+    .join('; ');
+}

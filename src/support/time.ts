@@ -1,0 +1,48 @@
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+export function toIso(ms: number): string;
+export function toIso(ms: number | null): string | null;
+export function toIso(ms: number | null): string | null {
+  return ms === null ? null : new Date(ms).toISOString();
+}
+
+export function toSeconds(ms: number): number;
+export function toSeconds(ms: number | null): number | null;
+export function toSeconds(ms: number | null): number | null {
+  return ms === null ? null : ms / SECOND;
+}
+
+export function toMs(seconds: number): number;
+export function toMs(seconds: number | null | undefined): number | null;
+export function toMs(seconds: number | null | undefined): number | null {
+  return seconds === null || seconds === undefined ? null : Math.round(seconds * SECOND);
+}
+
+/** The wait after the given number of failures in a row: 1 s, doubling up to 30 s. */
+export function backoffMs(failures: number): number {
+  return Math.min(30 * SECOND, SECOND * 2 ** (failures - 1));
+}
+
+const UNITS: [string, number][] = [
+  ['d', DAY],
+  ['h', HOUR],
+  ['min', MINUTE],
+  ['s', SECOND],
+];
+
+/** The two largest units, such as `3 h 12 min`. */
+export function formatDuration(ms: number): string {
+  const first = UNITS.findIndex(([, size]) => ms >= size);
+  if (first === -1) return `${Math.max(0, Math.round(ms))} ms`;
+  let rest = ms;
+  return UNITS.slice(first, first + 2)
+    .flatMap(([unit, size]) => {
+      const count = Math.floor(rest / size);
+      rest -= count * size;
+      return count > 0 ? [`${count} ${unit}`] : [];
+    })
+    .join(' ');
+}
