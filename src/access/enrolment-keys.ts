@@ -1,0 +1,152 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import type { AuditLog } from '../audit/log.js';
+import type { Queries, Transaction } from '../db/database.js';
+import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
+import { type EnrolmentKeyTable, fromJson, toJson } from '../db/schema.js';
+import { AgentProfile, Labels, NewAgent, OwnThresholds } from '../directory/agent.js';
+import { insertAgent } from '../directory/registry.js';
+import { indexBy } from '../support/collections.js';
+import { Refusal } from '../support/errors.js';
+import { describeIssues, Name, Timestamp } from '../support/fields.js';
+import { newId } from '../support/ids.js';
+import { toIso, toMs, toSeconds } from '../support/time.js';
+import { hashSecret, newSecret } from './secrets.js';
+
+export const NewEnrolmentKey = z.strictObject({
+  name: Name,
+  labels: Labels.optional(),
+  ...OwnThresholds.shape,
+});
+export type NewEnrolmentKey = z.output<typeof NewEnrolmentKey>;
+
+export const EnrolmentKey = AgentProfile.pick({
+  id: true,
+  name: true,
+  labels: true,
+  timeoutSeconds: true,
+  graceSeconds: true,
+}).extend({ createdAt: Timestamp, revokedAt: Timestamp.nullable() });
+export type EnrolmentKey = z.output<typeof EnrolmentKey>;
+
+export type EnrolmentKeyRow = Selectable<EnrolmentKeyTable>;
+
+function toEnrolmentKey(row: EnrolmentKeyRow): EnrolmentKey {
+  return {
+    id: row.id,
+    name: row.name,
+    labels: fromJson(row.labels),
+    timeoutSeconds: toSeconds(row.timeoutMs),
+    graceSeconds: toSeconds(row.graceMs),
+    createdAt: toIso(row.createdAt),
+    revokedAt: toIso(row.revokedAt),
+  };
+}
+
+export async function createEnrolmentKey(
+  tx: Transaction,
+  project: string,
+  input: NewEnrolmentKey,
+): Promise<EnrolmentKey & { key: string }> {
+  const key = newSecret('she');
+  const row = await tx.query
+    .insertInto('stillhere_enrolment_keys')
+    .values({
+      id: newId('ek'),
+      hash: hashSecret(key),
+      project,
+      name: input.name,
+      labels: toJson(input.labels ?? {}),
+      timeoutMs: toMs(input.timeoutSeconds),
+      graceMs: toMs(input.graceSeconds),
+      createdAt: tx.engine.now(),
+    })
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  return { ...toEnrolmentKey(row), key };
+}
+
+export async function revokeEnrolmentKey(tx: Transaction, project: string, id: string): Promise<boolean> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('stillhere_enrolment_keys')
+    .set({ revokedAt: tx.engine.now() })
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .where('revokedAt', 'is', null)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0n;
+}
+
+export function listEnrolmentKeys(
+  db: Queries,
+  project: string,
+  page: PageQuery,
+): Promise<Page<EnrolmentKey>> {
+  const select = db.query
+    .selectFrom('stillhere_enrolment_keys')
+    .selectAll()
+    .where('project', '=', project)
+    .where('key', '<', beforeSeq(page))
+    .orderBy('key', 'desc');
+  return readPage(select, page, (row) => row.key, toEnrolmentKey);
+}
+
+/** The working keys that have these hashes. */
+export async function findEnrolmentKeys(
+  db: Queries,
+  hashes: string[],
+): Promise<Map<string, EnrolmentKeyRow>> {
+  const rows = await db.query
+    .selectFrom('stillhere_enrolment_keys')
+    .selectAll()
+    .where(db.engine.isAnyOf('hash', hashes))
+    .where('revokedAt', 'is', null)
+    .execute();
+  return indexBy(rows, (row) => row.hash);
+}
+
+export interface Enrolment {
+  key: EnrolmentKeyRow;
+  agent: NewAgent;
+}
+
+/** The key's labels win over the agent's own, since they decide who is paged. */
+export function enrolmentOf(key: EnrolmentKeyRow, own: Pick<NewAgent, 'id' | 'name' | 'labels'>): Enrolment {
+  const { labels, timeoutSeconds, graceSeconds } = toEnrolmentKey(key);
+  const parsed = NewAgent.safeParse({
+    ...own,
+    labels: { ...own.labels, ...labels },
+    timeoutSeconds,
+    graceSeconds,
+  });
+  if (!parsed.success) throw new Refusal('invalid', describeIssues(parsed.error, 'agent'));
+  return { key, agent: parsed.data };
+}
+
+/** Registers the agents, and gives the key of each whose id was free. */
+export async function enrol(
+  tx: Transaction,
+  audit: AuditLog,
+  enrolments: Enrolment[],
+): Promise<Map<Enrolment, number>> {
+  const created = new Map<Enrolment, number>();
+  // In one order on every replica, so that two batches never wait for each other's ids.
+  const ordered = enrolments.toSorted(
+    (a, b) => Number(a.agent.id > b.agent.id) - Number(a.agent.id < b.agent.id),
+  );
+  for (const enrolment of ordered) {
+    const agentKey = await insertAgent(tx, enrolment.key.project, enrolment.agent, enrolment.key.key);
+    if (agentKey !== undefined) created.set(enrolment, agentKey);
+  }
+  await audit.append(
+    tx,
+    [...created.keys()].map(({ key, agent: { id, ...details } }) => ({
+      project: key.project,
+      actor: `enrolment-key:${key.id}`,
+      action: 'agent.enrolled',
+      target: id,
+      details,
+    })),
+  );
+  return created;
+}

@@ -1,0 +1,51 @@
+import type { Queries } from '../db/database.js';
+import type { AuditHeadTable, AuditTable } from '../db/schema.js';
+import type { Keyring } from '../support/keyring.js';
+
+export type AuditHead = AuditHeadTable;
+
+/** A row's place in the chain. */
+export interface Link {
+  seq: number;
+  mac: string;
+}
+
+export function macOf(keyring: Keyring, row: Omit<AuditTable, 'mac'>, previousMac: string): string {
+  const { seq, at, project, actor, action, target, details, keyId } = row;
+  return keyring.sign(keyId, ['row', previousMac, seq, at, project, actor, action, target, details, keyId]);
+}
+
+export function signatureOf(keyring: Keyring, head: Omit<AuditHead, 'signature'>): string {
+  return keyring.sign(head.keyId, ['head', head.seq, head.mac, head.prunedSeq, head.prunedMac]);
+}
+
+export function isSigned(keyring: Keyring, head: AuditHead): boolean {
+  return keyring.has(head.keyId) && head.signature === signatureOf(keyring, head);
+}
+
+export interface Fault {
+  seq: number;
+  reason: string;
+}
+
+/** Why the row cannot be the one that follows the link, if it cannot. */
+export function faultIn(keyring: Keyring, row: AuditTable, previous: Link): Fault | undefined {
+  const { seq } = row;
+  if (seq <= previous.seq) return { seq, reason: 'it was inserted before the start of the log' };
+  if (seq > previous.seq + 1) return { seq: previous.seq + 1, reason: 'it is missing' };
+  if (!keyring.has(row.keyId)) {
+    return { seq, reason: `it names key ${JSON.stringify(row.keyId)}, which no configured secret gives` };
+  }
+  if (row.mac === macOf(keyring, row, previous.mac)) return undefined;
+  return { seq, reason: 'it was changed, moved or inserted, or follows a head that was tampered with' };
+}
+
+export function readRows(db: Queries, afterSeq: number, limit: number): Promise<AuditTable[]> {
+  return db.query
+    .selectFrom('stillhere_audit')
+    .selectAll()
+    .where('seq', '>', afterSeq)
+    .orderBy('seq')
+    .limit(limit)
+    .execute();
+}

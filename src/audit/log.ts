@@ -1,0 +1,114 @@
+import type { Database, Transaction } from '../db/database.js';
+import { type AuditTable, toJson } from '../db/schema.js';
+import { Refusal } from '../support/errors.js';
+import type { Keyring } from '../support/keyring.js';
+import { type AuditHead, faultIn, isSigned, type Link, macOf, readRows, signatureOf } from './chain.js';
+
+export interface AuditEntry {
+  /** Null for what concerns the whole instance. */
+  project: string | null;
+  actor: string;
+  action: string;
+  target?: string;
+  details?: Record<string, unknown>;
+}
+
+export const SYSTEM_ACTOR = 'system';
+
+const BLANK_HEAD: AuditHead = { seq: 0, mac: '', prunedSeq: 0, prunedMac: '', keyId: '', signature: '' };
+const PRUNE_BATCH_SIZE = 1000;
+
+/** Writes the chain. `verify.ts` checks it. */
+export class AuditLog {
+  readonly #keyring: Keyring;
+
+  constructor(keyring: Keyring) {
+    this.#keyring = keyring;
+  }
+
+  /** Starts the log, or moves it to the current secret. Throws if it was written with an unknown one. */
+  async adoptSecret(tx: Transaction): Promise<void> {
+    const { currentId } = this.#keyring;
+    const head = await this.#lockHead(tx);
+    if (head?.keyId === currentId) return;
+    const entry = { project: null, actor: SYSTEM_ACTOR, details: { keyId: currentId } };
+    if (head?.keyId === '') {
+      await this.#writeHead(tx, BLANK_HEAD);
+      await this.append(tx, [{ ...entry, action: 'audit.started' }]);
+    } else {
+      await this.append(tx, [{ ...entry, action: 'audit.key_rotated' }]);
+    }
+  }
+
+  /** Takes the head's lock, which is the last in the lock order: lock agents and episodes first. */
+  async append(tx: Transaction, entries: AuditEntry[]): Promise<void> {
+    if (entries.length === 0) return;
+    const head = await this.#lockHead(tx);
+    if (head?.keyId) this.#keyring.require(head.keyId);
+    if (!head) await tx.query.insertInto('stillhere_audit_head').values(BLANK_HEAD).execute();
+    const { newest, at } = await tx.query
+      .selectFrom('stillhere_audit')
+      .select((eb) => [eb.fn.max<number | null>('seq').as('newest'), tx.engine.now().as('at')])
+      .executeTakeFirstOrThrow();
+
+    // Tampering must neither stop a page nor be signed over, so the chain goes on, visibly broken.
+    let previous: Link = {
+      seq: Math.max(head?.seq ?? 0, newest ?? 0),
+      mac: head && isSigned(this.#keyring, head) ? head.mac : 'tampered',
+    };
+    const rows = entries.map(({ project, actor, action, target = null, details = {} }): AuditTable => {
+      const seq = previous.seq + 1;
+      const keyId = this.#keyring.currentId;
+      const row = { seq, at, project, actor, action, target, details: toJson(details), keyId };
+      previous = { seq, mac: macOf(this.#keyring, row, previous.mac) };
+      return { ...row, mac: previous.mac };
+    });
+    await tx.query.insertInto('stillhere_audit').values(rows).execute();
+    await this.#writeHead(tx, { ...(head ?? BLANK_HEAD), ...previous });
+  }
+
+  /** Removes one batch of rows older than the cutoff, and says whether more may be left. */
+  prune(db: Database, cutoff: number): Promise<boolean> {
+    return db.write(async (tx) => {
+      const head = await this.#lockHead(tx);
+      if (!head || !isSigned(this.#keyring, head)) throw keptAsEvidence('its head is not signed');
+      const rows = await readRows(tx, Number.MIN_SAFE_INTEGER, PRUNE_BATCH_SIZE);
+      let last: Link = { seq: head.prunedSeq, mac: head.prunedMac };
+      for (const row of rows) {
+        if (row.at >= cutoff) break;
+        const fault = faultIn(this.#keyring, row, last);
+        if (fault) throw keptAsEvidence(`row ${fault.seq} is bad: ${fault.reason}`);
+        last = row;
+      }
+      if (last.seq === head.prunedSeq) return false;
+      await tx.query.deleteFrom('stillhere_audit').where('seq', '<=', last.seq).execute();
+      await this.#writeHead(tx, { ...head, prunedSeq: last.seq, prunedMac: last.mac });
+      const more = last.seq - head.prunedSeq === PRUNE_BATCH_SIZE;
+      if (!more) {
+        const details = { throughSeq: last.seq };
+        await this.append(tx, [{ project: null, actor: SYSTEM_ACTOR, action: 'audit.pruned', details }]);
+      }
+      return more;
+    });
+  }
+
+  #lockHead(tx: Transaction): Promise<AuditHead | undefined> {
+    return tx.query
+      .selectFrom('stillhere_audit_head')
+      .selectAll()
+      .modifyEnd(tx.engine.lockRows)
+      .executeTakeFirst();
+  }
+
+  async #writeHead(tx: Transaction, head: AuditHead): Promise<void> {
+    const unsigned = { ...head, keyId: this.#keyring.currentId };
+    await tx.query
+      .updateTable('stillhere_audit_head')
+      .set({ ...unsigned, signature: signatureOf(this.#keyring, unsigned) })
+      .execute();
+  }
+}
+
+function keptAsEvidence(reason: string): Refusal {
+  return new Refusal('conflict', `The audit log was not pruned, because ${reason}.`);
+}

@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { type Labels as LabelSet, STATUSES } from '../db/schema.js';
+import { line, Name } from '../support/fields.js';
+import { DAY, SECOND } from '../support/time.js';
+
+const MAX_LABELS = 64;
+const MAX_LIST_LENGTH = 100;
+const MAX_METADATA_BYTES = 16_384;
+const MAX_METADATA_DEPTH = 16;
+export const MAX_THRESHOLD_SECONDS = (400 * DAY) / SECOND;
+
+export const AgentId = Name.refine((id) => id === id.trim(), 'must not start or end with a space').refine(
+  (id) => id !== '.' && id !== '..',
+  'must not be "." or "..", which a URL cannot carry',
+);
+
+export const Status = z.enum(STATUSES);
+export const ReadStatus = z.enum([...STATUSES, 'UNKNOWN']);
+export type ReadStatus = z.output<typeof ReadStatus>;
+
+const LabelName = line(100).regex(/^[^\s=,]+$/, 'must not be empty or contain a space, "=" or ","');
+
+export const Labels = z
+  .preprocess(
+    (labels: LabelSet, context) => {
+      // Zod would drop this name without a word, and a selector that lost it would match everything.
+      if (Object.hasOwn(Object(labels), '__proto__')) context.addIssue('must not use the name __proto__');
+      return labels;
+    },
+    z.record(LabelName, line(256)),
+  )
+  .refine((labels) => Object.keys(labels).length <= MAX_LABELS, `must have at most ${MAX_LABELS} labels`);
+
+/** Labels as a query string or a command line gives them: `zone=b`, once or several times. */
+export const LabelPairs = z
+  .union([z.string(), z.array(z.string())])
+  .transform((given, context) => {
+    const labels = new Map<string, string>();
+    for (const pair of [given].flat()) {
+      const [name = '', ...rest] = pair.split('=');
+      if (rest.length === 0) context.addIssue('must look like name=value');
+      else if (labels.has(name)) context.addIssue('must not give one name twice');
+      labels.set(name, rest.join('='));
+    }
+    return Object.fromEntries(labels);
+  })
+  .pipe(Labels);
+
+export function matchesSelector(labels: LabelSet, selector: LabelSet): boolean {
+  return Object.entries(selector).every(([name, value]) => labels[name] === value);
+}
+
+function metadataFault(value: unknown, depth: number): string | undefined {
+  if (typeof value === 'string') return value.includes('\0') ? 'must not contain NUL' : undefined;
+  if (typeof value === 'bigint') return 'must hold only JSON values';
+  if (typeof value !== 'object' || value === null) return undefined;
+  if (depth > MAX_METADATA_DEPTH) return `must be nested at most ${MAX_METADATA_DEPTH} deep`;
+  for (const [name, inner] of Object.entries(value)) {
+    const fault = metadataFault(name, depth) ?? metadataFault(inner, depth + 1);
+    if (fault) return fault;
+  }
+  return undefined;
+}
+
+const Metadata = z.record(z.string(), z.unknown()).superRefine((metadata, context) => {
+  const fault = metadataFault(metadata, 1);
+  if (fault) context.addIssue(fault);
+  else if (Buffer.byteLength(JSON.stringify(metadata)) > MAX_METADATA_BYTES) {
+    context.addIssue(`must be at most ${MAX_METADATA_BYTES} bytes of JSON`);
+  }
+});
+
+const NameList = z.array(Name).max(MAX_LIST_LENGTH, `must have at most ${MAX_LIST_LENGTH} entries`);
+
+export const GraceSeconds = z
+  .number()
+  .min(0, 'must not be negative')
+  .max(MAX_THRESHOLD_SECONDS, `must be at most ${MAX_THRESHOLD_SECONDS} (400 days)`);
+export const TimeoutSeconds = GraceSeconds.min(0.001, 'must be at least 0.001');
+
+/** Null means the server's default. */
+export const OwnThresholds = z.object({
+  timeoutSeconds: TimeoutSeconds.nullish(),
+  graceSeconds: GraceSeconds.nullish(),
+});
+
+/** A field that is left out keeps its value. */
+export const AgentChanges = z.strictObject({
+  name: Name.optional(),
+  type: Name.nullish(),
+  status: Status.optional(),
+  labels: Labels.optional(),
+  capabilities: NameList.optional(),
+  adapters: NameList.optional(),
+  endpoint: line(2048).nullish(),
+  metadata: Metadata.optional(),
+  ...OwnThresholds.shape,
+});
+export type AgentChanges = z.output<typeof AgentChanges>;
+
+export const NewAgent = z.strictObject({ id: AgentId, ...AgentChanges.shape });
+export type NewAgent = z.output<typeof NewAgent>;
+
+/** What an agent is, apart from how it is doing. */
+export const AgentProfile = z.object({
+  id: z.string(),
+  name: z.string(),
+  type: z.string().nullable(),
+  labels: z.record(z.string(), z.string()),
+  capabilities: z.array(z.string()),
+  adapters: z.array(z.string()),
+  endpoint: z.string().nullable(),
+  metadata: z.record(z.string(), z.unknown()),
+  timeoutSeconds: z.number().nullable(),
+  graceSeconds: z.number().nullable(),
+});
+export type AgentProfile = z.output<typeof AgentProfile>;
+
+export interface AgentRef {
+  project: string;
+  id: string;
+}

@@ -1,0 +1,48 @@
+import { type Expression, type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
+import type { Queries } from '../db/database.js';
+import { type AgentDetailTable, type AgentTable, fromJson, type Schema } from '../db/schema.js';
+import { toSeconds } from '../support/time.js';
+import type { AgentProfile, ReadStatus } from './agent.js';
+import { type Tagged, tagsOf } from './tags.js';
+
+export type AgentRow = Selectable<AgentTable> & Selectable<AgentDetailTable>;
+
+export type AgentSelect = SelectQueryBuilder<Schema, 'agents' | 'agent_details', AgentRow>;
+
+/** A project's agents that have the given type, and all the given labels and capabilities. */
+export function selectAgents(db: Queries, project: string, wanted: Tagged = {}): AgentSelect {
+  let select: AgentSelect = db.query
+    .selectFrom('agents')
+    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
+    .selectAll(['agents', 'agent_details'])
+    .where('agents.project', '=', project);
+  for (const { name, value } of tagsOf(wanted)) {
+    const tagged = db.query
+      .selectFrom('agent_tags')
+      .select('agent_tags.agentKey')
+      .where('agent_tags.name', '=', name)
+      .where('agent_tags.value', '=', value);
+    select = select.where('agents.key', 'in', tagged);
+  }
+  return select;
+}
+
+/** The stored status, or UNKNOWN once the agent has been unseen for longer than the window. */
+export function statusWithin({ engine }: Queries, windowMs: Expression<number>): RawBuilder<ReadStatus> {
+  return sql`(case when ${engine.now()} - agents."lastSeen" > ${windowMs} then 'UNKNOWN' else agents.status end)`;
+}
+
+export function toProfile(row: AgentRow): AgentProfile {
+  return {
+    id: row.id,
+    name: row.name,
+    type: row.type,
+    labels: fromJson(row.labels),
+    capabilities: fromJson(row.capabilities),
+    adapters: fromJson(row.adapters),
+    endpoint: row.endpoint,
+    metadata: fromJson(row.metadata),
+    timeoutSeconds: toSeconds(row.timeoutMs),
+    graceSeconds: toSeconds(row.graceMs),
+  };
+}

@@ -1,0 +1,116 @@
+import type { Updateable } from 'kysely';
+import { readNow, type Transaction } from '../db/database.js';
+import { type AgentDetailTable, fromJson, toJson } from '../db/schema.js';
+import { toMs } from '../support/time.js';
+import type { AgentChanges, AgentRef, NewAgent } from './agent.js';
+import { insertTags } from './tags.js';
+
+/** A `checkAt` that makes the next sweep work out the agent's deadline. */
+export const CHECK_NOW = 0;
+
+/** Resolves to the new agent's key, or to undefined if the id is taken. */
+export async function insertAgent(
+  tx: Transaction,
+  project: string,
+  agent: NewAgent,
+  enrolledBy: number | null = null,
+): Promise<number | undefined> {
+  const now = await readNow(tx);
+  const row = await tx.query
+    .insertInto('agents')
+    .values({
+      project,
+      id: agent.id,
+      status: agent.status ?? 'RUNNING',
+      lastSeen: now,
+      newAt: now,
+      checkAt: CHECK_NOW,
+      timeoutMs: toMs(agent.timeoutSeconds),
+      graceMs: toMs(agent.graceSeconds),
+      enrolledBy,
+    })
+    .onConflict((conflict) => conflict.columns(['project', 'id']).doNothing())
+    .returning('key')
+    .executeTakeFirst();
+  if (!row) return undefined;
+  await tx.query
+    .insertInto('agent_details')
+    .values({
+      agentKey: row.key,
+      name: agent.name ?? agent.id,
+      type: agent.type,
+      labels: toJson(agent.labels ?? {}),
+      capabilities: toJson(agent.capabilities ?? []),
+      adapters: toJson(agent.adapters ?? []),
+      endpoint: agent.endpoint,
+      metadata: toJson(agent.metadata ?? {}),
+      createdAt: now,
+    })
+    .execute();
+  await insertTags(tx, row.key, agent);
+  return row.key;
+}
+
+/** Locks the agent's row until the transaction ends, and gives its key. */
+export async function lockAgent(tx: Transaction, { project, id }: AgentRef): Promise<number | undefined> {
+  const row = await tx.query
+    .selectFrom('agents')
+    .select('key')
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .modifyEnd(tx.engine.lockRows)
+    .executeTakeFirst();
+  return row?.key;
+}
+
+function setsAnything(columns: object): boolean {
+  return Object.values(columns).some((value) => value !== undefined);
+}
+
+async function updateDetails(tx: Transaction, key: number, changes: AgentChanges): Promise<void> {
+  const columns: Updateable<AgentDetailTable> = {
+    name: changes.name,
+    type: changes.type,
+    endpoint: changes.endpoint,
+    labels: changes.labels && toJson(changes.labels),
+    capabilities: changes.capabilities && toJson(changes.capabilities),
+    adapters: changes.adapters && toJson(changes.adapters),
+    metadata: changes.metadata && toJson(changes.metadata),
+  };
+  if (!setsAnything(columns)) return;
+  const { type, labels, capabilities } = await tx.query
+    .updateTable('agent_details')
+    .set(columns)
+    .where('agentKey', '=', key)
+    .returning(['type', 'labels', 'capabilities'])
+    .executeTakeFirstOrThrow();
+  await tx.query.deleteFrom('agent_tags').where('agentKey', '=', key).execute();
+  await insertTags(tx, key, { type, labels: fromJson(labels), capabilities: fromJson(capabilities) });
+}
+
+/** Changes a locked agent. It is not a heartbeat: `lastSeen` stays. */
+export async function updateAgent(tx: Transaction, key: number, changes: AgentChanges): Promise<void> {
+  const thresholds = {
+    timeoutMs: changes.timeoutSeconds === undefined ? undefined : toMs(changes.timeoutSeconds),
+    graceMs: changes.graceSeconds === undefined ? undefined : toMs(changes.graceSeconds),
+  };
+  const columns = {
+    ...thresholds,
+    checkAt: setsAnything(thresholds) ? CHECK_NOW : undefined,
+    status: changes.status,
+  };
+  if (setsAnything(columns))
+    await tx.query.updateTable('agents').set(columns).where('key', '=', key).execute();
+  await updateDetails(tx, key, changes);
+}
+
+/** Resolves to the key that the agent had, or to undefined if there was none. */
+export async function deleteAgent(tx: Transaction, { project, id }: AgentRef): Promise<number | undefined> {
+  const row = await tx.query
+    .deleteFrom('agents')
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .returning('key')
+    .executeTakeFirst();
+  return row?.key;
+}
