@@ -1,0 +1,117 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import type { Queries, Transaction } from '../db/database.js';
+import { enqueue } from '../db/outbox.js';
+import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
+import { END_REASONS, type EpisodeTable, fromJson } from '../db/schema.js';
+import { AgentId } from '../directory/agent.js';
+import { indexBy } from '../support/collections.js';
+import { Timestamp } from '../support/fields.js';
+import { toIso, toSeconds } from '../support/time.js';
+
+export type EpisodeRow = Selectable<EpisodeTable>;
+export type EpisodeEvent = 'agent.offline' | 'agent.online';
+
+export const Episode = z.object({
+  id: z.string(),
+  agentId: z.string(),
+  agentName: z.string(),
+  labels: z.record(z.string(), z.string()),
+  lastSeen: Timestamp.describe('The last heartbeat before the outage.'),
+  openedAt: Timestamp,
+  endedAt: Timestamp.nullable(),
+  endReason: z.enum(END_REASONS).nullable(),
+  durationSeconds: z.number().nullable().describe('From the last heartbeat to the end.'),
+  silentSeconds: z.number().describe('The silence when the outage was confirmed, less any gaps.'),
+  gapSeconds: z.number().nullable().describe('Time in that silence when Stillhere was not watching.'),
+  timeoutSeconds: z.number(),
+  graceSeconds: z.number(),
+});
+export type Episode = z.output<typeof Episode>;
+
+export const EpisodeQuery = PageQuery.extend({
+  state: z.enum(['open', 'ended']).optional(),
+  agentId: AgentId.optional(),
+});
+export type EpisodeQuery = z.output<typeof EpisodeQuery>;
+
+export function episodeIdOf(agentKey: number, lastSeen: number): string {
+  return `ep_${agentKey.toString(36)}_${lastSeen.toString(36)}`;
+}
+
+export function toEpisode(row: EpisodeRow): Episode {
+  return {
+    id: row.id,
+    agentId: row.agentId,
+    agentName: row.agentName,
+    labels: fromJson(row.labels),
+    lastSeen: toIso(row.lastSeen),
+    openedAt: toIso(row.openedAt),
+    endedAt: toIso(row.endedAt),
+    endReason: row.endReason,
+    // A step back of the clock must not make an outage look shorter than its confirmed silence.
+    durationSeconds: toSeconds(row.endedAt && Math.max(row.endedAt - row.lastSeen, row.silentMs)),
+    silentSeconds: toSeconds(row.silentMs),
+    gapSeconds: toSeconds(row.gapMs),
+    timeoutSeconds: toSeconds(row.timeoutMs),
+    graceSeconds: toSeconds(row.graceMs),
+  };
+}
+
+/** Call it after the audit append: the head's lock then keeps the outbox in commit order. */
+export function announce(tx: Transaction, event: EpisodeEvent, episodes: EpisodeRow[]): Promise<void> {
+  return enqueue(
+    tx,
+    episodes.map(({ seq, project, openedAt, endedAt }) => ({
+      consumer: 'subscriptions',
+      event,
+      project,
+      episodeSeq: seq,
+      createdAt: endedAt ?? openedAt,
+    })),
+  );
+}
+
+export async function episodesBySeq(
+  db: Queries,
+  seqs: (number | null)[],
+): Promise<Map<number | null, EpisodeRow>> {
+  const wanted = seqs.filter((seq) => seq !== null);
+  const rows = await db.query
+    .selectFrom('agent_offline_alerts')
+    .selectAll()
+    .where(db.engine.isAnyOf('seq', wanted))
+    .execute();
+  return indexBy(rows, (row) => row.seq);
+}
+
+export async function openEpisodesOf(db: Queries, agentKeys: number[]): Promise<Map<number, EpisodeRow>> {
+  const rows = await db.query
+    .selectFrom('agent_offline_alerts')
+    .selectAll()
+    .where(db.engine.isAnyOf('agentKey', agentKeys))
+    .where('endedAt', 'is', null)
+    .execute();
+  return indexBy(rows, (row) => row.agentKey);
+}
+
+export function findEpisode(db: Queries, project: string, id: string): Promise<EpisodeRow | undefined> {
+  return db.query
+    .selectFrom('agent_offline_alerts')
+    .selectAll()
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .executeTakeFirst();
+}
+
+/** Newest first. */
+export function listEpisodes(db: Queries, project: string, filter: EpisodeQuery): Promise<Page<Episode>> {
+  let select = db.query
+    .selectFrom('agent_offline_alerts')
+    .selectAll()
+    .where('project', '=', project)
+    .where('seq', '<', beforeSeq(filter));
+  if (filter.state) select = select.where('endedAt', filter.state === 'open' ? 'is' : 'is not', null);
+  if (filter.agentId) select = select.where('agentId', '=', filter.agentId);
+  return readPage(select.orderBy('seq', 'desc'), filter, (row) => row.seq, toEpisode);
+}

@@ -1,0 +1,137 @@
+import { sql } from 'kysely';
+import type { Database, Queries, Transaction } from '../db/database.js';
+import { readMoment } from '../db/steady-time.js';
+import { lockAgents } from '../directory/locks.js';
+import { CHECK_NOW } from '../directory/registry.js';
+import { untilDeadline, WATCHED_COLUMNS } from './deadlines.js';
+import type { Timelines } from './timeline.js';
+
+/** An agent that looked due, and the `lastSeen` it had then. */
+export interface Candidate {
+  key: number;
+  lastSeen: number;
+}
+
+export interface ReviewPosition {
+  checkAt: number;
+  key: number;
+}
+
+export interface Review {
+  candidates: Candidate[];
+  /** Where to go on from; undefined once every agent that was due for a look has had one. */
+  next: ReviewPosition | undefined;
+}
+
+export const REVIEW_START: ReviewPosition = { checkAt: CHECK_NOW, key: 0 };
+
+const RECHECK_BATCH_SIZE = 5000;
+const NEVER = -1;
+
+async function reschedule(tx: Transaction, schedule: { key: number[]; checkAt: number[] }): Promise<void> {
+  if (schedule.key.length === 0) return;
+  await tx.query
+    .updateTable('agents')
+    .from(tx.engine.table(schedule).as('schedule'))
+    .set({
+      checkAt: sql`nullif(schedule."checkAt", ${sql.lit(NEVER)})`,
+      // A mark that has lapsed is dropped, or a step back of the clock could bring it to life.
+      newAt: sql`case when "newAt" = "lastSeen" then "newAt" end`,
+    })
+    .whereRef('agents.key', '=', 'schedule.key')
+    .execute();
+}
+
+/**
+ * Looks at the agents whose `checkAt` has come: those that have beaten since get a later one, and
+ * the rest are candidates. A sweep thus costs one look per agent per window, however large the
+ * fleet, and `lastSeen` needs no index, which would tax every heartbeat.
+ */
+export function reviewAgents(
+  db: Database,
+  timelines: Timelines,
+  steady: number,
+  after: ReviewPosition,
+  limit: number,
+): Promise<Review> {
+  return db.write(async (tx) => {
+    const agents = await tx.query
+      .selectFrom('agents')
+      .select([...WATCHED_COLUMNS, 'checkAt'])
+      .$narrowType<{ checkAt: number }>()
+      .where('checkAt', '<=', steady)
+      .where((eb) => eb(eb.refTuple('checkAt', 'key'), '>', eb.tuple(after.checkAt, after.key)))
+      .orderBy('checkAt')
+      .orderBy('key')
+      .limit(limit)
+      .modifyEnd(tx.engine.lockFreeRows)
+      .execute();
+    const timeline = await timelines.confirmed(tx);
+    const candidates: Candidate[] = [];
+    const schedule = { key: new Array<number>(), checkAt: new Array<number>() };
+    for (const agent of agents) {
+      const waitMs = untilDeadline(agent, timeline);
+      if (waitMs !== null && waitMs <= 0) {
+        candidates.push(agent);
+      } else {
+        schedule.key.push(agent.key);
+        schedule.checkAt.push(waitMs === null ? NEVER : timeline.steady + waitMs);
+      }
+    }
+    await reschedule(tx, schedule);
+    return { candidates, next: agents[limit - 1] };
+  });
+}
+
+/** Puts off a candidate whose claim failed. It goes to the back of the queue even with no delay. */
+export async function postpone(db: Database, key: number, steady: number): Promise<void> {
+  await db.write((tx) =>
+    tx.query
+      .updateTable('agents')
+      .set({ checkAt: steady })
+      .where(tx.engine.isAmong('key', lockAgents(tx, [key], tx.engine.lockFreeRows)))
+      .execute(),
+  );
+}
+
+/** After the defaults were shortened, has one batch of agents looked at again. Says whether it did. */
+export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
+  const { recheckBelowKey } = await db.query
+    .selectFrom('stillhere_watch')
+    .selectAll()
+    .executeTakeFirstOrThrow();
+  if (recheckBelowKey === 0) return false;
+  const rows = await db.query
+    .selectFrom('agents')
+    .select('key')
+    .where('key', '<', recheckBelowKey)
+    .orderBy('key', 'desc')
+    .limit(RECHECK_BATCH_SIZE)
+    .execute();
+  const keys = rows.map(({ key }) => key);
+  await db.write(async (tx) => {
+    await tx.query
+      .updateTable('agents')
+      .set({ checkAt: CHECK_NOW })
+      .where(tx.engine.isAmong('key', lockAgents(tx, keys)))
+      .execute();
+    await tx.query
+      .updateTable('stillhere_watch')
+      .set({ recheckBelowKey: keys[RECHECK_BATCH_SIZE - 1] ?? 0 })
+      .where('recheckBelowKey', '=', recheckBelowKey)
+      .execute();
+  });
+  return true;
+}
+
+/** The time until some agent is due for a look. */
+export async function untilNextCheck(db: Queries): Promise<number> {
+  const next = await db.query
+    .selectFrom('agents')
+    .select('checkAt')
+    .where('checkAt', 'is not', null)
+    .orderBy('checkAt')
+    .limit(1)
+    .executeTakeFirst();
+  return (next?.checkAt ?? Infinity) - (await readMoment(db)).steady;
+}

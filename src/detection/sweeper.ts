@@ -1,0 +1,143 @@
+import type { AuditLog } from '../audit/log.js';
+import type { Database } from '../db/database.js';
+import { type Clock, yieldToIo } from '../support/clock.js';
+import { chunks } from '../support/collections.js';
+import { isolateFailures } from '../support/isolate.js';
+import type { Log } from '../support/log.js';
+import { backoffMs } from '../support/time.js';
+import { claimEpisodes } from './claim.js';
+import type { EpisodeRow } from './episodes.js';
+import { endEpisodes, scanForRecoveries } from './recovery.js';
+import { type Candidate, postpone, REVIEW_START, recheckAfterNewDefaults, reviewAgents } from './review.js';
+import type { Timelines } from './timeline.js';
+
+export interface SweeperOptions {
+  db: Database;
+  audit: AuditLog;
+  timelines: Timelines;
+  clock: Clock;
+  log: Log;
+  /** The longest pause between two looks at every open episode. */
+  intervalMs: number;
+  maxNewEpisodes: number;
+  /** Called after the commit. */
+  onOpened(episodes: EpisodeRow[]): void;
+  onEnded(episodes: EpisodeRow[]): void;
+}
+
+export interface SweepResult {
+  opened: number;
+  ended: number;
+  /** The sweep stopped at one of its limits, so the next should follow at once. */
+  more: boolean;
+}
+
+const REVIEW_SIZE = 1000;
+const MAX_REVIEWS = 20;
+const EPISODES_PER_TRANSACTION = 250;
+const MAX_ENDS = 2000;
+
+/** Ends the episodes that are over and opens those that are due. Any number may run at once. */
+export class Sweeper {
+  readonly #options: SweeperOptions;
+  readonly #returned = new Set<number>();
+  readonly #claimFailures = new Map<number, number>();
+  #scanAfterKey = 0;
+  #nextScanAt = -Infinity;
+
+  constructor(options: SweeperOptions) {
+    this.#options = options;
+  }
+
+  /** Tells the next sweep that this agent has beaten or gone, which saves waiting for the scan. */
+  noteReturn(agentKey: number): void {
+    this.#returned.add(agentKey);
+  }
+
+  async sweep(): Promise<SweepResult> {
+    const rechecking = await recheckAfterNewDefaults(this.#options.db);
+    const scanning = await this.#scan();
+    const ended = await this.#endEpisodes();
+    const { opened, more } = await this.#openEpisodes();
+    return { opened, ended, more: more || rechecking || scanning || this.#returned.size > 0 };
+  }
+
+  /** A pass that needs several slices runs once an interval, or a storm would cost its size squared. */
+  async #scan(): Promise<boolean> {
+    const { db, clock, intervalMs } = this.#options;
+    const starting = this.#scanAfterKey === 0;
+    if (starting && clock.now() < this.#nextScanAt) return false;
+    const { agentKeys, next } = await scanForRecoveries(db, this.#scanAfterKey);
+    if (starting && next !== undefined) this.#nextScanAt = clock.now() + intervalMs / 2;
+    for (const key of agentKeys) this.#returned.add(key);
+    this.#scanAfterKey = next ?? 0;
+    return next !== undefined;
+  }
+
+  async #endEpisodes(): Promise<number> {
+    const { db, audit, log } = this.#options;
+    const keys: number[] = [];
+    for (const key of this.#returned) {
+      this.#returned.delete(key);
+      if (keys.push(key) === MAX_ENDS) break;
+    }
+    let count = 0;
+    for (const chunk of chunks(keys, EPISODES_PER_TRANSACTION)) {
+      const ended = await isolateFailures(
+        chunk,
+        (some) => db.write((tx) => endEpisodes(tx, audit, some)),
+        (agentKey, err) => {
+          if (db.engine.isOutage(err)) throw err;
+          log.error({ err, agentKey }, 'An episode could not be ended; a later sweep will try again');
+        },
+      );
+      if (ended.length > 0) this.#options.onEnded(ended);
+      count += ended.length;
+      await yieldToIo();
+    }
+    return count;
+  }
+
+  async #openEpisodes(): Promise<{ opened: number; more: boolean }> {
+    const { db, timelines, maxNewEpisodes } = this.#options;
+    const { steady } = await timelines.confirmed(db);
+    let opened = 0;
+    let position = REVIEW_START;
+    for (let reviews = 0; reviews < MAX_REVIEWS; reviews++) {
+      // In a storm every agent looked at is due, so the first look takes only what can be claimed.
+      const limit = reviews === 0 ? Math.min(maxNewEpisodes + 1, REVIEW_SIZE) : REVIEW_SIZE;
+      const { candidates, next } = await reviewAgents(db, timelines, steady, position, limit);
+      while (candidates.length > 0) {
+        if (opened === maxNewEpisodes) return { opened, more: true };
+        const room = Math.min(maxNewEpisodes - opened, EPISODES_PER_TRANSACTION);
+        opened += await this.#claim(candidates.splice(0, room), steady);
+        await yieldToIo();
+      }
+      if (!next) return { opened, more: false };
+      position = next;
+      await yieldToIo();
+    }
+    return { opened, more: true };
+  }
+
+  async #claim(candidates: Candidate[], steady: number): Promise<number> {
+    const { db, audit, timelines, log } = this.#options;
+    const episodes = await isolateFailures(
+      candidates,
+      async (some) => {
+        const claimed = await db.write((tx) => claimEpisodes(tx, audit, timelines, some));
+        for (const { key } of some) this.#claimFailures.delete(key);
+        if (claimed.length > 0) this.#options.onOpened(claimed);
+        return claimed;
+      },
+      async ({ key }, err) => {
+        log.error({ err, agentKey: key }, 'An outage could not be recorded; a later sweep will try again');
+        const earlier = this.#claimFailures.get(key) ?? 0;
+        this.#claimFailures.set(key, earlier + 1);
+        await postpone(db, key, steady + (earlier === 0 ? 0 : backoffMs(earlier)));
+        await yieldToIo();
+      },
+    );
+    return episodes.length;
+  }
+}

@@ -1,0 +1,156 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import type { Queries, Transaction } from '../db/database.js';
+import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
+import type { ChannelTable } from '../db/schema.js';
+import { notFound, Refusal } from '../support/errors.js';
+import { describeIssues, Name, Timestamp } from '../support/fields.js';
+import { newId } from '../support/ids.js';
+import type { Keyring } from '../support/keyring.js';
+import { toIso } from '../support/time.js';
+import type { ChannelType } from './channels/channel-type.js';
+import { CHANNEL_TYPES } from './channels/index.js';
+
+export type ChannelRow = Selectable<ChannelTable>;
+
+const variants = Object.entries(CHANNEL_TYPES).map(([type, { config }]) =>
+  z.strictObject({ name: Name, type: z.literal(type), config }),
+);
+type Variant = (typeof variants)[number];
+// oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the list of types is not empty
+export const NewChannel = z.discriminatedUnion('type', variants as [Variant, ...Variant[]]);
+export type NewChannel = z.output<typeof NewChannel>;
+
+export const ChannelChanges = z.strictObject({
+  name: Name.optional(),
+  config: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe('Settings that are left out keep their values.'),
+});
+export type ChannelChanges = z.output<typeof ChannelChanges>;
+
+export const Channel = z.object({
+  id: z.string(),
+  name: z.string(),
+  type: z.string(),
+  target: z.string().describe('Where it sends. The settings themselves are never returned.'),
+  lastError: z.string().nullable().describe('Why the last send failed; null if it did not.'),
+  createdAt: Timestamp,
+});
+export type Channel = z.output<typeof Channel>;
+
+export function toChannel({ id, name, type, target, lastError, createdAt }: ChannelRow): Channel {
+  return { id, name, type, target, lastError, createdAt: toIso(createdAt) };
+}
+
+export function typeOf({ type }: { type: string }): ChannelType {
+  const found = CHANNEL_TYPES[type];
+  if (!found) throw notFound('channel type', type);
+  return found;
+}
+
+export function configOf(keyring: Keyring, channel: ChannelRow): Record<string, unknown> {
+  return z.record(z.string(), z.unknown()).parse(JSON.parse(keyring.decrypt(channel.config)));
+}
+
+function sealed(keyring: Keyring, type: ChannelType, config: unknown): Pick<ChannelRow, 'config' | 'target'> {
+  return { config: keyring.encrypt(JSON.stringify(config)), target: type.target(config) };
+}
+
+function nameTaken(name: string): Refusal {
+  return new Refusal('conflict', `name: there is already a channel named ${JSON.stringify(name)}`);
+}
+
+export async function createChannel(
+  tx: Transaction,
+  keyring: Keyring,
+  project: string,
+  input: NewChannel,
+): Promise<Channel & { secret?: string }> {
+  const type = typeOf(input);
+  const row = await tx.query
+    .insertInto('stillhere_channels')
+    .values({
+      id: newId('ch'),
+      project,
+      name: input.name,
+      type: input.type,
+      ...sealed(keyring, type, input.config),
+      createdAt: tx.engine.now(),
+    })
+    .onConflict((conflict) => conflict.doNothing())
+    .returningAll()
+    .executeTakeFirst();
+  if (!row) throw nameTaken(input.name);
+  return { ...toChannel(row), ...type.revealed?.(input.config) };
+}
+
+export async function requireChannel(db: Queries, project: string, id: string): Promise<ChannelRow> {
+  const row = await db.query
+    .selectFrom('stillhere_channels')
+    .selectAll()
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .executeTakeFirst();
+  if (!row) throw notFound('channel', id);
+  return row;
+}
+
+/** What was waiting is tried at once, since the change may have mended the channel. */
+export async function updateChannel(
+  tx: Transaction,
+  keyring: Keyring,
+  channel: ChannelRow,
+  { name = channel.name, config }: ChannelChanges,
+): Promise<Channel> {
+  const type = typeOf(channel);
+  const merged = z
+    .object({ config: type.config })
+    .safeParse({ config: { ...configOf(keyring, channel), ...config } });
+  if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
+  const namesake = await tx.query
+    .selectFrom('stillhere_channels')
+    .select('id')
+    .where('project', '=', channel.project)
+    .where('name', '=', name)
+    .executeTakeFirst();
+  if (namesake && namesake.id !== channel.id) throw nameTaken(name);
+  const row = await tx.query
+    .updateTable('stillhere_channels')
+    .set({ name, ...sealed(keyring, type, merged.data.config), sendAfter: null })
+    .where('id', '=', channel.id)
+    .returningAll()
+    .executeTakeFirst();
+  if (!row) throw notFound('channel', channel.id);
+  return toChannel(row);
+}
+
+/** Its subscriptions and deliveries go with it. */
+export async function deleteChannel(tx: Transaction, id: string): Promise<void> {
+  await tx.query.deleteFrom('stillhere_channels').where('id', '=', id).execute();
+}
+
+/** In order of name. */
+export function listChannels(db: Queries, project: string, page: PageQuery): Promise<Page<Channel>> {
+  const select = db.query
+    .selectFrom('stillhere_channels')
+    .selectAll()
+    .where('project', '=', project)
+    .where('name', '>', afterText(page))
+    .orderBy('name');
+  return readPage(select, page, (row) => row.name, toChannel);
+}
+
+/** After a rotation, moves every channel's settings to the current secret. */
+export async function reencryptChannels(tx: Transaction, keyring: Keyring): Promise<void> {
+  const rows = await tx.query.selectFrom('stillhere_channels').select(['id', 'config']).execute();
+  for (const { id, config } of rows.filter((row) => !keyring.isCurrent(row.config))) {
+    await tx.query
+      .updateTable('stillhere_channels')
+      .set({ config: keyring.encrypt(keyring.decrypt(config)) })
+      .where('id', '=', id)
+      .where('config', '=', config)
+      .execute();
+  }
+}

@@ -1,0 +1,41 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import { z } from 'zod';
+import { HttpUrl } from '../../support/fields.js';
+import { SECOND } from '../../support/time.js';
+import { resultOf } from '../transport.js';
+import type { ChannelType } from './channel-type.js';
+
+const PREFIX = 'whsec_';
+
+const Config = z.strictObject({
+  url: HttpUrl,
+  secret: z
+    .string()
+    .regex(/^whsec_[A-Za-z0-9+/]{32,86}={0,2}$/, 'must be whsec_ and then 24 to 64 bytes in base64')
+    .optional()
+    .transform((given) => given ?? PREFIX + randomBytes(32).toString('base64')),
+});
+
+/** As Standard Webhooks specifies. */
+export function signWebhook(secret: string, id: string, timestamp: string, body: string): string {
+  const key = Buffer.from(secret.slice(PREFIX.length), 'base64');
+  return `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')}`;
+}
+
+export const webhook: ChannelType<typeof Config> = {
+  config: Config,
+  target: ({ url }) => new URL(url).host,
+  revealed: ({ secret }) => ({ secret }),
+  async send({ key, event, timestamp, project, episodes, notice }, { url, secret }, transport) {
+    const details = notice && { title: notice.title, text: notice.text, ...notice.data };
+    const body = JSON.stringify({ type: event, timestamp, data: { project, episodes, ...details } });
+    // The receiver compares this with its own clock, so it is the host's time and not the database's.
+    const sentAt = String(Math.floor(Date.now() / SECOND));
+    const headers = {
+      'webhook-id': key,
+      'webhook-timestamp': sentAt,
+      'webhook-signature': signWebhook(secret, key, sentAt, body),
+    };
+    return resultOf(await transport.post({ url, headers, body }));
+  },
+};

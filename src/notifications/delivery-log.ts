@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import type { Database, Queries } from '../db/database.js';
+import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
+import { PRUNE_BATCH_SIZE } from '../detection/retention.js';
+import { Name, Timestamp } from '../support/fields.js';
+import { toIso } from '../support/time.js';
+
+const DeliveryStatus = z.enum(['pending', 'delivered']);
+
+export const DeliveryQuery = PageQuery.extend({
+  status: DeliveryStatus.optional(),
+  channelId: Name.optional(),
+  episodeId: Name.optional(),
+});
+export type DeliveryQuery = z.output<typeof DeliveryQuery>;
+
+export const Delivery = z.object({
+  id: z.number(),
+  channelId: z.string(),
+  channelName: z.string(),
+  event: z.string(),
+  episodeId: z.string().nullable(),
+  agentId: z.string().nullable(),
+  status: DeliveryStatus,
+  key: z.string().nullable().describe('The key of the request that carries it, once that is fixed.'),
+  attempts: z.number(),
+  lastError: z.string().nullable(),
+  createdAt: Timestamp,
+  deliveredAt: Timestamp.nullable(),
+});
+export type Delivery = z.output<typeof Delivery>;
+
+export const Attempt = z.object({
+  number: z.number(),
+  at: Timestamp,
+  durationMs: z.number(),
+  error: z.string().nullable(),
+});
+export type Attempt = z.output<typeof Attempt>;
+
+/** Newest first. */
+export function listDeliveries(db: Queries, project: string, filter: DeliveryQuery): Promise<Page<Delivery>> {
+  let select = db.query
+    .selectFrom('stillhere_deliveries as delivery')
+    .innerJoin('stillhere_channels as channel', 'channel.id', 'delivery.channelId')
+    .leftJoin('stillhere_messages as message', 'message.seq', 'delivery.messageSeq')
+    .leftJoin('agent_offline_alerts as episode', 'episode.seq', 'delivery.episodeSeq')
+    .select([
+      'delivery.seq as id',
+      'delivery.channelId',
+      'delivery.event',
+      'delivery.createdAt',
+      'delivery.deliveredAt',
+    ])
+    .select(['channel.name as channelName', 'episode.id as episodeId', 'episode.agentId'])
+    .select(['message.key', 'message.attempts', 'message.lastError'])
+    .where('delivery.project', '=', project)
+    .where('delivery.seq', '<', beforeSeq(filter));
+  if (filter.status)
+    select = select.where('delivery.deliveredAt', filter.status === 'pending' ? 'is' : 'is not', null);
+  if (filter.channelId) select = select.where('delivery.channelId', '=', filter.channelId);
+  if (filter.episodeId) select = select.where('episode.id', '=', filter.episodeId);
+  return readPage(
+    select.orderBy('delivery.seq', 'desc'),
+    filter,
+    (row) => row.id,
+    (row): Delivery => ({
+      ...row,
+      status: row.deliveredAt === null ? 'pending' : 'delivered',
+      attempts: row.attempts ?? 0,
+      createdAt: toIso(row.createdAt),
+      deliveredAt: toIso(row.deliveredAt),
+    }),
+  );
+}
+
+/** The latest attempts, newest first; undefined if there is no such delivery. */
+export async function listAttempts(
+  db: Queries,
+  project: string,
+  deliveryId: number,
+): Promise<Attempt[] | undefined> {
+  const delivery = await db.query
+    .selectFrom('stillhere_deliveries')
+    .select('messageSeq')
+    .where('project', '=', project)
+    .where('seq', '=', deliveryId)
+    .executeTakeFirst();
+  if (!delivery) return undefined;
+  const rows = await db.query
+    .selectFrom('stillhere_attempts')
+    .select(['number', 'at', 'durationMs', 'error'])
+    .where('messageSeq', '=', delivery.messageSeq)
+    .orderBy('number', 'desc')
+    .execute();
+  return rows.map((row) => ({ ...row, at: toIso(row.at) }));
+}
+
+export interface Backlog {
+  pending: number;
+  oldestAt: number | null;
+}
+
+/** What is still to be sent, counting events that have not been routed to channels yet. */
+export async function readBacklog(db: Queries): Promise<Backlog> {
+  const waiting = db.query
+    .selectFrom('stillhere_deliveries')
+    .select('createdAt')
+    .where('deliveredAt', 'is', null)
+    .unionAll(db.query.selectFrom('stillhere_outbox').select('createdAt'));
+  return db.query
+    .selectFrom(waiting.as('waiting'))
+    .select((eb) => [
+      eb.fn.countAll<number>().as('pending'),
+      eb.fn.min<number | null>('createdAt').as('oldestAt'),
+    ])
+    .executeTakeFirstOrThrow();
+}
+
+/** Removes one batch of what the pruning of episodes leaves behind, and says whether more may be left. */
+export function pruneDeliveries(db: Database, cutoff: number): Promise<boolean> {
+  return db.write(async (tx) => {
+    await tx.query
+      .deleteFrom('stillhere_deliveries')
+      .where('episodeSeq', 'is', null)
+      .where('deliveredAt', '<', cutoff)
+      .execute();
+    const unused = tx.query
+      .selectFrom('stillhere_messages as message')
+      .select('seq')
+      .where('deliveredAt', '<', cutoff)
+      .where((eb) =>
+        eb.not(
+          eb.exists(
+            eb.selectFrom('stillhere_deliveries').select('event').whereRef('messageSeq', '=', 'message.seq'),
+          ),
+        ),
+      )
+      .limit(PRUNE_BATCH_SIZE);
+    const { numDeletedRows } = await tx.query
+      .deleteFrom('stillhere_messages')
+      .where(tx.engine.isAmong('seq', unused))
+      .executeTakeFirstOrThrow();
+    return Number(numDeletedRows) === PRUNE_BATCH_SIZE;
+  });
+}

@@ -1,0 +1,99 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import type { Queries, Transaction } from '../db/database.js';
+import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
+import { fromJson, type SubscriptionTable, toJson } from '../db/schema.js';
+import { Labels } from '../directory/agent.js';
+import { Name, Timestamp } from '../support/fields.js';
+import { newId } from '../support/ids.js';
+import { toIso } from '../support/time.js';
+import { requireChannel } from './channel-store.js';
+
+export const NewSubscription = z.strictObject({
+  channelId: Name,
+  events: z
+    .array(z.enum(['agent.offline', 'agent.online', 'server.gap']))
+    .min(1)
+    .max(10)
+    .refine(
+      (events) => events.includes('agent.offline') || !events.includes('agent.online'),
+      'agent.online needs agent.offline, because an end goes only to the channels that heard of the outage',
+    )
+    .default(['agent.offline', 'agent.online']),
+  selector: Labels.default({}).describe('Only agents that have all of these labels.'),
+});
+export type NewSubscription = z.output<typeof NewSubscription>;
+
+export const Subscription = z.object({
+  id: z.string(),
+  channelId: z.string(),
+  events: z.array(z.string()),
+  selector: z.record(z.string(), z.string()),
+  createdAt: Timestamp,
+});
+export type Subscription = z.output<typeof Subscription>;
+
+export function toSubscription({
+  id,
+  channelId,
+  events,
+  selector,
+  createdAt,
+}: Selectable<SubscriptionTable>): Subscription {
+  return {
+    id,
+    channelId,
+    events: fromJson(events),
+    selector: fromJson(selector),
+    createdAt: toIso(createdAt),
+  };
+}
+
+export async function createSubscription(
+  tx: Transaction,
+  project: string,
+  input: NewSubscription,
+): Promise<Subscription> {
+  const { id: channelId } = await requireChannel(tx, project, input.channelId);
+  const row = await tx.query
+    .insertInto('stillhere_subscriptions')
+    .values({
+      id: newId('sub'),
+      project,
+      channelId,
+      events: toJson([...new Set(input.events)]),
+      selector: toJson(input.selector),
+      createdAt: tx.engine.now(),
+    })
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  return toSubscription(row);
+}
+
+export async function deleteSubscription(
+  tx: Transaction,
+  project: string,
+  id: string,
+): Promise<Subscription | undefined> {
+  const row = await tx.query
+    .deleteFrom('stillhere_subscriptions')
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .returningAll()
+    .executeTakeFirst();
+  return row && toSubscription(row);
+}
+
+export function listSubscriptions(
+  db: Queries,
+  project: string,
+  page: PageQuery,
+): Promise<Page<Subscription>> {
+  const select = db.query
+    .selectFrom('stillhere_subscriptions')
+    .selectAll()
+    .where('project', '=', project)
+    .where('id', '>', afterText(page))
+    .orderBy('id');
+  return readPage(select, page, (row) => row.id, toSubscription);
+}
