@@ -1,0 +1,121 @@
+import type { Command } from 'commander';
+import type { Channel } from '../../notifications/channel-store.js';
+import type { Subscription } from '../../notifications/subscriptions.js';
+import { notFound } from '../../support/errors.js';
+import type { ApiClient } from '../api-client.js';
+import { type ApiOptions, apiCommand, collectPair, connect, type Pairs } from '../options.js';
+import { type Columns, formatLabels, show, showTable } from '../output.js';
+
+interface AddOptions extends ApiOptions {
+  type: string;
+  url?: string;
+  set?: Pairs;
+  label?: Pairs;
+  subscribe: boolean;
+}
+
+type Subscribed = Channel & { subscriptions: Subscription[]; secret?: string };
+
+function describeSubscriptions({ subscriptions }: Subscribed): string {
+  const parts = subscriptions.map(({ events, selector }) =>
+    [events.join(', '), formatLabels(selector)].filter(Boolean).join(' of '),
+  );
+  return parts.join('; ') || 'nothing';
+}
+
+const COLUMNS: Columns<Subscribed> = {
+  Id: (channel) => channel.id,
+  Name: (channel) => channel.name,
+  Type: (channel) => channel.type,
+  Target: (channel) => channel.target,
+  'Subscribed to': describeSubscriptions,
+  'Last error': (channel) => channel.lastError,
+};
+
+async function findChannel(api: ApiClient, nameOrId: string): Promise<Channel> {
+  const channel = (await api.list<Channel>(['channels'])).find(
+    ({ id, name }) => nameOrId === id || nameOrId === name,
+  );
+  if (!channel) throw notFound('channel', nameOrId);
+  return channel;
+}
+
+async function addChannel(name: string, options: AddOptions): Promise<Subscribed> {
+  const api = await connect(options);
+  const config = { url: options.url, ...options.set };
+  const channel = await api.call<Channel>('POST', ['channels'], { name, type: options.type, config });
+  if (!options.subscribe) return { ...channel, subscriptions: [] };
+  try {
+    const body = { channelId: channel.id, selector: options.label };
+    return { ...channel, subscriptions: [await api.call<Subscription>('POST', ['subscriptions'], body)] };
+  } catch (error) {
+    // A channel that hears nothing would look like a working one.
+    await api.call('DELETE', ['channels', channel.id]);
+    throw error;
+  }
+}
+
+export function addChannelCommands(program: Command): void {
+  const channels = program.command('channels').description('add, list and test the places that alerts go to');
+
+  apiCommand(
+    channels,
+    'add <name>',
+    'add a channel and subscribe it to outages',
+    'channels add ops --url https://example.com/hook',
+  )
+    .option('--type <type>', 'the kind of channel', 'webhook')
+    .option('--url <url>', 'where it sends')
+    .option('--set <name=value>', 'another setting of this type; repeat it for several', collectPair)
+    .option('--label <name=value>', 'hear only of agents with this label; repeat it for several', collectPair)
+    .option('--no-subscribe', 'do not subscribe it to anything')
+    .action(async (name: string, options: AddOptions) => {
+      const channel = await addChannel(name, options);
+      const secret = channel.secret ? `\n\nSigning secret, shown only once: ${channel.secret}` : '';
+      show(
+        options,
+        channel,
+        () => `Added ${name}, subscribed to ${describeSubscriptions(channel)}.${secret}`,
+      );
+    });
+
+  apiCommand(channels, 'list', 'list channels', 'channels list').action(async (options: ApiOptions) => {
+    const api = await connect(options);
+    const subscriptions = await api.list<Subscription>(['subscriptions']);
+    const items = (await api.list<Channel>(['channels'])).map((channel) =>
+      Object.assign(channel, {
+        subscriptions: subscriptions.filter(({ channelId }) => channelId === channel.id),
+      }),
+    );
+    showTable(
+      options,
+      items,
+      COLUMNS,
+      'No channels, so nobody would hear of an outage. Add one with `stillhere channels add`.',
+    );
+  });
+
+  apiCommand(channels, 'test <name>', 'send a test message', 'channels test ops').action(
+    async (name: string, options: ApiOptions) => {
+      const api = await connect(options);
+      const { id, target } = await findChannel(api, name);
+      const result = await api.call<{ ok: boolean; error: string | null }>('POST', ['channels', id, 'test']);
+      show(options, result, () =>
+        result.ok ? `${target} took the test message.` : `The test failed: ${result.error}`,
+      );
+      if (!result.ok) process.exitCode = 1;
+    },
+  );
+
+  apiCommand(
+    channels,
+    'rm <name>',
+    'remove a channel and what it has yet to deliver',
+    'channels rm ops',
+  ).action(async (name: string, options: ApiOptions) => {
+    const api = await connect(options);
+    const { id } = await findChannel(api, name);
+    await api.call('DELETE', ['channels', id]);
+    show(options, { id, removed: true }, () => `Removed ${name}.`);
+  });
+}

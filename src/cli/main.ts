@@ -1,0 +1,45 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { codeOf, messageOf } from '../support/errors.js';
+import { VERSION } from '../support/version.js';
+import { addAgentCommands } from './commands/agents.js';
+import { addAuditCommands } from './commands/audit.js';
+import { addChannelCommands } from './commands/channels.js';
+import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
+import { addEpisodeCommands } from './commands/episodes.js';
+
+const program = new Command('stillhere')
+  .description('Notices when an agent goes silent, and pages the right people exactly once.')
+  .version(VERSION)
+  .showHelpAfterError('(add --help for usage)')
+  .addHelpText(
+    'after',
+    '\nCommands find the server through STILLHERE_URL and STILLHERE_TOKEN, or the local data folder.',
+  );
+
+program
+  .command('serve')
+  .description('run the server; its settings are STILLHERE_* environment variables')
+  .addHelpText(
+    'after',
+    '\nExample:\n  STILLHERE_HOST=0.0.0.0 STILLHERE_PUBLIC_URL=https://stillhere.example.com stillhere serve',
+  )
+  .action(async () => (await import('./serve.js')).serve(process.env));
+
+addAgentCommands(program);
+addEnrolmentKeyCommands(program);
+addChannelCommands(program);
+addEpisodeCommands(program);
+addAuditCommands(program);
+
+// A reader that has had enough, such as `head`, is not an error.
+process.stdout.on('error', (error) => {
+  if (codeOf(error) !== 'EPIPE') throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`stillhere: ${messageOf(error)}\n`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,113 @@
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { GraceSeconds, TimeoutSeconds } from '../directory/agent.js';
+import type { ServerSettings } from '../server/settings.js';
+import { Refusal } from '../support/errors.js';
+import { HttpUrl } from '../support/fields.js';
+import { DAY, toMs } from '../support/time.js';
+
+export type Environment = Record<string, string | undefined>;
+
+/** Reads the first of the names that is set. The error names it, but never repeats a value that may be secret. */
+export function setting<Value>(env: Environment, names: string | string[], schema: z.ZodType<Value>): Value {
+  const name = [names].flat().find((candidate) => env[candidate]?.trim());
+  const parsed = schema.safeParse(name && env[name]?.trim());
+  if (parsed.success) return parsed.data;
+  throw new Refusal('invalid', `${name ?? [names].flat()[0]}: ${parsed.error.issues[0]?.message}`);
+}
+
+function numeric(range: z.ZodNumber): z.ZodType<number, string> {
+  return z
+    .string()
+    .regex(/^-?(\d+\.?\d*|\.\d+)$/, 'must be a number with no unit, such as 30 or 0.5')
+    .transform(Number)
+    .pipe(range);
+}
+
+function between(min: number, max: number): z.ZodNumber {
+  const error = `must be between ${min} and ${max}`;
+  return z.number().min(min, error).max(max, error);
+}
+
+const Secret = z.string().min(16, 'must be at least 16 characters; `openssl rand -hex 32` makes a good one');
+
+export const BaseUrl = HttpUrl.refine(
+  (url) => !/[?#@]/.test(url),
+  'must have no query, fragment or user name',
+).transform((url) => url.replace(/\/+$/, ''));
+
+export function dataDirOf(env: Environment): string {
+  const given = setting(env, 'STILLHERE_DATA_DIR', z.string().default('~/.stillhere'));
+  // systemd units and Compose files do not expand a tilde.
+  return resolve(given.replace(/^~(?=\/|$)/, homedir()));
+}
+
+export const PostgresUrl = z
+  .string()
+  .regex(/^postgres(ql)?:\/\//, 'must start with postgres:// (leave it unset for SQLite)');
+
+export interface StorageSettings {
+  dataDir: string;
+  databaseUrl: string;
+  /** Undefined means the one in the data folder. */
+  secret?: string;
+  previousSecrets: string[];
+}
+
+export function sqliteUrlIn(dataDir: string): string {
+  return `sqlite:${join(dataDir, 'stillhere.db')}`;
+}
+
+export function storageSettings(env: Environment): StorageSettings {
+  const dataDir = dataDirOf(env);
+  const SecretList = z
+    .string()
+    .transform((list) => list.split(/\s*,\s*/))
+    .pipe(z.array(Secret));
+  return {
+    dataDir,
+    databaseUrl: setting(env, 'STILLHERE_DATABASE_URL', PostgresUrl.default(sqliteUrlIn(dataDir))),
+    secret: setting(env, 'STILLHERE_SECRET', Secret.optional()),
+    previousSecrets: setting(env, 'STILLHERE_PREVIOUS_SECRETS', SecretList.default([])),
+  };
+}
+
+export function adminTokenOf(env: Environment): string | undefined {
+  return setting(
+    env,
+    'STILLHERE_ADMIN_TOKEN',
+    Secret.regex(/^[!-~]+$/, 'must be ASCII with no spaces').optional(),
+  );
+}
+
+export function logLevelOf(env: Environment): string {
+  const Level = z.enum(['info', 'warn', 'error', 'silent'], 'must be info, warn, error or silent');
+  return setting(env, 'STILLHERE_LOG_LEVEL', z.string().toLowerCase().pipe(Level).default('info'));
+}
+
+export function serverSettings(env: Environment): ServerSettings {
+  const threshold = (name: string, range: z.ZodNumber, fallback: number): number =>
+    toMs(setting(env, [`STILLHERE_${name}`, `Z4J_${name}`], numeric(range).default(fallback)));
+  const wholeNumber = (name: string, range: z.ZodNumber, fallback: number): number =>
+    setting(env, name, numeric(range.int('must be a whole number')).default(fallback));
+  const retention = (name: string, fallback: number): number =>
+    Math.round(DAY * setting(env, name, numeric(between(0.001, 36_500)).default(fallback)));
+  const Prefix = z
+    .string()
+    .regex(/^[a-z][a-z0-9_]*$/i, 'must be letters, digits and "_", starting with a letter');
+  return {
+    host: setting(env, 'STILLHERE_HOST', z.string().default('127.0.0.1')),
+    port: wholeNumber('STILLHERE_PORT', between(0, 65_535), 7477),
+    publicUrl: setting(env, 'STILLHERE_PUBLIC_URL', BaseUrl.optional()),
+    defaults: {
+      timeoutMs: threshold('AGENT_OFFLINE_TIMEOUT_SECONDS', TimeoutSeconds, 30),
+      graceMs: threshold('AGENT_OFFLINE_ALERT_GRACE_SECONDS', GraceSeconds, 60),
+    },
+    sweepMs: threshold('AGENT_HEALTH_SWEEP_SECONDS', between(0.01, 86_400), 10),
+    maxEpisodesPerSweep: wholeNumber('STILLHERE_MAX_EPISODES_PER_SWEEP', between(1, 100_000), 100),
+    episodeRetentionMs: retention('STILLHERE_EPISODE_RETENTION_DAYS', 30),
+    auditRetentionMs: retention('STILLHERE_AUDIT_RETENTION_DAYS', 365),
+    metricsPrefix: setting(env, 'STILLHERE_METRICS_PREFIX', Prefix.default('stillhere')).replace(/_+$/, ''),
+  };
+}

@@ -1,0 +1,65 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import type { Database } from '../db/database.js';
+import { engineFor, openDatabase } from '../db/open.js';
+import { messageOf, Refusal } from '../support/errors.js';
+import { Keyring } from '../support/keyring.js';
+import { DataFolder } from './data-folder.js';
+import type { StorageSettings } from './settings.js';
+
+export interface Storage {
+  db: Database;
+  keyring: Keyring;
+}
+
+export function sqlitePathOf({ databaseUrl }: StorageSettings): string | undefined {
+  return /^sqlite:(.+)$/s.exec(databaseUrl)?.[1];
+}
+
+/** Makes what a first start needs. */
+export function createStorage(settings: StorageSettings): void {
+  const folder = new DataFolder(settings.dataDir);
+  const sqlitePath = sqlitePathOf(settings);
+  if (!settings.secret) folder.ensure('secret');
+  if (sqlitePath && !existsSync(sqlitePath)) {
+    folder.create();
+    // SQLite gives its journal the permissions of this file.
+    writeFileSync(sqlitePath, '', { flag: 'a', mode: 0o600 });
+  }
+}
+
+function keyringOf({ dataDir, secret, previousSecrets }: StorageSettings): Keyring {
+  const [current, ...previous] = secret ? [secret] : new DataFolder(dataDir).read('secret');
+  if (current) return new Keyring(current, [...previous, ...previousSecrets]);
+  throw new Refusal('invalid', `STILLHERE_SECRET: is not set, and there is no secret in ${dataDir}`);
+}
+
+export async function openStorage(settings: StorageSettings): Promise<Storage> {
+  const sqlitePath = sqlitePathOf(settings);
+  if (sqlitePath && !existsSync(sqlitePath)) {
+    throw new Refusal(
+      'not_found',
+      `There is no database in ${settings.dataDir}. Set STILLHERE_DATA_DIR or STILLHERE_DATABASE_URL.`,
+    );
+  }
+  const keyring = keyringOf(settings);
+  try {
+    return { db: await openDatabase(await engineFor(settings.databaseUrl)), keyring };
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    const source = sqlitePath ? `STILLHERE_DATA_DIR: cannot open ${sqlitePath}` : 'STILLHERE_DATABASE_URL';
+    throw new Refusal('unavailable', `${source}: ${messageOf(error)}`);
+  }
+}
+
+/** For commands that work on the database itself, whether or not a server is running. */
+export async function withStorage<Result>(
+  settings: StorageSettings,
+  work: (storage: Storage) => Promise<Result>,
+): Promise<Result> {
+  const storage = await openStorage(settings);
+  try {
+    return await work(storage);
+  } finally {
+    await storage.db.close();
+  }
+}

@@ -1,0 +1,113 @@
+import type { IncomingMessage } from 'node:http';
+import swagger from '@fastify/swagger';
+import Fastify from 'fastify';
+import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { z } from 'zod';
+import type { AdminToken } from '../access/principal.js';
+import { Refusal } from '../support/errors.js';
+import { describeIssues } from '../support/fields.js';
+import type { Log } from '../support/log.js';
+import { MINUTE } from '../support/time.js';
+import { VERSION } from '../support/version.js';
+import type { Api, RouteContext } from './api.js';
+import { requireAuthentication } from './authentication.js';
+import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
+import { agentRoutes } from './routes/agents.js';
+import { auditRoutes } from './routes/audit.js';
+import { channelRoutes } from './routes/channels.js';
+import { credentialRoutes } from './routes/credentials.js';
+import { healthRoutes, metricsRoute } from './routes/health.js';
+import { historyRoutes } from './routes/history.js';
+import { pingRoutes } from './routes/ping.js';
+import { projectRoutes } from './routes/projects.js';
+
+export interface AppOptions extends RouteContext {
+  adminTokens: AdminToken[];
+  log: Log;
+  /** The request's URL without the public URL's sub-path. */
+  localUrl(request: IncomingMessage): string;
+}
+
+const GUARDED_ROUTES = [
+  projectRoutes,
+  agentRoutes,
+  credentialRoutes,
+  channelRoutes,
+  historyRoutes,
+  auditRoutes,
+  metricsRoute,
+];
+
+function acceptJsonOnly(api: Api): void {
+  const parseJson = api.getDefaultJsonParser('error', 'ignore');
+  api.removeAllContentTypeParsers();
+  api.addContentTypeParser('application/json', { parseAs: 'string' }, (request, body, done) => {
+    // Many clients name a content type on every request, even one with no body.
+    if (body.length === 0) done(null, undefined);
+    else void parseJson(request, body.toString(), done);
+  });
+}
+
+async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
+  const problems = {
+    description: 'A problem.',
+    content: { 'application/problem+json': { schema: Problem } },
+  };
+  await api.register(swagger, {
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'Stillhere', version: VERSION },
+      components: { securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } } },
+      security: [{ bearer: [] }],
+    },
+    transform: (route) =>
+      jsonSchemaTransform({
+        ...route,
+        schema: { ...route.schema, response: Object.assign({ default: problems }, route.schema.response) },
+      }),
+  });
+  api.get('/api/v1/openapi.json', { schema: { summary: 'This document', security: [] } }, () => ({
+    ...api.swagger(),
+    servers: [{ url: options.publicUrl() }],
+  }));
+}
+
+export async function buildApp(options: AppOptions): Promise<Api> {
+  const { replica, log } = options;
+  const { engine } = replica.db;
+  // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
+  const api = Fastify({
+    bodyLimit: MAX_BODY_BYTES,
+    requestTimeout: MINUTE,
+    return503OnClosing: false,
+    routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
+    rewriteUrl: (request) => options.localUrl(request),
+    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemFor(error, engine)),
+  }).withTypeProvider<ZodTypeProvider>();
+
+  api.setSerializerCompiler(serializerCompiler);
+  api.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => (data) => {
+    const parsed = schema.safeParse(data ?? {});
+    return parsed.success
+      ? { value: parsed.data }
+      : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
+  });
+  api.setErrorHandler((err, request, reply) => {
+    const answer = problemFor(err, engine);
+    if (answer.status === 500) log.error({ err, route: request.routeOptions.url }, 'A request failed');
+    return sendProblem(reply, answer);
+  });
+  api.setNotFoundHandler((_request, reply) =>
+    sendProblem(reply, problem(404, 'There is no such route. /api/v1/openapi.json lists them.')),
+  );
+  acceptJsonOnly(api);
+
+  await documentRoutes(api, options);
+  healthRoutes(api, options);
+  await api.register(async (scope: Api) => pingRoutes(scope, options));
+  await api.register(async (scope: Api) => {
+    requireAuthentication(scope, replica.db, options.adminTokens);
+    for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, options);
+  });
+  return api;
+}

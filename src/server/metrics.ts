@@ -1,0 +1,85 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Database } from '../db/database.js';
+import { countStates } from '../detection/fleet.js';
+import { State } from '../detection/state.js';
+import type { Timelines } from '../detection/timeline.js';
+import { projectIds } from '../directory/projects.js';
+import { readBacklog } from '../notifications/delivery-log.js';
+import { toSeconds } from '../support/time.js';
+
+export interface MetricSources {
+  db: Database;
+  timelines: Timelines;
+  sweepAgeMs(): number;
+  isReady(): boolean;
+}
+
+/** Counters are this replica's own. Gauges about agents and deliveries are the same on every replica. */
+export class Metrics {
+  readonly offlineDetected: Counter<'project'>;
+  readonly sends: Counter<'type' | 'outcome'>;
+  readonly sweepDuration: Histogram;
+  /** Plain numbers, because a counter's own bookkeeping would show in the cost of a heartbeat. */
+  readonly heartbeats = { stored: 0, refused: 0 };
+  readonly #registry = new Registry();
+  readonly #sources: MetricSources;
+  readonly #agents: Gauge<'project' | 'state'>;
+  readonly #heartbeats: Counter<'outcome'>;
+  readonly #ready: Gauge;
+  readonly #sweepAge: Gauge;
+  readonly #pending: Gauge;
+  readonly #oldestPending: Gauge;
+
+  constructor(prefix: string, sources: MetricSources) {
+    this.#sources = sources;
+    const named = (name: string, help: string): { name: string; help: string; registers: Registry[] } => ({
+      name: `${prefix}_${name}`,
+      help,
+      registers: [this.#registry],
+    });
+    this.offlineDetected = new Counter({
+      ...named('agents_offline_detected_total', 'Outages confirmed.'),
+      labelNames: ['project'],
+    });
+    this.sends = new Counter({
+      ...named('sends_total', 'Requests made to channels.'),
+      labelNames: ['type', 'outcome'],
+    });
+    this.sweepDuration = new Histogram(named('sweep_duration_seconds', 'How long sweeps take.'));
+    this.#agents = new Gauge({ ...named('agents', 'Agents by state.'), labelNames: ['project', 'state'] });
+    this.#heartbeats = new Counter({
+      ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),
+      labelNames: ['outcome'],
+    });
+    this.#ready = new Gauge(named('ready', '1 while this replica can store heartbeats.'));
+    this.#sweepAge = new Gauge(named('sweep_age_seconds', 'Time since this replica last finished a sweep.'));
+    this.#pending = new Gauge(named('deliveries_pending', 'Deliveries that no receiver has taken yet.'));
+    this.#oldestPending = new Gauge(
+      named('oldest_pending_delivery_age_seconds', 'Age of the oldest of those, or 0.'),
+    );
+  }
+
+  get contentType(): string {
+    return this.#registry.contentType;
+  }
+
+  async render(): Promise<string> {
+    const { db, timelines } = this.#sources;
+    const timeline = await timelines.current(db);
+    const counts = await countStates(db, timeline);
+    for (const project of await projectIds(db)) {
+      // A series that starts at 0 lets `increase()` see the first outage.
+      this.offlineDetected.inc({ project }, 0);
+      for (const state of State.options)
+        this.#agents.set({ project, state }, counts.get(project)?.[state] ?? 0);
+    }
+    const { pending, oldestAt } = await readBacklog(db);
+    this.#pending.set(pending);
+    this.#oldestPending.set(toSeconds(Math.max(0, timeline.now - (oldestAt ?? Infinity))));
+    this.#ready.set(Number(this.#sources.isReady()));
+    this.#sweepAge.set(toSeconds(this.#sources.sweepAgeMs()));
+    this.#heartbeats.reset();
+    for (const [outcome, count] of Object.entries(this.heartbeats)) this.#heartbeats.inc({ outcome }, count);
+    return this.#registry.metrics();
+  }
+}

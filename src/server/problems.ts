@@ -1,0 +1,62 @@
+import { STATUS_CODES } from 'node:http';
+import type { FastifyReply } from 'fastify';
+import { ZodError, z } from 'zod';
+import type { Engine } from '../db/engine.js';
+import { codeOf, messageOf, Refusal, type RefusalKind } from '../support/errors.js';
+import { describeIssues } from '../support/fields.js';
+
+export const MAX_BODY_BYTES = 1_048_576;
+
+/** RFC 9457. */
+export const Problem = z.object({
+  type: z.string(),
+  title: z.string(),
+  status: z.number(),
+  detail: z.string(),
+});
+export type Problem = z.output<typeof Problem>;
+
+const STATUS_OF: Record<RefusalKind, number> = {
+  invalid: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  unavailable: 503,
+};
+
+/** Fastify's own messages leave out the limit, or repeat the URL, which may hold a token. */
+const FRAMEWORK_DETAILS: Record<string, string> = {
+  FST_ERR_CTP_BODY_TOO_LARGE: `body: must be at most ${MAX_BODY_BYTES} bytes`,
+  FST_ERR_CTP_INVALID_MEDIA_TYPE: 'Content-Type: must be application/json',
+  FST_ERR_CTP_INVALID_JSON_BODY: 'body: is not valid JSON',
+  FST_ERR_CTP_INVALID_CONTENT_LENGTH: 'body: must be UTF-8 and as long as Content-Length says',
+  FST_ERR_BAD_URL: 'The path has a malformed percent escape.',
+  FST_ERR_MAX_PARAM_LENGTH: 'The path is too long: an id is at most 200 characters.',
+};
+
+export function problem(status: number, detail: string): Problem {
+  return { type: 'about:blank', title: STATUS_CODES[status] ?? 'Error', status, detail };
+}
+
+export function problemFor(error: unknown, engine: Engine): Problem {
+  if (error instanceof Refusal) return problem(STATUS_OF[error.kind], error.message);
+  if (error instanceof ZodError) return problem(400, describeIssues(error, 'request'));
+  if (engine.isOutage(error)) return problem(503, 'The database is not available. Try again.');
+  const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;
+  if (status >= 400 && status < 500)
+    return problem(status, FRAMEWORK_DETAILS[codeOf(error) ?? ''] ?? messageOf(error));
+  return problem(500, "Something went wrong. The server's log has the cause.");
+}
+
+export function headersFor({ status }: Problem): Record<string, string> {
+  return {
+    'content-type': 'application/problem+json; charset=utf-8',
+    ...(status === 401 && { 'www-authenticate': 'Bearer' }),
+    ...(status === 503 && { 'retry-after': '1' }),
+  };
+}
+
+export function sendProblem(reply: FastifyReply, body: Problem): FastifyReply {
+  return reply.code(body.status).headers(headersFor(body)).send(JSON.stringify(body));
+}

@@ -1,0 +1,225 @@
+import { AuditLog } from '../audit/log.js';
+import { type Database, readNow } from '../db/database.js';
+import { drainOutbox } from '../db/outbox.js';
+import { pruneEpisodes, pruneWatch } from '../detection/retention.js';
+import { untilNextCheck } from '../detection/review.js';
+import { Sweeper, type SweepResult } from '../detection/sweeper.js';
+import { Timelines } from '../detection/timeline.js';
+import { Watch } from '../detection/watch.js';
+import { SelfReports } from '../directory/self-reports.js';
+import { reencryptChannels } from '../notifications/channel-store.js';
+import { pruneDeliveries } from '../notifications/delivery-log.js';
+import { Dispatcher } from '../notifications/dispatcher.js';
+import { subscriptionRouter } from '../notifications/routing.js';
+import type { Transport } from '../notifications/transport.js';
+import type { Clock } from '../support/clock.js';
+import { Refusal } from '../support/errors.js';
+import { newId } from '../support/ids.js';
+import type { Keyring } from '../support/keyring.js';
+import type { Log } from '../support/log.js';
+import { Loop, type LoopOptions } from '../support/loop.js';
+import { HOUR, SECOND } from '../support/time.js';
+import { type Beat, Ingest } from './ingest.js';
+import { Metrics } from './metrics.js';
+import type { ReplicaSettings } from './settings.js';
+
+export interface ReplicaOptions {
+  db: Database;
+  keyring: Keyring;
+  transport: Transport;
+  settings: ReplicaSettings;
+  clock: Clock;
+  log: Log;
+}
+
+const SWEEP_SPACING_MS = 200;
+/** A timer can fire just before the database's clock reaches the deadline, which would cost a whole spacing. */
+const TIMER_SLACK_MS = 2;
+const UNREADY_AFTER_MS = 5 * SECOND;
+
+/** One server process, less its sockets: the services, and the loops that drive them. */
+export class Replica {
+  readonly db: Database;
+  readonly keyring: Keyring;
+  readonly settings: ReplicaSettings;
+  readonly audit: AuditLog;
+  readonly timelines: Timelines;
+  readonly ingest: Ingest;
+  readonly selfReports: SelfReports;
+  readonly dispatcher: Dispatcher;
+  readonly metrics: Metrics;
+  readonly loops: Record<'watch' | 'sweep' | 'routing' | 'delivery' | 'pruning', Loop>;
+  readonly #id = newId('replica');
+  readonly #clock: Clock;
+  readonly #log: Log;
+  readonly #watch: Watch;
+  readonly #sweeper: Sweeper;
+  #advancedAt = -Infinity;
+  #refusalsRecorded = 0;
+  #listening = false;
+
+  constructor({ db, keyring, transport, settings, clock, log }: ReplicaOptions) {
+    this.db = db;
+    this.keyring = keyring;
+    this.settings = settings;
+    this.#clock = clock;
+    this.#log = log;
+    const audit = new AuditLog(keyring);
+    const timelines = new Timelines(settings.defaults);
+    this.audit = audit;
+    this.timelines = timelines;
+    this.selfReports = new SelfReports(db);
+    this.#watch = new Watch(db, audit, settings.defaults);
+    this.metrics = new Metrics(settings.metricsPrefix, {
+      db,
+      timelines,
+      sweepAgeMs: () => this.loops.sweep.ageMs,
+      isReady: () => this.isReady,
+    });
+    this.ingest = new Ingest({
+      db,
+      audit,
+      log,
+      onStored: (beat) => this.#onHeartbeat(beat),
+      onRefused: () => this.metrics.heartbeats.refused++,
+    });
+    this.#sweeper = new Sweeper({
+      db,
+      audit,
+      timelines,
+      clock,
+      log,
+      intervalMs: settings.sweepMs,
+      maxNewEpisodes: settings.maxEpisodesPerSweep,
+      onOpened: (episodes) => {
+        for (const { project } of episodes) this.metrics.offlineDetected.inc({ project });
+        this.loops.routing.wake();
+      },
+      onEnded: () => this.loops.routing.wake(),
+    });
+    this.dispatcher = new Dispatcher({
+      db,
+      keyring,
+      transport,
+      clock,
+      log,
+      replicaId: this.#id,
+      onSent: ({ type }, { outcome }) => {
+        this.metrics.sends.inc({ type, outcome });
+        if (outcome !== 'delivered') this.loops.delivery.wake();
+      },
+    });
+
+    const loop = (name: string, intervalMs: number, round: LoopOptions['round'], spacingMs?: number): Loop =>
+      new Loop({ name, intervalMs, round, spacingMs, clock, log });
+    this.loops = {
+      watch: loop('The watch', SECOND, async () => {
+        await this.advanceWatch();
+        // Other replicas and the library add agents too.
+        this.loops.sweep.wake((await untilNextCheck(db)) + TIMER_SLACK_MS);
+      }),
+      sweep: loop(
+        'The sweep',
+        settings.sweepMs,
+        async () => ((await this.sweep()).more ? 'more' : (await untilNextCheck(db)) + TIMER_SLACK_MS),
+        SWEEP_SPACING_MS,
+      ),
+      routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? 'more' : undefined)),
+      delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
+      pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
+    };
+  }
+
+  /** Whether heartbeats sent here are being stored. */
+  get isReady(): boolean {
+    return this.#listening && this.#clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
+  }
+
+  /** Checks the secret against the database, and finishes a rotation. */
+  async prepare(): Promise<void> {
+    await this.db.write((tx) => this.audit.adoptSecret(tx));
+    await this.db.write((tx) => reencryptChannels(tx, this.keyring));
+  }
+
+  /** Starts counting silence. Call it once heartbeats can arrive. */
+  async join(address: string): Promise<void> {
+    await this.#watch.join({ id: this.#id, address });
+    this.#listening = true;
+    this.#advancedAt = this.#clock.now();
+  }
+
+  startLoops(): void {
+    for (const loop of Object.values(this.loops)) loop.start();
+  }
+
+  /** Stops counting silence. Call it before heartbeats stop arriving. */
+  stopWatching(): void {
+    this.#listening = false;
+  }
+
+  /** Finishes the work in hand. What is left stays in the database for the next replica. */
+  async stop(): Promise<void> {
+    this.stopWatching();
+    await Promise.all([this.dispatcher.stop(), ...Object.values(this.loops).map((loop) => loop.stop())]);
+    await this.selfReports.settled();
+    await this.#watch.leave();
+  }
+
+  /** Has the agent's open episode, if any, ended without waiting for the next scan. */
+  noteReturn(agentKey: number): void {
+    this.#sweeper.noteReturn(agentKey);
+    this.loops.sweep.wake();
+  }
+
+  async advanceWatch(): Promise<void> {
+    if (!(await this.ingest.isStoring()) || !this.#listening) return;
+    const { refused } = this.metrics.heartbeats;
+    await this.#watch.advance(refused > this.#refusalsRecorded);
+    this.#refusalsRecorded = refused;
+    this.#advancedAt = this.#clock.now();
+  }
+
+  async sweep(): Promise<SweepResult> {
+    const stopTimer = this.metrics.sweepDuration.startTimer();
+    await this.advanceWatch();
+    const result = await this.#sweeper.sweep();
+    stopTimer();
+    return result;
+  }
+
+  /** Turns one batch of events into deliveries, and says how many it took. */
+  async route(): Promise<number> {
+    const routed = await drainOutbox(this.db, subscriptionRouter, this.#log);
+    if (routed > 0) this.loops.delivery.wake();
+    return routed;
+  }
+
+  /** Sends everything that is due, and waits for the answers. */
+  async deliver(): Promise<void> {
+    await this.dispatcher.dispatch();
+    await this.dispatcher.idle();
+  }
+
+  /** Removes one batch of what has outlived its retention, and says whether more may be left. */
+  async prune(): Promise<boolean> {
+    const { db, settings } = this;
+    const now = await readNow(db);
+    const cutoff = now - settings.episodeRetentionMs;
+    if ((await pruneEpisodes(db, cutoff)) || (await pruneDeliveries(db, cutoff))) return true;
+    await pruneWatch(db, now);
+    try {
+      return await this.audit.prune(db, now - settings.auditRetentionMs);
+    } catch (err) {
+      // A log that was tampered with stays so: trying again each second would only fill ours.
+      if (!(err instanceof Refusal)) throw err;
+      this.#log.error(err.message);
+      return false;
+    }
+  }
+
+  #onHeartbeat({ key, downAt, created }: Beat): void {
+    this.metrics.heartbeats.stored++;
+    if (downAt !== null) this.noteReturn(key);
+    else if (created) this.loops.sweep.wake();
+  }
+}

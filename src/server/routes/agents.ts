@@ -1,0 +1,134 @@
+import { z } from 'zod';
+import { issueToken } from '../../access/agent-tokens.js';
+import type { Queries, Transaction } from '../../db/database.js';
+import { Agent, AgentQuery, findAgent, listAgents } from '../../detection/fleet.js';
+import { AgentChanges, type AgentRef, NewAgent } from '../../directory/agent.js';
+import { deleteAgent, insertAgent, lockAgent, updateAgent } from '../../directory/registry.js';
+import { notFound, Refusal } from '../../support/errors.js';
+import {
+  type Api,
+  audited,
+  IN_PROJECT,
+  ItemParams,
+  NoContent,
+  ProjectParams,
+  pageOf,
+  type RouteContext,
+} from '../api.js';
+
+export const ShownOnce = z.object({ token: z.string(), pingUrl: z.string() });
+
+export function shownOnce(context: RouteContext, token: string): z.output<typeof ShownOnce> {
+  return { token, pingUrl: `${context.publicUrl()}/ping/${token}` };
+}
+
+export async function requireLockedAgent(tx: Transaction, ref: AgentRef): Promise<number> {
+  const key = await lockAgent(tx, ref);
+  if (key === undefined) throw notFound('agent', ref.id);
+  return key;
+}
+
+/** Metadata and an endpoint may hold secrets, and the audit log can never forget one. */
+function auditDetails({ metadata, endpoint, ...rest }: AgentChanges): Record<string, unknown> {
+  return { ...rest, metadata: metadata && '(changed)', endpoint: endpoint && '(changed)' };
+}
+
+export function agentRoutes(api: Api, context: RouteContext): void {
+  const { replica } = context;
+  const { db, timelines } = replica;
+
+  async function requireAgent(source: Queries, ref: AgentRef): Promise<Agent> {
+    const agent = await findAgent(source, await timelines.current(source), ref);
+    if (!agent) throw notFound('agent', ref.id);
+    return agent;
+  }
+
+  api.post(
+    `${IN_PROJECT}/agents`,
+    {
+      schema: {
+        summary: 'Add an agent',
+        params: ProjectParams,
+        body: NewAgent,
+        response: { 201: Agent.extend(ShownOnce.shape) },
+      },
+    },
+    async (request, reply) => {
+      const { project } = request.params;
+      const { id, ...fields } = request.body;
+      const created = await audited(replica, request, project, async (tx, record) => {
+        const key = await insertAgent(tx, project, request.body);
+        if (key === undefined)
+          throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(id)}`);
+        const { token } = await issueToken(tx, key);
+        record('agent.created', id, auditDetails(fields));
+        return { ...(await requireAgent(tx, { project, id })), ...shownOnce(context, token) };
+      });
+      replica.loops.sweep.wake();
+      return reply.code(201).send(created);
+    },
+  );
+
+  api.get(
+    `${IN_PROJECT}/agents`,
+    {
+      schema: {
+        summary: 'List agents',
+        params: ProjectParams,
+        querystring: AgentQuery,
+        response: { 200: pageOf(Agent) },
+      },
+    },
+    async ({ params, query }) => listAgents(db, await timelines.current(db), params.project, query),
+  );
+
+  api.get(
+    `${IN_PROJECT}/agents/:id`,
+    { schema: { summary: 'Read an agent', params: ItemParams, response: { 200: Agent } } },
+    ({ params }) => requireAgent(db, params),
+  );
+
+  api.patch(
+    `${IN_PROJECT}/agents/:id`,
+    {
+      schema: {
+        summary: 'Change an agent',
+        params: ItemParams,
+        body: AgentChanges,
+        response: { 200: Agent },
+      },
+    },
+    async (request) => {
+      const { params, body } = request;
+      const agent = await audited(replica, request, params.project, async (tx, record) => {
+        await updateAgent(tx, await requireLockedAgent(tx, params), body);
+        record('agent.updated', params.id, auditDetails(body));
+        return requireAgent(tx, params);
+      });
+      replica.loops.sweep.wake();
+      return agent;
+    },
+  );
+
+  api.delete(
+    `${IN_PROJECT}/agents/:id`,
+    {
+      schema: {
+        summary: 'Remove an agent, which ends its open episode',
+        params: ItemParams,
+        response: { 204: NoContent },
+      },
+    },
+    async (request, reply) => {
+      const { params } = request;
+      const removedKey = await audited(replica, request, params.project, async (tx, record) => {
+        const key = await deleteAgent(tx, params);
+        if (key === undefined) throw notFound('agent', params.id);
+        record('agent.deleted', params.id);
+        return key;
+      });
+      replica.noteReturn(removedKey);
+      return reply.code(204).send(null);
+    },
+  );
+}

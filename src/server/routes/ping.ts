@@ -1,0 +1,62 @@
+import type { FastifyReply } from 'fastify';
+import { z } from 'zod';
+import { hashSecret } from '../../access/secrets.js';
+import type { StoredStatus } from '../../db/schema.js';
+import { AgentId, Status } from '../../directory/agent.js';
+import { Refusal } from '../../support/errors.js';
+import type { Api, RouteContext } from '../api.js';
+import type { Credential } from '../ingest.js';
+import { EnrolmentQuery, enrolmentCredential, intervalSecondsOf } from '../protocol.js';
+
+const PingQuery = z.object({ status: Status.optional().describe("Also sets the agent's status.") });
+
+export function pingRoutes(api: Api, { replica }: RouteContext): void {
+  // A ping counts whatever its body holds.
+  api.removeAllContentTypeParsers();
+  api.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, _body, done) => done(null));
+
+  async function ping(
+    credential: Credential,
+    status: StoredStatus | undefined,
+    reply: FastifyReply,
+  ): Promise<string> {
+    const beat = await replica.ingest.beat(credential);
+    if (!beat) {
+      const hint = credential.agent ? 'key or agent. Add ?create=1 to enrol a new agent' : 'token';
+      throw new Refusal('not_found', `Unknown ${hint}.`);
+    }
+    if (status) await replica.selfReports.status(beat.key, status);
+    reply.code(beat.created ? 201 : 200).headers({
+      'cache-control': 'no-store',
+      'stillhere-interval': intervalSecondsOf(beat, replica.settings.defaults),
+    });
+    return beat.created ? 'Created' : 'OK';
+  }
+
+  api.route({
+    method: ['GET', 'HEAD', 'POST'],
+    url: '/ping/:token',
+    schema: {
+      summary: "A heartbeat, with the agent's token",
+      security: [],
+      params: z.object({ token: z.string() }),
+      querystring: PingQuery,
+      response: { 200: z.string() },
+    },
+    handler: ({ params, query }, reply) => ping({ hash: hashSecret(params.token) }, query.status, reply),
+  });
+
+  api.route({
+    method: ['GET', 'HEAD', 'POST'],
+    url: '/ping/:key/:id',
+    schema: {
+      summary: 'A heartbeat, with an enrolment key',
+      security: [],
+      params: z.object({ key: z.string(), id: AgentId }),
+      querystring: PingQuery.extend(EnrolmentQuery.shape),
+      response: { 200: z.string(), 201: z.string() },
+    },
+    handler: ({ params, query }, reply) =>
+      ping(enrolmentCredential(params.key, params.id, query), query.status, reply),
+  });
+}

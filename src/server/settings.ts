@@ -1,0 +1,17 @@
+import type { Thresholds } from '../detection/silence.js';
+
+export interface ReplicaSettings {
+  defaults: Thresholds;
+  sweepMs: number;
+  maxEpisodesPerSweep: number;
+  episodeRetentionMs: number;
+  auditRetentionMs: number;
+  metricsPrefix: string;
+}
+
+export interface ServerSettings extends ReplicaSettings {
+  host: string;
+  port: number;
+  /** With no trailing slash. */
+  publicUrl?: string;
+}
