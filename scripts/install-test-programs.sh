@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the real programs that the tests run against, on Debian or Ubuntu.
+set -euo pipefail
+
+packages=(g++ make python3 curl postgresql prometheus)
+
+missing=()
+for package in "${packages[@]}"; do
+  dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+done
+if ((${#missing[@]} > 0)); then
+  sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+fi

@@ -1,0 +1,120 @@
+import { readdirSync, statSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { serverSettings, storageSettings } from '../src/cli/settings.js';
+import { engineFor, openDatabase } from '../src/db/open.js';
+import { ENGINES } from './support/databases.js';
+import { call } from './support/http.js';
+import { cli, installation, serve } from './support/processes.js';
+import { startReceiver } from './support/receiver.js';
+
+describe('settings', () => {
+  it("reads z4j's names, fractions and values with stray spaces, and prefers its own names", () => {
+    const settings = serverSettings({
+      Z4J_AGENT_OFFLINE_TIMEOUT_SECONDS: '0.5\r',
+      Z4J_AGENT_OFFLINE_ALERT_GRACE_SECONDS: '5',
+      STILLHERE_AGENT_OFFLINE_ALERT_GRACE_SECONDS: '0',
+      STILLHERE_AGENT_HEALTH_SWEEP_SECONDS: '',
+    });
+    expect(settings).toMatchObject({ defaults: { timeoutMs: 500, graceMs: 0 }, sweepMs: 10_000, port: 7477 });
+  });
+
+  it.each([
+    ['STILLHERE_AGENT_OFFLINE_TIMEOUT_SECONDS', '30s'],
+    ['Z4J_AGENT_OFFLINE_TIMEOUT_SECONDS', '0'],
+    ['STILLHERE_AGENT_OFFLINE_ALERT_GRACE_SECONDS', '-1'],
+    ['STILLHERE_PORT', '70000'],
+    ['STILLHERE_PUBLIC_URL', 'example.com'],
+    ['STILLHERE_SECRET', 'hunter2'],
+    ['STILLHERE_DATABASE_URL', 'mysql://user:hunter2@127.0.0.1/db'],
+  ])('stops with one line that names a bad %s', async (name, value) => {
+    const { code, stderr } = await cli(await installation('sqlite', { [name]: value }), 'serve');
+    expect(code).toBe(1);
+    expect(stderr).toMatch(new RegExp(`^stillhere: ${name}: must .*\n$`));
+    expect(stderr).not.toContain('hunter2');
+  });
+});
+
+describe.each(ENGINES)('the command line on %s', (engine) => {
+  it('goes from a first start to one alert and one recovery, and stops cleanly', async () => {
+    const env = await installation(engine);
+    const server = await serve(env);
+    await expect.poll(() => server.output.stdout).toContain('stillhere agents add');
+    const folder = String(env.STILLHERE_DATA_DIR);
+    for (const name of ['', ...readdirSync(folder)])
+      expect(statSync(`${folder}/${name}`).mode & 0o077).toBe(0);
+
+    const receiver = await startReceiver();
+    expect((await cli(env, 'channels', 'add', 'ops', '--url', receiver.url)).stdout).toContain('whsec_');
+    await cli(env, 'channels', 'add', 'quiet', '--url', receiver.url, '--no-subscribe');
+    expect((await cli(env, 'channels', 'list')).stdout).toMatch(
+      /ops .* agent\.offline, agent\.online.*\n.* quiet .* nothing/,
+    );
+    expect(await cli(env, 'channels', 'test', 'ops')).toMatchObject({ code: 0 });
+    const added = await cli(
+      env,
+      'agents',
+      'add',
+      'w1',
+      '--timeout',
+      '0.2',
+      '--grace',
+      '0',
+      '--label',
+      'zone=b',
+      '--json',
+    );
+    const { pingUrl } = JSON.parse(added.stdout);
+
+    await call('GET', pingUrl);
+    await expect.poll(() => receiver.events).toEqual(['agent.offline w1']);
+    expect((await cli(env, 'agents', 'list')).stdout).toMatch(/w1 +offline \(confirmed\) .* zone=b/);
+    expect((await cli(env, 'agents', 'show', 'w1')).stdout).toMatch(/Episode +ep_/);
+    await cli(env, 'agents', 'rm', 'w1');
+    await expect.poll(() => receiver.events).toEqual(['agent.offline w1', 'agent.online w1']);
+    expect(JSON.parse((await cli(env, 'episodes', '--json')).stdout)).toMatchObject([
+      { endReason: 'unregistered' },
+    ]);
+    expect(await cli(env, 'agents', 'show', 'w1')).toMatchObject({
+      code: 1,
+      stderr: 'stillhere: There is no agent "w1".\n',
+    });
+
+    server.child.kill('SIGTERM');
+    expect(await server.exited).toMatchObject({ code: 0 });
+    expect((await cli(env, 'agents', 'list')).stderr).toContain('Is the server running?');
+  });
+
+  it('keeps an acknowledged heartbeat through kill -9', async () => {
+    const env = await installation(engine);
+    const server = await serve(env);
+    await call('GET', JSON.parse((await cli(env, 'agents', 'add', 'w1', '--json')).stdout).pingUrl);
+    server.child.kill('SIGKILL');
+    await server.exited;
+    await serve(env);
+    expect(JSON.parse((await cli(env, 'agents', 'show', 'w1', '--json')).stdout).lastSeen).toEqual(
+      expect.any(String),
+    );
+  });
+
+  it('verifies the audit log across a rotation, and names a bad row', async () => {
+    const env = await installation(engine);
+    const first = await serve(env);
+    const { stdout: checkpoint } = await cli(env, 'audit', 'checkpoint');
+    await cli(env, 'audit', 'rotate-key');
+    first.child.kill('SIGINT');
+    await first.exited;
+    await serve(env);
+    expect(await cli(env, 'audit', 'verify', '--checkpoint', checkpoint)).toMatchObject({
+      code: 0,
+      stdout: 'The audit log is intact: 3 rows.\n',
+    });
+
+    const db = await openDatabase(await engineFor(storageSettings(env).databaseUrl));
+    await db.write((tx) => tx.query.deleteFrom('stillhere_audit').where('seq', '=', 2).execute());
+    await db.close();
+    expect(await cli(env, 'audit', 'verify')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('first bad row is 2'),
+    });
+  });
+});

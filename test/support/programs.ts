@@ -1,0 +1,32 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+
+/** The command that installs each program the tests use. */
+export const INSTALL = {
+  initdb: 'sudo apt-get install postgresql',
+  promtool: 'sudo apt-get install prometheus',
+};
+
+export type Program = keyof typeof INSTALL;
+
+export function findProgram(name: Program) {
+  const postgres = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES).toSorted().toReversed() : [];
+  const folders = [
+    ...(process.env.PATH ?? '').split(delimiter),
+    '/usr/sbin',
+    ...postgres.map((version) => join(DEBIAN_POSTGRES, version, 'bin')),
+  ];
+  return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
+
+export function lacks(...names: Program[]) {
+  return names.some((name) => !findProgram(name));
+}
+
+export function requireProgram(name: Program) {
+  const path = findProgram(name);
+  if (!path) throw new Error(`${name} is missing. Install it with: ${INSTALL[name]}`);
+  return path;
+}
