@@ -3,8 +3,6 @@ import { Database } from './database.js';
 import type { Engine } from './engine.js';
 import { migrate } from './migrate.js';
 
-export const DATABASE_URL = /^(sqlite:.+|memory:|postgres(ql)?:\/\/.*)$/s;
-
 /** Loads only the driver that the source needs. */
 export async function engineFor(source: string | Pool): Promise<Engine> {
   if (typeof source !== 'string' || source.startsWith('postgres')) {

@@ -1,5 +1,5 @@
-import { type RawBuilder, sql } from 'kysely';
-import type { Database, Queries } from '../db/database.js';
+import { type Expression, type RawBuilder, sql } from 'kysely';
+import type { Database } from '../db/database.js';
 import { lockAgents } from './locks.js';
 import { Batcher } from '../support/batcher.js';
 import { indexBy } from '../support/collections.js';
@@ -12,9 +12,9 @@ export const MAX_LEAD_MS = SECOND;
  * Always differs from the old value, since a change is what ends an episode. It follows the clock
  * back when that steps: a `lastSeen` left in the future would hide a death.
  */
-export function nextLastSeen({ engine }: Queries): RawBuilder<number> {
-  return sql`case when "lastSeen" - ${engine.now()} between 0 and ${sql.lit(MAX_LEAD_MS - 1)}
-    then "lastSeen" + 1 else ${engine.now()} end`;
+export function nextLastSeen(now: Expression<number>): RawBuilder<number> {
+  return sql`case when "lastSeen" - ${now} between 0 and ${sql.lit(MAX_LEAD_MS - 1)}
+    then "lastSeen" + 1 else ${now} end`;
 }
 
 export interface StoredHeartbeat {
@@ -63,7 +63,7 @@ export class Heartbeats {
     const rows = await db.retrying(() =>
       db.query
         .updateTable('agents')
-        .set({ lastSeen: nextLastSeen(db) })
+        .set({ lastSeen: nextLastSeen(db.engine.now()) })
         .where(db.engine.isAmong('key', lockAgents(db, keys, lock)))
         .returning(['key', 'timeoutMs', 'downAt'])
         .execute(),

@@ -1,8 +1,9 @@
-import type { Updateable } from 'kysely';
+import { sql, type Updateable } from 'kysely';
 import { readNow, type Transaction } from '../db/database.js';
 import { type AgentDetailTable, fromJson, toJson } from '../db/schema.js';
 import { toMs } from '../support/time.js';
 import type { AgentChanges, AgentRef, NewAgent } from './agent.js';
+import { nextLastSeen } from './heartbeats.js';
 import { insertTags } from './tags.js';
 
 /** A `checkAt` that makes the next sweep work out the agent's deadline. */
@@ -102,6 +103,23 @@ export async function updateAgent(tx: Transaction, key: number, changes: AgentCh
   if (setsAnything(columns))
     await tx.query.updateTable('agents').set(columns).where('key', '=', key).execute();
   await updateDetails(tx, key, changes);
+}
+
+/** Adds or updates the agent. Either way its staleness window starts, and a new agent stays new. */
+export async function registerAgent(tx: Transaction, project: string, agent: NewAgent): Promise<void> {
+  const key = await lockAgent(tx, { project, id: agent.id });
+  if (key === undefined) {
+    // If another process has just added it, this one updates it instead.
+    if ((await insertAgent(tx, project, agent)) === undefined) await registerAgent(tx, project, agent);
+    return;
+  }
+  await updateAgent(tx, key, agent);
+  const next = nextLastSeen(sql.val(await readNow(tx)));
+  await tx.query
+    .updateTable('agents')
+    .set({ lastSeen: next, newAt: sql`case when "newAt" = "lastSeen" then ${next} end` })
+    .where('key', '=', key)
+    .execute();
 }
 
 /** Resolves to the key that the agent had, or to undefined if there was none. */

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { Refusal } from '../../support/errors.js';
 import { readNow, type Transaction } from '../database.js';
 import type { Engine } from '../engine.js';
 
@@ -131,6 +132,15 @@ function statements({ serialKey, sortedText, keyedTable, hotTable }: Engine['ddl
 }
 
 export async function createSchema(tx: Transaction): Promise<void> {
+  const { rows } = await tx.engine.tableNames.execute(tx.query);
+  const clash = rows.find(({ name }) => /^(agents|agent_(details|tags|tokens|offline_alerts))$/.test(name));
+  if (clash) {
+    throw new Refusal(
+      'conflict',
+      `The database has a table "${clash.name}" that is not Stillhere's. Use another database or, on ` +
+        'PostgreSQL, another schema: add ?options=-csearch_path%3D<schema> to the URL.',
+    );
+  }
   for (const statement of statements(tx.engine.ddl, await readNow(tx)).split(';')) {
     await sql.raw(statement).execute(tx.query);
   }
