@@ -1,9 +1,9 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import type { Database } from '../db/database.js';
-import { lockAgents } from './locks.js';
 import { Batcher } from '../support/batcher.js';
 import { indexBy } from '../support/collections.js';
 import { SECOND } from '../support/time.js';
+import { lockAgents } from './locks.js';
 
 /** How far ahead of the clock a run of heartbeats within one millisecond can push `lastSeen`. */
 export const MAX_LEAD_MS = SECOND;
