@@ -4,7 +4,7 @@ import { verifyAudit } from '../src/audit/verify.js';
 import { Keyring } from '../src/support/keyring.js';
 import { DAY, SECOND } from '../src/support/time.js';
 import { ENGINES, type EngineName } from './support/databases.js';
-import { SECRET, startWorld, type World } from './support/world.js';
+import { SECRET, startWorld, World } from './support/world.js';
 
 /** Rows 1 and 2 are the server's start, and 3 to 6 add an agent each. */
 async function worldWithSixRows(engine: EngineName) {
@@ -36,6 +36,12 @@ const TAMPERING: [string, string, number][] = [
     'deleted newest rows and a head moved to match',
     'delete from stillhere_audit where seq >= 5; update stillhere_audit_head set seq = 4, mac = (select mac from stillhere_audit where seq = 4)',
     5,
+  ],
+  ['an edited head key', `update stillhere_audit_head set "keyId" = 'x'`, 7],
+  [
+    'a log erased and called pruned',
+    'delete from stillhere_audit; update stillhere_audit_head set "prunedSeq" = seq, "prunedMac" = mac',
+    7,
   ],
   ['a deleted head', 'delete from stillhere_audit_head', 1],
   ['a row inserted at the end', copyOfRow3(7), 7],
@@ -149,6 +155,18 @@ describe.each(ENGINES)('the audit log on %s', (engine) => {
     expect(await verify(world)).toMatchObject({ ok: true, rows: 2, prunedRows: 1207 });
     await tamper(world, 'delete from stillhere_audit where seq = 1208');
     expect(await verify(world)).toMatchObject({ ok: false, firstBadRow: 1208 });
+  });
+
+  it('pages, and still verifies, when a replica with a newer secret starts beside this one', async () => {
+    const world = await worldWithSixRows(engine);
+    const newer = new World(world.databaseUrl, world.settings, world.clock);
+    newer.keyring = new Keyring('another-secret-entirely', [SECRET]);
+    await newer.start();
+    await world.liveAgent('e');
+    await world.run(91 * SECOND);
+    expect(await world.list('/episodes')).toHaveLength(1);
+    await newer.api('DELETE', '/agents/a');
+    expect(await verify(newer)).toMatchObject({ ok: true });
   });
 
   it('rotates its key, and refuses an unknown secret', async () => {

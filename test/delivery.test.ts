@@ -90,6 +90,44 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline good', 'agent.offline bad', 'agent.online bad']);
   });
 
+  it('never lets the next outage of an agent pass its rejected recovery', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const token = await world.liveAgent('a');
+    await world.run(91 * SECOND);
+    hook.respond = (request, response) =>
+      response.writeHead(request.json.type === 'agent.online' ? 400 : 200).end();
+    await world.ping(token);
+    await world.run(91 * SECOND);
+    hook.respond = answering(200);
+    await world.run(30 * SECOND);
+    expect(hook.events).toEqual(['agent.offline a', 'agent.online a', 'agent.offline a']);
+  });
+
+  it('keeps requests under 100 kB when agents have many labels', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const labels = Object.fromEntries(
+      Array.from({ length: 16 }, (_value, at) => [`l${at}`, 'x'.repeat(100)]),
+    );
+    await world.liveFleet('w', 100, { labels });
+    await world.run(91 * SECOND);
+    expect(hook.events).toHaveLength(100);
+    expect(Math.max(...hook.requests.map(({ body }) => body.length))).toBeLessThan(100_000);
+  });
+
+  it('loses neither of two changes made to a channel at once', async () => {
+    const world = await startWorld(engine);
+    const [{ channelId }, other] = [await world.webhook(), await world.webhook('other')];
+    const path = `/channels/${channelId}`;
+    await Promise.all([
+      world.api('PATCH', path, { name: 'new' }),
+      world.api('PATCH', path, { config: { url: other.url } }),
+    ]);
+    expect(await world.api('GET', path)).toMatchObject({ name: 'new', target: new URL(other.url).host });
+    await expect(world.api('PATCH', path, { name: 'other' })).rejects.toThrow(/409/);
+  });
+
   it('sends an end to exactly the channels that heard of the outage', async () => {
     const world = await startWorld(engine);
     const early = await world.webhook('early', { events: ['agent.offline'] });
@@ -161,12 +199,12 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     const world = await startWorld(engine);
     const receiver = await startReceiver();
     receiver.respond = (_request, response) => response.destroy();
-    const config = { url: `${receiver.url.replace('//', '//user:hunter2@')}/hunter2` };
+    const config = { url: `${receiver.url.replace('//', '//user:hunter2%@')}/hunter2` };
     const { id, secret } = await world.api('POST', '/channels', { name: 'ops', type: 'webhook', config });
     await world.api('POST', '/subscriptions', { channelId: id });
     await world.liveAgent('a');
     await world.run(91 * SECOND);
-    expect(receiver.requests[0].headers.authorization).toBe(`Basic ${btoa('user:hunter2')}`);
+    expect(receiver.requests[0].headers.authorization).toBe(`Basic ${btoa('user:hunter2%')}`);
     const visible = JSON.stringify([
       await world.api('POST', `/channels/${id}/test`),
       await world.list('/channels'),

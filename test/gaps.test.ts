@@ -40,6 +40,18 @@ describe.each(ENGINES)('gaps on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline daily']);
   });
 
+  it('pages on time for a death that follows the first heartbeat after a restart', async () => {
+    const world = await startWorld(engine);
+    const { token } = await world.api('POST', '/agents', { id: 'a' });
+    await world.pass(SECOND);
+    await world.ping(token);
+    await world.restart(MINUTE);
+    await world.run(SECOND);
+    await world.ping(token);
+    await world.run(90 * SECOND);
+    expect(await world.list('/episodes')).toMatchObject([{ silentSeconds: 90 }]);
+  });
+
   it('records no gap when a replica starts beside a live one', async () => {
     const world = await startWorld(engine);
     await world.liveAgent('a');

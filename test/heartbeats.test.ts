@@ -28,7 +28,7 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
         method,
         `/ping/${token}`,
         method === 'POST' ? '{not json' : undefined,
-        {},
+        { 'content-type': 'json' },
       );
       expect(reply).toMatchObject({
         status: 200,
@@ -43,7 +43,7 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
   it('sets the status when asked to', async () => {
     const world = await startWorld(engine);
     const token = await world.liveAgent('a');
-    await world.ping(`${token}?status=STOPPING`);
+    await world.ping(`${token}?status=stopping`);
     expect(await world.agent('a')).toMatchObject({ status: 'STOPPING', state: 'online' });
   });
 
@@ -129,10 +129,17 @@ it.skipIf(!ENGINES.includes('postgres'))(
   async () => {
     const world = await startWorld('postgres');
     const [locked, free] = [await world.liveAgent('locked'), await world.liveAgent('free')];
+    const brieflyLocked = await world.liveAgent('brief');
     const { waiting } = await world.db.write(async (tx) => {
       await tx.query.selectFrom('agents').select('key').where('id', '=', 'locked').forUpdate().execute();
       const pending = world.ping(locked);
-      for (let beats = 0; beats < 3; beats++) expect((await world.ping(free)).status).toBe(200);
+      const { brief } = await world.db.write(async (other) => {
+        await other.query.selectFrom('agents').select('key').where('id', '=', 'brief').forUpdate().execute();
+        const beat = world.ping(`${brieflyLocked}?status=ERROR`);
+        for (let beats = 0; beats < 3; beats++) expect((await world.ping(free)).status).toBe(200);
+        return { brief: beat };
+      });
+      expect((await brief).status).toBe(200);
       return { waiting: pending };
     });
     expect((await waiting).status).toBe(200);

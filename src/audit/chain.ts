@@ -1,5 +1,5 @@
 import type { Queries } from '../db/database.js';
-import type { AuditHeadTable, AuditTable } from '../db/schema.js';
+import { type AuditHeadTable, type AuditTable, fromJson } from '../db/schema.js';
 import type { Keyring } from '../support/keyring.js';
 
 export type AuditHead = AuditHeadTable;
@@ -23,6 +23,12 @@ export function isSigned(keyring: Keyring, head: AuditHead): boolean {
   return keyring.has(head.keyId) && head.signature === signatureOf(keyring, head);
 }
 
+/**
+ * A row that holds a head which its writer could not verify. It was tampered with, or was signed
+ * by a replica with a newer secret; whoever has every secret can tell which.
+ */
+export const HEAD_UNVERIFIED = 'audit.head_unverified';
+
 export interface Fault {
   seq: number;
   reason: string;
@@ -36,8 +42,15 @@ export function faultIn(keyring: Keyring, row: AuditTable, previous: Link): Faul
   if (!keyring.has(row.keyId)) {
     return { seq, reason: `it names key ${JSON.stringify(row.keyId)}, which no configured secret gives` };
   }
-  if (row.mac === macOf(keyring, row, previous.mac)) return undefined;
-  return { seq, reason: 'it was changed, moved or inserted, or follows a head that was tampered with' };
+  if (row.mac !== macOf(keyring, row, previous.mac))
+    return { seq, reason: 'it was changed, moved or inserted' };
+  if (row.action === HEAD_UNVERIFIED && !isSigned(keyring, fromJson<AuditHead>(String(row.details)))) {
+    return {
+      seq,
+      reason: 'it records a head that was not validly signed, so earlier rows may have been deleted',
+    };
+  }
+  return undefined;
 }
 
 export function readRows(db: Queries, afterSeq: number, limit: number): Promise<AuditTable[]> {

@@ -1,8 +1,17 @@
-import type { Database, Transaction } from '../db/database.js';
+import type { Database, Queries, Transaction } from '../db/database.js';
 import { type AuditTable, toJson } from '../db/schema.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
-import { type AuditHead, faultIn, isSigned, type Link, macOf, readRows, signatureOf } from './chain.js';
+import {
+  type AuditHead,
+  faultIn,
+  HEAD_UNVERIFIED,
+  isSigned,
+  type Link,
+  macOf,
+  readRows,
+  signatureOf,
+} from './chain.js';
 
 export interface AuditEntry {
   /** Null for what concerns the whole instance. */
@@ -26,11 +35,24 @@ export class AuditLog {
     this.#keyring = keyring;
   }
 
-  /** Starts the log, or moves it to the current secret. Throws if it was written with an unknown one. */
+  /** Throws if the log was last written with a secret that this process does not have. */
+  async checkSecret({ query }: Queries): Promise<void> {
+    const head = await query.selectFrom('stillhere_audit_head').select('keyId').executeTakeFirst();
+    const newest = await query
+      .selectFrom('stillhere_audit')
+      .select('keyId')
+      .orderBy('seq', 'desc')
+      .limit(1)
+      .executeTakeFirst();
+    if (head?.keyId && !this.#keyring.has(head.keyId)) this.#keyring.require((newest ?? head).keyId);
+  }
+
+  /** Starts the log, or moves it to the current secret. */
   async adoptSecret(tx: Transaction): Promise<void> {
     const { currentId } = this.#keyring;
     const head = await this.#lockHead(tx);
     if (head?.keyId === currentId) return;
+    await this.checkSecret(tx);
     const entry = { project: null, actor: SYSTEM_ACTOR, details: { keyId: currentId } };
     if (head?.keyId === '') {
       await this.#writeHead(tx, BLANK_HEAD);
@@ -44,25 +66,34 @@ export class AuditLog {
   async append(tx: Transaction, entries: AuditEntry[]): Promise<void> {
     if (entries.length === 0) return;
     const head = await this.#lockHead(tx);
-    if (head?.keyId) this.#keyring.require(head.keyId);
     if (!head) await tx.query.insertInto('stillhere_audit_head').values(BLANK_HEAD).execute();
     const { newest, at } = await tx.query
       .selectFrom('stillhere_audit')
       .select((eb) => [eb.fn.max<number | null>('seq').as('newest'), tx.engine.now().as('at')])
       .executeTakeFirstOrThrow();
 
-    // Tampering must neither stop a page nor be signed over, so the chain goes on, visibly broken.
-    let previous: Link = {
-      seq: Math.max(head?.seq ?? 0, newest ?? 0),
-      mac: head && isSigned(this.#keyring, head) ? head.mac : 'tampered',
-    };
-    const rows = entries.map(({ project, actor, action, target = null, details = {} }): AuditTable => {
-      const seq = previous.seq + 1;
-      const keyId = this.#keyring.currentId;
-      const row = { seq, at, project, actor, action, target, details: toJson(details), keyId };
-      previous = { seq, mac: macOf(this.#keyring, row, previous.mac) };
-      return { ...row, mac: previous.mac };
-    });
+    // Tampering must neither stop a page nor be signed over, so the chain goes on, with the evidence in it.
+    const evidence: AuditEntry[] =
+      head && isSigned(this.#keyring, head)
+        ? []
+        : [
+            {
+              project: null,
+              actor: SYSTEM_ACTOR,
+              action: HEAD_UNVERIFIED,
+              details: { ...(head ?? BLANK_HEAD) },
+            },
+          ];
+    let previous: Link = { seq: Math.max(head?.seq ?? 0, newest ?? 0), mac: head?.mac ?? '' };
+    const rows = [...evidence, ...entries].map(
+      ({ project, actor, action, target = null, details = {} }): AuditTable => {
+        const seq = previous.seq + 1;
+        const keyId = this.#keyring.currentId;
+        const row = { seq, at, project, actor, action, target, details: toJson(details), keyId };
+        previous = { seq, mac: macOf(this.#keyring, row, previous.mac) };
+        return { ...row, mac: previous.mac };
+      },
+    );
     await tx.query.insertInto('stillhere_audit').values(rows).execute();
     await this.#writeHead(tx, { ...(head ?? BLANK_HEAD), ...previous });
   }

@@ -35,6 +35,8 @@ export interface Engine {
   };
   /** Whether the same work may succeed if simply run again. */
   isContention(error: unknown): boolean;
+  /** Whether a unique constraint refused the write. */
+  isDuplicate(error: unknown): boolean;
   /** Whether the database, rather than the query, is at fault. */
   isOutage(error: unknown): boolean;
 }

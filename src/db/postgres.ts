@@ -21,7 +21,7 @@ const QUERY_TIMEOUT_MS = 10 * SECOND;
  * because a session's settings do not survive PgBouncer, and the pool may be the caller's.
  */
 const BEGIN = CompiledQuery.raw(
-  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'",
+  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'",
 );
 
 const { INT2, INT4, INT8, FLOAT8, NUMERIC } = pgTypes.builtins;
@@ -150,6 +150,7 @@ export function postgresEngine(source: string | Pool): Engine {
       hotTable: 'with (fillfactor = 50)',
     },
     isContention: (error) => ['40001', '40P01'].includes(codeOf(error) ?? ''),
+    isDuplicate: (error) => codeOf(error) === '23505',
     isOutage: (error) => error instanceof ConnectionLost || OUTAGE_CODES.test(codeOf(error) ?? ''),
   };
 }

@@ -254,6 +254,7 @@ export interface DeliveryTable {
   channelId: string;
   event: string;
   episodeSeq: number | null;
+  agentId: string | null;
   notice: Json<Notice> | null;
   messageSeq: number | null;
   createdAt: number;

@@ -127,6 +127,7 @@ export function sqliteEngine(path: string): Engine {
       hotTable: '',
     },
     isContention: (error) => /^SQLITE_(BUSY|LOCKED)/.test(codeOf(error) ?? ''),
+    isDuplicate: (error) => /^SQLITE_CONSTRAINT_(UNIQUE|PRIMARYKEY)/.test(codeOf(error) ?? ''),
     isOutage: (error) => /^SQLITE_(BUSY|LOCKED|FULL|IOERR|READONLY|CANTOPEN|NOMEM)/.test(codeOf(error) ?? ''),
   };
 }

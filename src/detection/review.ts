@@ -4,6 +4,7 @@ import { readMoment } from '../db/steady-time.js';
 import { lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
 import { untilDeadline, WATCHED_COLUMNS } from './deadlines.js';
+import { thresholdsOf } from './silence.js';
 import type { Timelines } from './timeline.js';
 
 /** An agent that looked due, and the `lastSeen` it had then. */
@@ -75,7 +76,11 @@ export function reviewAgents(
         candidates.push(agent);
       } else {
         schedule.key.push(agent.key);
-        schedule.checkAt.push(waitMs === null ? NEVER : timeline.steady + waitMs);
+        // A heartbeat would cancel a gap's allowance, and so bring the deadline closer.
+        const { timeoutMs, graceMs } = thresholdsOf(agent, timeline.defaults);
+        schedule.checkAt.push(
+          waitMs === null ? NEVER : timeline.steady + Math.min(waitMs, timeoutMs + graceMs),
+        );
       }
     }
     await reschedule(tx, schedule);

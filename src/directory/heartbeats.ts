@@ -3,7 +3,7 @@ import type { Database } from '../db/database.js';
 import { Batcher } from '../support/batcher.js';
 import { indexBy } from '../support/collections.js';
 import { SECOND } from '../support/time.js';
-import { lockAgents } from './locks.js';
+import { LOCKED, lockAgents, onceUnlocked, stillExisting } from './locks.js';
 
 /** How far ahead of the clock a run of heartbeats within one millisecond can push `lastSeen`. */
 export const MAX_LEAD_MS = SECOND;
@@ -27,19 +27,16 @@ export interface StoredHeartbeat {
 /** Group commit: heartbeats that arrive together share one statement. */
 export class Heartbeats {
   readonly #db: Database;
-  readonly #unlocked: Batcher<number, StoredHeartbeat>;
-  readonly #locked: Batcher<number, StoredHeartbeat>;
+  readonly #batcher = new Batcher((keys: number[]) => this.#store(keys));
 
   constructor(db: Database) {
     this.#db = db;
-    this.#unlocked = new Batcher((keys) => this.#store(keys, db.engine.lockFreeRows));
-    this.#locked = new Batcher((keys) => this.#store(keys, db.engine.lockRows));
   }
 
   /** Resolves after the commit, to undefined if the agent is gone. */
   async beat(key: number): Promise<StoredHeartbeat | undefined> {
-    // A row that someone has locked waits in a batch of its own, and delays no other agent.
-    return (await this.#unlocked.add(key)) ?? this.#locked.add(key);
+    const stored = await this.#batcher.add(key);
+    return stored === LOCKED ? onceUnlocked(() => this.#batcher.add(key)) : stored;
   }
 
   /** Throws if heartbeats cannot be stored. It changes nothing. */
@@ -53,21 +50,27 @@ export class Heartbeats {
       .execute();
   }
 
-  /** Waits for the heartbeats so far, except those to locked rows, which no sweep can claim either. */
+  /** Waits for the heartbeats so far, except those to locked rows. */
   settled(): Promise<void> {
-    return this.#unlocked.settled();
+    return this.#batcher.settled();
   }
 
-  async #store(keys: number[], lock: RawBuilder<unknown>): Promise<Map<number, StoredHeartbeat>> {
+  async #store(keys: number[]): Promise<Map<number, StoredHeartbeat | typeof LOCKED>> {
     const db = this.#db;
     const rows = await db.retrying(() =>
       db.query
         .updateTable('agents')
         .set({ lastSeen: nextLastSeen(db.engine.now()) })
-        .where(db.engine.isAmong('key', lockAgents(db, keys, lock)))
+        .where(db.engine.isAmong('key', lockAgents(db, keys, db.engine.lockFreeRows)))
         .returning(['key', 'timeoutMs', 'downAt'])
         .execute(),
     );
-    return indexBy(rows, (row) => row.key);
+    const results: Map<number, StoredHeartbeat | typeof LOCKED> = indexBy(rows, (row) => row.key);
+    for (const key of await stillExisting(
+      db,
+      keys.filter((each) => !results.has(each)),
+    ))
+      results.set(key, LOCKED);
+    return results;
   }
 }

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { RawBuilder, SelectQueryBuilder } from 'kysely';
 import type { Queries } from '../db/database.js';
 import type { Schema } from '../db/schema.js';
+import { SECOND } from '../support/time.js';
 
 /** Locks are always taken in one order, so that none deadlock: agents by key, episodes, the audit head. */
 export function lockAgents(
@@ -14,4 +16,27 @@ export function lockAgents(
     .where(engine.isAnyOf('key', keys))
     .orderBy('key')
     .modifyEnd(lock);
+}
+
+export const LOCKED = Symbol('locked');
+
+/** Of the keys that a statement skipped, those whose rows were locked rather than gone. */
+export async function stillExisting({ query, engine }: Queries, keys: number[]): Promise<Set<number>> {
+  if (keys.length === 0) return new Set();
+  const rows = await query.selectFrom('agents').select('key').where(engine.isAnyOf('key', keys)).execute();
+  return new Set(rows.map(({ key }) => key));
+}
+
+/** Longer than a frozen replica can keep its locks. */
+const LOCK_PATIENCE_MS = 8 * SECOND;
+
+/** Tries again while an agent's row is locked. Waiting inside a batch would hold up every agent in it. */
+export async function onceUnlocked<Result>(attempt: () => Promise<Result | typeof LOCKED>): Promise<Result> {
+  for (let waitMs = 2, waitedMs = 0; waitedMs < LOCK_PATIENCE_MS; waitMs = Math.min(100, waitMs * 2)) {
+    await sleep(waitMs);
+    waitedMs += waitMs;
+    const result = await attempt();
+    if (result !== LOCKED) return result;
+  }
+  throw new Error("An agent's row has stayed locked by another session.");
 }

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import type { Database, Transaction } from '../db/database.js';
 import type { StoredStatus } from '../db/schema.js';
 import { Batcher } from '../support/batcher.js';
-import { lockAgents } from './locks.js';
+import { LOCKED, lockAgents, onceUnlocked, stillExisting } from './locks.js';
 
 type Report =
   { key: number; opened: number } | { key: number; closed: number } | { key: number; status: StoredStatus };
@@ -22,38 +22,47 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
   }
 }
 
+/** Gives the reports that met a locked row. */
+async function applyAll(tx: Transaction, reports: Report[]): Promise<Map<Report, typeof LOCKED>> {
+  const keys = reports.map(({ key }) => key);
+  const free = new Set((await lockAgents(tx, keys, tx.engine.lockFreeRows).execute()).map(({ key }) => key));
+  for (const report of reports) if (free.has(report.key)) await apply(tx, report);
+  const locked = await stillExisting(
+    tx,
+    keys.filter((key) => !free.has(key)),
+  );
+  return new Map(reports.filter(({ key }) => locked.has(key)).map((report) => [report, LOCKED]));
+}
+
 /** Stores agents' connections and statuses. A fleet that reconnects at once shares a few commits. */
 export class SelfReports {
-  readonly #batcher: Batcher<Report, never>;
+  readonly #batcher: Batcher<Report, typeof LOCKED>;
 
   constructor(db: Database) {
-    this.#batcher = new Batcher(async (reports) => {
-      const keys = reports.map(({ key }) => key);
-      await db.write(async (tx) => {
-        await lockAgents(tx, keys).execute();
-        for (const report of reports) await apply(tx, report);
-      });
-      return new Map<Report, never>();
-    });
+    this.#batcher = new Batcher((reports) => db.write((tx) => applyAll(tx, reports)));
   }
 
   /** Makes this the agent's newest connection, and resolves to its number. */
   async opened(key: number): Promise<number> {
     const connection = randomInt(2 ** 47);
-    await this.#batcher.add({ key, opened: connection });
+    await this.#store({ key, opened: connection });
     return connection;
   }
 
   /** Marks the agent closed, unless it has a newer connection. */
   async closed(key: number, connection: number): Promise<void> {
-    await this.#batcher.add({ key, closed: connection });
+    await this.#store({ key, closed: connection });
   }
 
   async status(key: number, status: StoredStatus): Promise<void> {
-    await this.#batcher.add({ key, status });
+    await this.#store({ key, status });
   }
 
   settled(): Promise<void> {
     return this.#batcher.settled();
+  }
+
+  async #store(report: Report): Promise<void> {
+    if ((await this.#batcher.add(report)) === LOCKED) await onceUnlocked(() => this.#batcher.add(report));
   }
 }

@@ -97,6 +97,17 @@ export async function requireChannel(db: Queries, project: string, id: string): 
   return row;
 }
 
+/** Holds the channel until the transaction ends, so that concurrent changes take turns. */
+export async function lockChannel(tx: Transaction, project: string, id: string): Promise<ChannelRow> {
+  await tx.query
+    .selectFrom('stillhere_channels')
+    .select('id')
+    .where('id', '=', id)
+    .modifyEnd(tx.engine.lockRows)
+    .execute();
+  return requireChannel(tx, project, id);
+}
+
 /** What was waiting is tried at once, since the change may have mended the channel. */
 export async function updateChannel(
   tx: Transaction,
@@ -109,20 +120,21 @@ export async function updateChannel(
     .object({ config: type.config })
     .safeParse({ config: { ...configOf(keyring, channel), ...config } });
   if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
-  const namesake = await tx.query
-    .selectFrom('stillhere_channels')
-    .select('id')
-    .where('project', '=', channel.project)
-    .where('name', '=', name)
-    .executeTakeFirst();
-  if (namesake && namesake.id !== channel.id) throw nameTaken(name);
   const row = await tx.query
     .updateTable('stillhere_channels')
     .set({ name, ...sealed(keyring, type, merged.data.config), sendAfter: null })
     .where('id', '=', channel.id)
     .returningAll()
-    .executeTakeFirst();
-  if (!row) throw notFound('channel', channel.id);
+    .executeTakeFirstOrThrow()
+    .catch((error: unknown) => {
+      throw tx.engine.isDuplicate(error) ? nameTaken(name) : error;
+    });
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set({ retryAt: null })
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .execute();
   return toChannel(row);
 }
 

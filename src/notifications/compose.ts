@@ -15,11 +15,14 @@ export interface StoredMessage {
 
 const MAX_EPISODES_PER_MESSAGE = 100;
 
-/** An end waits while its opening is in a message that the receiver has not taken. */
-const awaitsItsOpening = sql<boolean>`exists (
-  select 1 from stillhere_deliveries as opening
-  where opening."episodeSeq" = delivery."episodeSeq" and opening."channelId" = delivery."channelId"
-    and opening.event = 'agent.offline' and opening."messageSeq" is not null and opening."deliveredAt" is null)`;
+/** Under the 100 kB that common receivers take by default. */
+const MAX_EPISODE_BYTES = 64_000;
+
+/** News of an agent waits while earlier news of it is in a message that the receiver has not taken. */
+const awaitsEarlierNews = sql<boolean>`exists (
+  select 1 from stillhere_deliveries as earlier
+  where earlier."channelId" = delivery."channelId" and earlier."agentId" = delivery."agentId"
+    and earlier."messageSeq" is not null and earlier."deliveredAt" is null)`;
 
 /** Fixes the channel's next message: its oldest delivery, and those right behind it of the same event. */
 export async function composeMessage(
@@ -32,19 +35,25 @@ export async function composeMessage(
     .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
     .where('messageSeq', 'is', null)
-    .where((eb) => eb.not(awaitsItsOpening))
+    .where((eb) => eb.not(awaitsEarlierNews))
     .orderBy('seq')
     .limit(MAX_EPISODES_PER_MESSAGE)
     .execute();
   const [first] = waiting;
   if (!first) return undefined;
   const firstOther = first.notice ? 1 : waiting.findIndex(({ event }) => event !== first.event);
-  const members = firstOther === -1 ? waiting : waiting.slice(0, firstOther);
+  const run = firstOther === -1 ? waiting : waiting.slice(0, firstOther);
 
   const episodes = await episodesBySeq(
     tx,
-    members.map(({ episodeSeq }) => episodeSeq),
+    run.map(({ episodeSeq }) => episodeSeq),
   );
+  let bytes = 0;
+  const members = run.filter((delivery) => {
+    const episode = episodes.get(delivery.episodeSeq);
+    bytes += episode ? Buffer.byteLength(JSON.stringify(toEpisode(episode))) : 0;
+    return delivery === first || bytes <= MAX_EPISODE_BYTES;
+  });
   const message: Message = {
     key: newId('msg'),
     event: first.event,

@@ -52,7 +52,7 @@ export function listDeliveries(db: Queries, project: string, filter: DeliveryQue
       'delivery.createdAt',
       'delivery.deliveredAt',
     ])
-    .select(['channel.name as channelName', 'episode.id as episodeId', 'episode.agentId'])
+    .select(['channel.name as channelName', 'episode.id as episodeId', 'delivery.agentId'])
     .select(['message.key', 'message.attempts', 'message.lastError'])
     .where('delivery.project', '=', project)
     .where('delivery.seq', '<', beforeSeq(filter));

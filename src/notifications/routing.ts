@@ -65,6 +65,7 @@ export const subscriptionRouter: Consumer = {
         channelId,
         event,
         episodeSeq,
+        agentId: episodes.get(episodeSeq)?.agentId,
         notice,
         createdAt,
       }));

@@ -7,7 +7,7 @@ import { Labels } from '../directory/agent.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
-import { requireChannel } from './channel-store.js';
+import { lockChannel } from './channel-store.js';
 
 export const NewSubscription = z.strictObject({
   channelId: Name,
@@ -54,7 +54,7 @@ export async function createSubscription(
   project: string,
   input: NewSubscription,
 ): Promise<Subscription> {
-  const { id: channelId } = await requireChannel(tx, project, input.channelId);
+  const { id: channelId } = await lockChannel(tx, project, input.channelId);
   const row = await tx.query
     .insertInto('stillhere_subscriptions')
     .values({

@@ -1,3 +1,4 @@
+import { unescape } from 'node:querystring';
 import { Agent, request } from 'undici';
 import { HOUR, SECOND } from '../support/time.js';
 import type { SendResult } from './channels/channel-type.js';
@@ -31,7 +32,7 @@ function retryAfterOf(header: string | string[] | undefined): number | undefined
 function basicAuthOf({ username, password }: URL): { authorization?: string } {
   if (!username && !password) return {};
   return {
-    authorization: `Basic ${Buffer.from(decodeURIComponent(`${username}:${password}`)).toString('base64')}`,
+    authorization: `Basic ${Buffer.from(unescape(`${username}:${password}`)).toString('base64')}`,
   };
 }
 

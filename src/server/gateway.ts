@@ -67,7 +67,9 @@ export class Gateway {
         webSocket.on('close', () => void this.#onClose(socket, beat.key, connection));
       });
     } catch (error) {
-      refuseUpgrade(stream, problemFor(error, replica.db.engine));
+      const problem = problemFor(error, replica.db.engine);
+      if (problem.status === 500) this.#log.error({ err: error }, 'A WebSocket handshake failed');
+      refuseUpgrade(stream, problem);
     }
   }
 

@@ -64,6 +64,22 @@ export class Metrics {
   }
 
   async render(): Promise<string> {
+    try {
+      await this.#readDatabase();
+    } catch (error) {
+      // This is when the replica's own series matter most. The others are left out rather than stale.
+      if (!this.#sources.db.engine.isOutage(error)) throw error;
+      for (const gauge of [this.#pending, this.#oldestPending]) gauge.remove();
+      this.#agents.reset();
+    }
+    this.#ready.set(Number(this.#sources.isReady()));
+    this.#sweepAge.set(toSeconds(this.#sources.sweepAgeMs()));
+    this.#heartbeats.reset();
+    for (const [outcome, count] of Object.entries(this.heartbeats)) this.#heartbeats.inc({ outcome }, count);
+    return this.#registry.metrics();
+  }
+
+  async #readDatabase(): Promise<void> {
     const { db, timelines } = this.#sources;
     const timeline = await timelines.current(db);
     const counts = await countStates(db, timeline);
@@ -76,10 +92,5 @@ export class Metrics {
     const { pending, oldestAt } = await readBacklog(db);
     this.#pending.set(pending);
     this.#oldestPending.set(toSeconds(Math.max(0, timeline.now - (oldestAt ?? Infinity))));
-    this.#ready.set(Number(this.#sources.isReady()));
-    this.#sweepAge.set(toSeconds(this.#sources.sweepAgeMs()));
-    this.#heartbeats.reset();
-    for (const [outcome, count] of Object.entries(this.heartbeats)) this.#heartbeats.inc({ outcome }, count);
-    return this.#registry.metrics();
   }
 }

@@ -135,14 +135,15 @@ export class Replica {
     return this.#listening && this.#clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
   }
 
-  /** Checks the secret against the database, and finishes a rotation. */
-  async prepare(): Promise<void> {
-    await this.db.write((tx) => this.audit.adoptSecret(tx));
-    await this.db.write((tx) => reencryptChannels(tx, this.keyring));
+  /** Throws if the secret is not the database's. */
+  prepare(): Promise<void> {
+    return this.audit.checkSecret(this.db);
   }
 
-  /** Starts counting silence. Call it once heartbeats can arrive. */
+  /** Finishes a rotation and starts counting silence. Call it once heartbeats can arrive. */
   async join(address: string): Promise<void> {
+    await this.db.write((tx) => this.audit.adoptSecret(tx));
+    await this.db.write((tx) => reencryptChannels(tx, this.keyring));
     await this.#watch.join({ id: this.#id, address });
     this.#listening = true;
     this.#advancedAt = this.#clock.now();

@@ -117,10 +117,12 @@ function statements({ serialKey, sortedText, keyedTable, hotTable }: Engine['ddl
     create table stillhere_deliveries (
       seq ${serialKey}, ${project}, ${channelId}, event text not null,
       "episodeSeq" bigint references agent_offline_alerts (seq) on delete cascade, notice text,
-      "messageSeq" bigint, "createdAt" bigint not null, "deliveredAt" bigint,
+      "agentId" text, "messageSeq" bigint, "createdAt" bigint not null, "deliveredAt" bigint,
       unique ("episodeSeq", "channelId", event)
     );
     create index stillhere_deliveries_pending on stillhere_deliveries ("channelId", seq) where "deliveredAt" is null;
+    create index stillhere_deliveries_in_flight on stillhere_deliveries ("channelId", "agentId")
+      where "messageSeq" is not null and "deliveredAt" is null;
     create index stillhere_deliveries_by_message on stillhere_deliveries ("messageSeq") where "messageSeq" is not null;
     create index stillhere_deliveries_by_project on stillhere_deliveries (project, seq);
 

@@ -6,6 +6,7 @@ import {
   createChannel,
   deleteChannel,
   listChannels,
+  lockChannel,
   NewChannel,
   requireChannel,
   toChannel,
@@ -95,7 +96,7 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
         const channel = await updateChannel(
           tx,
           keyring,
-          await requireChannel(tx, params.project, params.id),
+          await lockChannel(tx, params.project, params.id),
           body,
         );
         const settings = Object.keys(body.config ?? {});
@@ -119,7 +120,7 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
     async (request, reply) => {
       const { project, id } = request.params;
       await audited(replica, request, project, async (tx, record) => {
-        const { name } = await requireChannel(tx, project, id);
+        const { name } = await lockChannel(tx, project, id);
         await deleteChannel(tx, id);
         record('channel.deleted', id, { name });
       });

@@ -8,10 +8,16 @@ import type { Api, RouteContext } from '../api.js';
 import type { Credential } from '../ingest.js';
 import { EnrolmentQuery, enrolmentCredential, intervalSecondsOf } from '../protocol.js';
 
-const PingQuery = z.object({ status: Status.optional().describe("Also sets the agent's status.") });
+const PingQuery = z.object({
+  status: z.string().toUpperCase().pipe(Status).optional().describe("Also sets the agent's status."),
+});
 
 export function pingRoutes(api: Api, { replica }: RouteContext): void {
   // A ping counts whatever its body holds.
+  api.addHook('onRequest', (request, _reply, done) => {
+    delete request.raw.headers['content-type'];
+    done();
+  });
   api.removeAllContentTypeParsers();
   api.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, _body, done) => done(null));
 
