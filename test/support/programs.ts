@@ -7,6 +7,10 @@ const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 export const INSTALL = {
   initdb: 'sudo apt-get install postgresql',
   promtool: 'sudo apt-get install prometheus',
+  nginx: 'sudo apt-get install nginx-light',
+  curl: 'sudo apt-get install curl',
+  python3: 'sudo apt-get install python3',
+  'systemd-analyze': 'sudo apt-get install systemd',
 };
 
 export type Program = keyof typeof INSTALL;

@@ -1,0 +1,47 @@
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { Refusal } from './errors.js';
+import type { Status } from './options.js';
+import { fieldOf, intervalMsOf, MAX_ANSWER_BYTES, sendUnreferenced, type Target, urlOf } from './wire.js';
+
+function post(url: URL, signal: AbortSignal): Promise<IncomingMessage> {
+  const send = url.protocol === 'https:' ? httpsRequest : httpRequest;
+  return new Promise((resolve, reject) => {
+    // A connection of its own: a pooled one may be dead, or be shared with the host's requests.
+    sendUnreferenced(send(url, { method: 'POST', agent: false, signal }, resolve).on('error', reject));
+  });
+}
+
+async function bodyOf(response: IncomingMessage): Promise<string> {
+  let body = '';
+  for await (const chunk of response.setEncoding('utf8')) {
+    body += String(chunk);
+    if (body.length > MAX_ANSWER_BYTES) break;
+  }
+  return body;
+}
+
+function unknownCredential({ enrolment, create }: Target): string {
+  if (!enrolment) return 'the token is unknown or revoked, or its agent was removed';
+  return create ? 'the key is unknown or revoked' : 'the key was revoked or the agent removed';
+}
+
+/** One heartbeat over HTTP. Resolves to the interval, in milliseconds. */
+export async function ping(
+  target: Target,
+  status: Status | undefined,
+  abandoned: AbortSignal,
+): Promise<number> {
+  const { secret, enrolment } = target;
+  const url = urlOf(target, `ping/${secret}${enrolment ? `/${encodeURIComponent(enrolment.id)}` : ''}`);
+  if (status) url.searchParams.set('status', status);
+  const response = await post(url, abandoned);
+  const { statusCode = 0, headers } = response;
+  const detail = fieldOf(await bodyOf(response), 'detail');
+  const intervalMs = intervalMsOf(headers['stillhere-interval']);
+  if (statusCode < 300 && intervalMs) return intervalMs;
+  if (typeof detail !== 'string') throw new Error(`HTTP ${statusCode}, which is not Stillhere's answer`);
+  if (statusCode === 404 && detail.startsWith('Unknown ')) throw new Refusal(unknownCredential(target));
+  if (statusCode === 400 || statusCode === 409) throw new Refusal(detail);
+  throw new Error(`HTTP ${statusCode}: ${detail}`);
+}

@@ -1,0 +1,41 @@
+import type { ClientRequest } from 'node:http';
+import type { Credential } from './options.js';
+
+/** Where a heartbeat goes, and for whom. */
+export interface Target extends Credential {
+  server: URL;
+  /** Register the agent if it is new. */
+  create: boolean;
+}
+
+export const MAX_ANSWER_BYTES = 16_384;
+
+export function urlOf({ server, enrolment, create }: Target, path: string): URL {
+  const url = new URL(path, server);
+  if (!enrolment || !create) return url;
+  url.searchParams.set('create', '1');
+  if (enrolment.name !== undefined) url.searchParams.set('name', enrolment.name);
+  for (const label of enrolment.labels) url.searchParams.append('label', label);
+  return url;
+}
+
+/** Every answer of Stillhere's gives an interval, and a captive portal's or a catch-all page's does not. */
+export function intervalMsOf(seconds: unknown): number | undefined {
+  return Number(seconds) > 0 ? Number(seconds) * 1000 : undefined;
+}
+
+/** Reads one field of a JSON object, from a peer that may send anything. */
+export function fieldOf(json: string, name: string): unknown {
+  try {
+    return JSON.parse(json)[name];
+  } catch {
+    return undefined;
+  }
+}
+
+/** Sends a request whose socket does not keep the process alive. */
+export function sendUnreferenced(request: ClientRequest): void {
+  // Trying a host's next address replaces the socket's handle, so it is released again once connected.
+  request.on('socket', (socket) => socket.unref().once('connect', () => socket.unref()));
+  request.end();
+}
