@@ -7,6 +7,7 @@ import { addAuditCommands } from './commands/audit.js';
 import { addChannelCommands } from './commands/channels.js';
 import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
 import { addEpisodeCommands } from './commands/episodes.js';
+import { addRunCommand } from './commands/run.js';
 
 const program = new Command('stillhere')
   .description('Notices when an agent goes silent, and pages the right people exactly once.')
@@ -26,6 +27,7 @@ program
   )
   .action(async () => (await import('./serve.js')).serve(process.env));
 
+addRunCommand(program);
 addAgentCommands(program);
 addEnrolmentKeyCommands(program);
 addChannelCommands(program);
