@@ -8,6 +8,7 @@ import { addChannelCommands } from './commands/channels.js';
 import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
 import { addEpisodeCommands } from './commands/episodes.js';
 import { addRunCommand } from './commands/run.js';
+import { addStorageCommands } from './commands/storage.js';
 
 const program = new Command('stillhere')
   .description('Notices when an agent goes silent, and pages the right people exactly once.')
@@ -33,6 +34,7 @@ addEnrolmentKeyCommands(program);
 addChannelCommands(program);
 addEpisodeCommands(program);
 addAuditCommands(program);
+addStorageCommands(program);
 
 // A reader that has had enough, such as `head`, is not an error.
 process.stdout.on('error', (error) => {

@@ -100,6 +100,7 @@ export function serverSettings(env: Environment): ServerSettings {
     host: setting(env, 'STILLHERE_HOST', z.string().default('127.0.0.1')),
     port: wholeNumber('STILLHERE_PORT', between(0, 65_535), 7477),
     publicUrl: setting(env, 'STILLHERE_PUBLIC_URL', BaseUrl.optional()),
+    watchdogUrl: setting(env, 'STILLHERE_WATCHDOG_URL', HttpUrl.optional()),
     defaults: {
       timeoutMs: threshold('AGENT_OFFLINE_TIMEOUT_SECONDS', TimeoutSeconds, 30),
       graceMs: threshold('AGENT_OFFLINE_ALERT_GRACE_SECONDS', GraceSeconds, 60),

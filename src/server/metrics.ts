@@ -19,6 +19,7 @@ export class Metrics {
   readonly offlineDetected: Counter<'project'>;
   readonly sends: Counter<'type' | 'outcome'>;
   readonly sweepDuration: Histogram;
+  readonly sweepFailures: Counter;
   /** Plain numbers, because a counter's own bookkeeping would show in the cost of a heartbeat. */
   readonly heartbeats = { stored: 0, refused: 0 };
   readonly #registry = new Registry();
@@ -46,6 +47,9 @@ export class Metrics {
       labelNames: ['type', 'outcome'],
     });
     this.sweepDuration = new Histogram(named('sweep_duration_seconds', 'How long sweeps take.'));
+    this.sweepFailures = new Counter(
+      named('sweep_failures_total', 'Outages and recoveries that a sweep failed to record.'),
+    );
     this.#agents = new Gauge({ ...named('agents', 'Agents by state.'), labelNames: ['project', 'state'] });
     this.#heartbeats = new Counter({
       ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),

@@ -55,6 +55,7 @@ export class Replica {
   readonly #watch: Watch;
   readonly #sweeper: Sweeper;
   #advancedAt = -Infinity;
+  #sweepFailedAt = -Infinity;
   #refusalsRecorded = 0;
   #listening = false;
 
@@ -88,7 +89,15 @@ export class Replica {
       audit,
       timelines,
       clock,
-      log,
+      log: {
+        info: log.info.bind(log),
+        warn: log.warn.bind(log),
+        error: (...args: Parameters<Log['error']>) => {
+          this.#sweepFailedAt = clock.now();
+          this.metrics.sweepFailures.inc();
+          log.error(...args);
+        },
+      },
       intervalMs: settings.sweepMs,
       maxNewEpisodes: settings.maxEpisodesPerSweep,
       onOpened: (episodes) => {
@@ -133,6 +142,11 @@ export class Replica {
   /** Whether heartbeats sent here are being stored. */
   get isReady(): boolean {
     return this.#listening && this.#clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
+  }
+
+  /** Time since a sweep last had to leave an agent for later. */
+  get sweepFailureAgeMs(): number {
+    return this.#clock.now() - this.#sweepFailedAt;
   }
 
   /** Throws if the secret is not the database's. */

@@ -15,6 +15,7 @@ import { buildApp } from './app.js';
 import { Gateway } from './gateway.js';
 import { Replica } from './replica.js';
 import type { ServerSettings } from './settings.js';
+import { pingWatchdog, WATCHDOG_INTERVAL_MS } from './watchdog.js';
 
 export interface ServerOptions {
   db: Database;
@@ -68,17 +69,17 @@ export async function startServer({
   clock,
   log,
 }: ServerOptions): Promise<Server> {
-  const { host } = settings;
+  const { host, watchdogUrl } = settings;
   const transport = new HttpTransport();
   const replica = new Replica({ db, keyring, transport, settings, clock, log });
   const gateway = new Gateway(replica, log);
-  const socketLoop = new Loop({
-    name: 'Reaping',
-    intervalMs: SECOND,
-    round: async () => gateway.tick(),
-    clock,
-    log,
-  });
+  const loops = [
+    new Loop({ name: 'Reaping', intervalMs: SECOND, round: async () => gateway.tick(), clock, log }),
+  ];
+  if (watchdogUrl) {
+    const round = (): Promise<void> => pingWatchdog(replica, watchdogUrl, transport, log);
+    loops.push(new Loop({ name: 'The watchdog', intervalMs: WATCHDOG_INTERVAL_MS, round, clock, log }));
+  }
   await replica.prepare();
 
   // A proxy may strip the sub-path or pass it on.
@@ -105,10 +106,13 @@ export async function startServer({
       gateway.terminate();
       app.server.closeAllConnections();
     });
-    await Promise.all([app.close(), socketLoop.stop()]);
+    await app.close();
     cancelCut();
     const cancelAbort = clock.after(SEND_PATIENCE_MS, () => void transport.close());
-    await replica.stop().catch((err: unknown) => log.warn({ err }, 'The shutdown could not be recorded'));
+    await Promise.all([
+      replica.stop().catch((err: unknown) => log.warn({ err }, 'The shutdown could not be recorded')),
+      ...loops.map((loop) => loop.stop()),
+    ]);
     cancelAbort();
     await transport.close();
   }
@@ -131,7 +135,7 @@ export async function startServer({
     gateway,
     startLoops() {
       replica.startLoops();
-      socketLoop.start();
+      for (const loop of loops) loop.start();
     },
     close,
   };

@@ -14,4 +14,5 @@ export interface ServerSettings extends ReplicaSettings {
   port: number;
   /** With no trailing slash. */
   publicUrl?: string;
+  watchdogUrl?: string;
 }

@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, renameSync, rmSync } from 'node:fs';
+import { AuditLog } from '../audit/log.js';
+import { verifyAudit } from '../audit/verify.js';
+import { copyToPostgres } from '../db/copy-to-postgres.js';
+import { snapshot, withExclusiveFile } from '../db/sqlite-file.js';
+import { forgetStaleNews } from '../server/after-restore.js';
+import { codeOf, Refusal } from '../support/errors.js';
+import { DataFolder } from './data-folder.js';
+import { print, showProgress } from './output.js';
+import { type Environment, type StorageSettings, sqliteUrlIn, storageSettings } from './settings.js';
+import { sqlitePathOf, withStorage } from './storage.js';
+
+const SQLITE_SUFFIXES = ['', '-wal', '-shm'];
+
+function requireSqlite(settings: StorageSettings, instead: string): string {
+  const path = sqlitePathOf(settings);
+  if (!path)
+    throw new Refusal(
+      'invalid',
+      `STILLHERE_DATABASE_URL is set, and this command is for SQLite. Use ${instead}.`,
+    );
+  return path;
+}
+
+/** Builds a file beside the target and moves it there only when whole. */
+async function publish(target: string, build: (draft: string) => Promise<void> | void): Promise<void> {
+  const draft = `${target}.${randomBytes(4).toString('hex')}`;
+  try {
+    await build(draft);
+    renameSync(draft, target);
+  } finally {
+    for (const suffix of SQLITE_SUFFIXES) rmSync(draft + suffix, { force: true });
+  }
+}
+
+export async function backup(env: Environment, target: string): Promise<void> {
+  const path = requireSqlite(storageSettings(env), 'pg_dump');
+  if (existsSync(target)) throw new Refusal('conflict', `${target} exists. Choose a new name.`);
+  showProgress('Copying');
+  await publish(target, (draft) => snapshot(path, draft));
+  showProgress('');
+  print(`Wrote ${target}. It does not hold the secret, which a restore needs as well.`);
+}
+
+export async function restore(env: Environment, source: string): Promise<void> {
+  const settings = storageSettings(env);
+  const path = requireSqlite(settings, 'pg_restore');
+  const replaced = existsSync(path)
+    ? `${path}.replaced-${new Date().toISOString().replaceAll(':', '')}`
+    : undefined;
+  new DataFolder(settings.dataDir).create();
+  await publish(path, async (draft) => {
+    showProgress('Copying');
+    snapshot(source, draft);
+    await withStorage({ ...settings, databaseUrl: `sqlite:${draft}` }, ({ db, keyring }) =>
+      db.write((tx) => forgetStaleNews(tx, new AuditLog(keyring), 'local-admin')),
+    );
+    showProgress('');
+    if (!replaced) {
+      // A journal left by the lost database would be replayed into this one.
+      for (const suffix of SQLITE_SUFFIXES) rmSync(path + suffix, { force: true });
+      return;
+    }
+    await withExclusiveFile(path, async () => {}).catch((error: unknown) => {
+      // A damaged database is the usual reason for a restore.
+      if (!/^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? '')) throw error;
+    });
+    for (const suffix of SQLITE_SUFFIXES)
+      if (existsSync(path + suffix)) renameSync(path + suffix, replaced + suffix);
+  });
+  print(`Restored ${source}. Every agent's deadline starts afresh when the server does.`);
+  if (replaced) print(`The database that it replaced is ${replaced}.`);
+}
+
+export async function migrateData(env: Environment): Promise<void> {
+  const target = storageSettings(env);
+  if (sqlitePathOf(target))
+    throw new Refusal('invalid', 'STILLHERE_DATABASE_URL: must name the PostgreSQL database to fill');
+  const source = { ...target, databaseUrl: sqliteUrlIn(target.dataDir) };
+  const path = requireSqlite(source, 'pg_dump');
+  // Opening it brings it to this version's format.
+  await withStorage(source, ({ db, keyring }) => new AuditLog(keyring).checkSecret(db));
+  await withStorage(target, async ({ db, keyring }) => {
+    const rows = await withExclusiveFile(path, (file) =>
+      db.write((tx) =>
+        copyToPostgres(file, tx, (table, copied) => showProgress(`Copied ${copied} rows (${table})`)),
+      ),
+    );
+    showProgress('Verifying the audit log');
+    const audit = await verifyAudit(db, keyring);
+    showProgress('');
+    print(
+      `Copied ${rows} rows. The audit log ${audit.ok ? 'verifies' : `does not verify, from row ${audit.firstBadRow}`}.`,
+    );
+  });
+  print(`Start the server with this STILLHERE_DATABASE_URL and the same secret. ${path} is unchanged.`);
+}

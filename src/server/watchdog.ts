@@ -1,0 +1,45 @@
+import { readNow } from '../db/database.js';
+import { readBacklog } from '../notifications/delivery-log.js';
+import { resultOf, type Transport } from '../notifications/transport.js';
+import { codeOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { MINUTE, SECOND } from '../support/time.js';
+import type { Replica } from './replica.js';
+
+export const WATCHDOG_INTERVAL_MS = 10 * SECOND;
+
+const LOOP_SLACK_MS = 10 * SECOND;
+/** Longer than the longest backoff, so that a claim that keeps failing is never missed. */
+const FAILURE_MEMORY_MS = 45 * SECOND;
+const MAX_DELIVERY_AGE_MS = 5 * MINUTE;
+
+/** Why an outage might not be paged for at the moment, if there is a reason. */
+export async function findStall(replica: Replica): Promise<string | undefined> {
+  const { db, loops, settings } = replica;
+  if (!replica.isReady) return 'heartbeats cannot be stored';
+  if (loops.sweep.ageMs > settings.sweepMs + LOOP_SLACK_MS) return 'sweeps are not finishing';
+  if (replica.sweepFailureAgeMs < FAILURE_MEMORY_MS) return 'an outage or a recovery could not be recorded';
+  if (Math.max(loops.routing.ageMs, loops.delivery.ageMs) > LOOP_SLACK_MS)
+    return 'deliveries are not running';
+  const { oldestAt } = await readBacklog(db);
+  if (oldestAt !== null && (await readNow(db)) - oldestAt > MAX_DELIVERY_AGE_MS) {
+    return 'a delivery has been pending for more than 5 minutes';
+  }
+  return undefined;
+}
+
+/** A dead man's switch for Stillhere itself: something else pages when these pings stop. */
+export async function pingWatchdog(
+  replica: Replica,
+  url: string,
+  transport: Transport,
+  log: Log,
+): Promise<void> {
+  const stall = await findStall(replica);
+  if (stall) return log.warn(`The watchdog was not pinged, because ${stall}`);
+  const error = await transport.post({ url, body: '{}' }).then(
+    (reply) => (resultOf(reply).outcome === 'delivered' ? undefined : `HTTP ${reply.status}`),
+    (failure: unknown) => codeOf(failure) ?? 'no answer',
+  );
+  if (error) log.warn({ error }, 'The watchdog did not take a ping');
+}
