@@ -32,8 +32,7 @@ export async function ping(
   status: Status | undefined,
   abandoned: AbortSignal,
 ): Promise<number> {
-  const { secret, enrolment } = target;
-  const url = urlOf(target, `ping/${secret}${enrolment ? `/${encodeURIComponent(enrolment.id)}` : ''}`);
+  const url = urlOf(target, `ping/${target.secret}`);
   if (status) url.searchParams.set('status', status);
   const response = await post(url, abandoned);
   const { statusCode = 0, headers } = response;

@@ -16,7 +16,6 @@ export class Socket {
 
   constructor(target: Target, onClose: (code: number) => void) {
     const url = urlOf(target, 'ws');
-    if (target.enrolment) url.searchParams.set('id', target.enrolment.id);
     this.#socket = new WebSocket(url, {
       ...CLOSING,
       headers: { authorization: `Bearer ${target.secret}` },

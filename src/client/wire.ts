@@ -12,6 +12,8 @@ export const MAX_ANSWER_BYTES = 16_384;
 
 export function urlOf({ server, enrolment, create }: Target, path: string): URL {
   const url = new URL(path, server);
+  // In the query, because a proxy may decode a path and so break an id that holds a slash.
+  if (enrolment) url.searchParams.set('id', enrolment.id);
   if (!enrolment || !create) return url;
   url.searchParams.set('create', '1');
   if (enrolment.name !== undefined) url.searchParams.set('name', enrolment.name);

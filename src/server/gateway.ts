@@ -2,26 +2,15 @@ import type { IncomingMessage } from 'node:http';
 import { parse } from 'node:querystring';
 import type { Duplex } from 'node:stream';
 import { WebSocketServer } from 'ws';
-import { hashSecret } from '../access/secrets.js';
-import { AgentId } from '../directory/agent.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { AgentSocket, CloseCode } from './agent-socket.js';
 import { bearerTokenOf } from './authentication.js';
-import type { Credential } from './ingest.js';
 import { headersFor, type Problem, problemFor } from './problems.js';
-import { EnrolmentQuery, enrolmentCredential } from './protocol.js';
+import { credentialOf, EnrolmentQuery } from './protocol.js';
 import type { Replica } from './replica.js';
 
 const MAX_FRAME_BYTES = 4096;
-
-const SocketQuery = EnrolmentQuery.extend({ id: AgentId.optional() });
-
-function credentialOf(request: IncomingMessage, search: string): Credential {
-  const token = bearerTokenOf(request) ?? '';
-  const { id, ...query } = SocketQuery.parse(parse(search));
-  return id === undefined ? { hash: hashSecret(token) } : enrolmentCredential(token, id, query);
-}
 
 function refuseUpgrade(stream: Duplex, problem: Problem): void {
   const body = JSON.stringify(problem);
@@ -53,7 +42,7 @@ export class Gateway {
     const replica = this.#replica;
     stream.on('error', () => stream.destroy());
     try {
-      const credential = credentialOf(request, search);
+      const credential = credentialOf(bearerTokenOf(request) ?? '', EnrolmentQuery.parse(parse(search)));
       const beat = await replica.ingest.beat(credential);
       if (!beat)
         throw new Refusal('unauthenticated', 'The token is unknown or revoked, or its agent was removed.');

@@ -1,28 +1,27 @@
 import { z } from 'zod';
 import { hashSecret } from '../access/secrets.js';
 import type { Thresholds } from '../detection/silence.js';
-import { LabelPairs } from '../directory/agent.js';
+import { AgentId, LabelPairs } from '../directory/agent.js';
 import { Name } from '../support/fields.js';
 import { toSeconds } from '../support/time.js';
 import type { Beat, Credential } from './ingest.js';
 
 /** What goes with an enrolment key, in the query of a ping or of a WebSocket. */
 export const EnrolmentQuery = z.object({
+  id: AgentId.optional().describe('The agent that an enrolment key beats for.'),
   create: z.enum(['1', 'true', '0', 'false']).optional().describe('1 registers the agent if it is new.'),
   name: Name.optional().describe("A new agent's name."),
   label: LabelPairs.optional().describe("A new agent's label as name=value; repeat it for several."),
 });
 
-export function enrolmentCredential(
-  key: string,
-  id: string,
-  query: z.output<typeof EnrolmentQuery>,
+/** With an id the secret is an enrolment key, and without one an agent's token. */
+export function credentialOf(
+  secret: string,
+  { id, name, label, create }: z.output<typeof EnrolmentQuery>,
 ): Credential {
-  return {
-    hash: hashSecret(key),
-    agent: { id, name: query.name, labels: query.label },
-    create: query.create === '1' || query.create === 'true',
-  };
+  const hash = hashSecret(secret);
+  if (id === undefined) return { hash };
+  return { hash, agent: { id, name, labels: label }, create: create === '1' || create === 'true' };
 }
 
 /** A third of the timeout, so that two beats in a row can be lost. */

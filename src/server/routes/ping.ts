@@ -1,14 +1,13 @@
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { hashSecret } from '../../access/secrets.js';
 import type { StoredStatus } from '../../db/schema.js';
 import { AgentId, Status } from '../../directory/agent.js';
 import { Refusal } from '../../support/errors.js';
 import type { Api, RouteContext } from '../api.js';
 import type { Credential } from '../ingest.js';
-import { EnrolmentQuery, enrolmentCredential, intervalSecondsOf } from '../protocol.js';
+import { credentialOf, EnrolmentQuery, intervalSecondsOf } from '../protocol.js';
 
-const PingQuery = z.object({
+const PingQuery = EnrolmentQuery.extend({
   status: z.string().toUpperCase().pipe(Status).optional().describe("Also sets the agent's status."),
 });
 
@@ -47,9 +46,9 @@ export function pingRoutes(api: Api, { replica }: RouteContext): void {
       security: [],
       params: z.object({ token: z.string() }),
       querystring: PingQuery,
-      response: { 200: z.string() },
+      response: { 200: z.string(), 201: z.string() },
     },
-    handler: ({ params, query }, reply) => ping({ hash: hashSecret(params.token) }, query.status, reply),
+    handler: ({ params, query }, reply) => ping(credentialOf(params.token, query), query.status, reply),
   });
 
   api.route({
@@ -59,10 +58,10 @@ export function pingRoutes(api: Api, { replica }: RouteContext): void {
       summary: 'A heartbeat, with an enrolment key',
       security: [],
       params: z.object({ key: z.string(), id: AgentId }),
-      querystring: PingQuery.extend(EnrolmentQuery.shape),
+      querystring: PingQuery.omit({ id: true }),
       response: { 200: z.string(), 201: z.string() },
     },
     handler: ({ params, query }, reply) =>
-      ping(enrolmentCredential(params.key, params.id, query), query.status, reply),
+      ping(credentialOf(params.key, { ...query, id: params.id }), query.status, reply),
   });
 }
