@@ -77,6 +77,24 @@ describe.each(ENGINES)('gaps on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline dead']);
   });
 
+  it.each([1, SECOND, 5 * MINUTE])(
+    'counts a heartbeat from a step back that is noticed only %i ms later',
+    async (unnoticedMs) => {
+      const world = await startWorld(engine);
+      const hook = await world.webhook();
+      const token = await world.liveAgent('a');
+      await world.run(89 * SECOND);
+      world.clock.step(-HOUR);
+      await world.ping(token);
+      world.clock.advance(unnoticedMs);
+      expect(await world.agent('a')).toMatchObject({ state: 'online' });
+      await world.run(120 * SECOND - 1);
+      expect(hook.events).toEqual([]);
+      await world.run(1);
+      expect(hook.events).toEqual(['agent.offline a']);
+    },
+  );
+
   it('pages again when a step back puts a second death on the anchor of the first', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

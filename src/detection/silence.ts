@@ -44,6 +44,12 @@ export function stretchesOf(gaps: readonly Gap[], until: number, now: number): S
       watchedSince: next.watchedSince + next.end - endedAt,
       gapMs: (next.gapMs ?? 0) + endedAt - startedAt,
     };
+    if (endedAt < startedAt) {
+      // A beat between a step back and its discovery bears a time from before the gap's end, and
+      // would look as old as the step is long. Such times count as part of the gap.
+      const start = endedAt - MAX_ADVANCE_MS - Math.min(startedAt - endedAt, MAX_ALLOWANCE_MS);
+      stretches.push({ ...next, start, end: start, latest: endedAt });
+    }
   }
   return [...stretches, { ...next, start: 0 }];
 }
