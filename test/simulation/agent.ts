@@ -1,0 +1,92 @@
+import { Refusal } from '../../src/support/errors.js';
+import type { Cluster } from './cluster.js';
+import type { AgentRecord } from './model/outages.js';
+import { type Process, unlessInjected } from './process.js';
+
+/** How long it waits for an answer before it tries the next replica as well. */
+const RETRY_MS = 300;
+
+/** Beats three times per timeout and retries, as the SDK does, by ping or over a socket. */
+export class Agent {
+  readonly #cluster: Cluster;
+  readonly #hash: string;
+  readonly #usesSocket: boolean;
+  #socket: { process: Process; key: number; connection: number } | undefined;
+  #slot: number;
+  #cancelNext = () => {};
+
+  constructor(
+    cluster: Cluster,
+    readonly record: AgentRecord,
+    tokenHash: string,
+  ) {
+    this.#cluster = cluster;
+    this.#hash = tokenHash;
+    this.#usesSocket = cluster.context.random.chance(0.4);
+    this.#slot = cluster.context.random.between(0, 2);
+  }
+
+  /** Starts it, or has it beat at once if it runs. */
+  start() {
+    if (this.record.removed) return;
+    if (!this.record.running) this.#cluster.context.note('agent starts', this.record.id);
+    this.record.running = true;
+    this.#beatIn(0);
+  }
+
+  die() {
+    this.#cluster.context.note('agent dies', this.record.id);
+    this.record.died();
+    this.#cancelNext();
+    this.#closeSocket();
+  }
+
+  #beatIn(ms: number) {
+    const { context } = this.#cluster;
+    this.#cancelNext();
+    this.#cancelNext = context.clock.after(ms, () => context.spawn(() => this.#beat()));
+  }
+
+  async #beat() {
+    const { processes, context } = this.#cluster;
+    const { record } = this;
+    const slot = this.#slot++;
+    const process = processes[slot % processes.length];
+    this.#beatIn(RETRY_MS);
+    if (!process.listening) return;
+    const answered = record.beatSent();
+    const beat = await process
+      .serve(({ ingest }) => ingest.beat({ hash: this.#hash }))
+      .catch(unlessUnavailable);
+    answered(beat !== undefined);
+    if (!beat || !record.running) return;
+    if (context.tracing.sql) context.note('heartbeat', `${record.id} at ${process.name}`);
+    this.#beatIn(record.timeoutMs / 3);
+    if (!this.#usesSocket) return;
+    this.#slot = context.random.chance(0.1) ? slot + 1 : slot;
+    if (this.#socket?.process !== process) await this.#openSocket(process, beat.key);
+  }
+
+  async #openSocket(process: Process, key: number) {
+    const connection = await process
+      .serve(({ selfReports }) => selfReports.opened(key))
+      .catch(unlessUnavailable);
+    if (connection === undefined) return;
+    this.#cluster.context.note('socket opens', `${this.record.id} at ${process.name}`);
+    this.#closeSocket();
+    this.#socket = { process, key, connection };
+  }
+
+  #closeSocket() {
+    if (!this.#socket) return;
+    const { process, key, connection } = this.#socket;
+    this.#socket = undefined;
+    this.#cluster.context.spawn(() =>
+      process.serve(({ selfReports }) => selfReports.closed(key, connection)).catch(unlessUnavailable),
+    );
+  }
+}
+
+function unlessUnavailable(error: unknown): undefined {
+  if (!(error instanceof Refusal && error.kind === 'unavailable')) unlessInjected(error);
+}

@@ -1,0 +1,135 @@
+import { issueToken } from '../../src/access/agent-tokens.js';
+import { hashSecret } from '../../src/access/secrets.js';
+import type { Database } from '../../src/db/database.js';
+import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
+import { deleteAgent, insertAgent, updateAgent } from '../../src/directory/registry.js';
+import { SECOND, toMs } from '../../src/support/time.js';
+import { Agent } from './agent.js';
+import type { Cluster } from './cluster.js';
+import { AgentRecord, type Outages } from './model/outages.js';
+
+export const ZONES = ['a', 'b'];
+
+/** The agents: how they die and return, and how an operator edits them. */
+export class Fleet {
+  readonly #cluster: Cluster;
+  readonly #db: Database;
+  readonly #outages: Outages;
+  readonly #agents: Agent[] = [];
+  /** Like one rack: the agents have the same thresholds, and die together. */
+  readonly #isUniform: boolean;
+
+  /** The operator's own connection never fails, so the model knows which edits were made. */
+  constructor(cluster: Cluster, db: Database, outages: Outages) {
+    this.#cluster = cluster;
+    this.#db = db;
+    this.#outages = outages;
+    this.#isUniform = cluster.context.random.chance(0.3);
+  }
+
+  async start() {
+    const { context } = this.#cluster;
+    const { random } = context;
+    const size = random.between(3, 6);
+    for (let slot = 0; slot < size; slot++) await this.#add(slot);
+    if (this.#isUniform) context.nowAndThen(6 * SECOND, () => this.#kill(this.#agents));
+    else context.nowAndThen(2 * SECOND, () => this.#kill([random.pick(this.#agents)]));
+    const edits = [
+      (slot: number) => this.#edit(slot, this.#thresholds()),
+      (slot: number) => this.#edit(slot, { labels: { zone: random.pick(ZONES) } }),
+      (slot: number) => this.#replace(slot),
+    ];
+    for (const edit of random.some(edits))
+      context.nowAndThen(8 * SECOND, () => edit(random.between(0, size - 1)));
+  }
+
+  #kill(agents: Agent[]) {
+    const { random, clock } = this.#cluster.context;
+    const fate = random.pick(['race', 'close call', 'blip', 'outage', 'outage', 'for good'] as const);
+    const extraMs = random.between(0, fate === 'outage' ? 12 * SECOND : 150);
+    for (const agent of agents.filter(({ record }) => record.running)) {
+      agent.die();
+      const { timeoutMs, graceMs, lastSentAt } = agent.record;
+      const untilDeadline = lastSentAt + timeoutMs + graceMs - clock.now();
+      if (fate === 'race') clock.after(untilDeadline, () => this.#race(agent));
+      else if (fate === 'blip') clock.after(random.between(0, untilDeadline), () => agent.start());
+      else if (fate !== 'for good') clock.after(untilDeadline + extraMs, () => agent.start());
+    }
+  }
+
+  /** Brings the agent back just as a replica finds it overdue: between selection and claim. */
+  #race(agent: Agent) {
+    const { races, context } = this.#cluster;
+    const { record } = agent;
+    races.set(record.key, () => {
+      if (record.running) return true;
+      context.note('agent races a claim', record.id);
+      agent.start();
+      context.clock.after(200, () => races.delete(record.key));
+      return true;
+    });
+  }
+
+  #thresholds() {
+    const { random } = this.#cluster.context;
+    if (this.#isUniform) return { timeoutSeconds: null, graceSeconds: null };
+    return { timeoutSeconds: random.pick([null, 6, 9]), graceSeconds: random.pick([null, 0, 2.5]) };
+  }
+
+  #inForce({ timeoutSeconds, graceSeconds }: { timeoutSeconds: number | null; graceSeconds: number | null }) {
+    const { defaults } = this.#cluster.settings;
+    return {
+      timeoutMs: toMs(timeoutSeconds) ?? defaults.timeoutMs,
+      graceMs: toMs(graceSeconds) ?? defaults.graceMs,
+    };
+  }
+
+  async #add(slot: number) {
+    const { context, history } = this.#cluster;
+    const { random, clock } = context;
+    const fields = { id: `agent-${slot}`, labels: { zone: random.pick(ZONES) }, ...this.#thresholds() };
+    const agent = await this.#db.write(async (tx) => {
+      const key = await insertAgent(tx, DEFAULT_PROJECT, fields);
+      if (key === undefined) throw new Error(`${fields.id} exists`);
+      const { token } = await issueToken(tx, key);
+      const record = new AgentRecord(history, key, fields.id, fields.labels);
+      this.#outages.agents.set(key, Object.assign(record, this.#inForce(fields)));
+      return new Agent(this.#cluster, record, hashSecret(token));
+    });
+    context.note('agent added', JSON.stringify(fields));
+    this.#agents[slot] = agent;
+    // Some never beat at all.
+    if (random.chance(0.9)) clock.after(this.#isUniform ? 500 : random.between(0, 3000), () => agent.start());
+  }
+
+  async #edit(
+    slot: number,
+    changes:
+      | { labels: Record<string, string> }
+      | { timeoutSeconds: number | null; graceSeconds: number | null },
+  ) {
+    const { record } = this.#agents[slot];
+    await this.#db.write(async (tx) => {
+      if (record.removed) return;
+      await updateAgent(tx, record.key, changes);
+      Object.assign(record, 'labels' in changes ? changes : this.#inForce(changes));
+      this.#cluster.context.note('agent edited', `${record.id} ${JSON.stringify(changes)}`);
+    });
+  }
+
+  async #replace(slot: number) {
+    const { context, processes } = this.#cluster;
+    const agent = this.#agents[slot];
+    const { record } = agent;
+    await this.#db.write(async (tx) => {
+      await deleteAgent(tx, { project: DEFAULT_PROJECT, id: record.id });
+      record.removed = true;
+    });
+    context.note('agent removed', record.id);
+    if (record.running) agent.die();
+    // The API tells its replica; the library cannot.
+    if (context.random.chance(0.5)) context.random.pick(processes).replica.noteReturn(record.key);
+    await context.clock.sleep(context.random.pick([0, 3 * SECOND]));
+    await this.#add(slot);
+  }
+}

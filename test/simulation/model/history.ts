@@ -1,0 +1,53 @@
+import type { Context } from '../context.js';
+
+// The model takes its numbers from the promises, and imports nothing from the product.
+
+/** A pause of every replica that is shorter than this counts as watched. */
+export const UNNOTICED_MS = 3000;
+/** How long after a fault the replicas may take to be back at work. */
+const RECOVERY_MS = 2500;
+
+/** What truly happened to the replicas and the clock, in true time. */
+export class History {
+  /** The total of the time in which a healthy replica ran and nothing had just gone wrong. */
+  calmMs = 0;
+  disturbedUntil = 0;
+  readonly steps: { at: number; ms: number }[] = [];
+  /** Times when no replica reached the database, so that none can have watched. */
+  readonly blackouts: { from: number; to: number }[] = [];
+  #reachedAt = 0;
+
+  constructor(readonly context: Context) {}
+
+  get now() {
+    return this.context.clock.now();
+  }
+
+  disturb(forMs: number) {
+    this.disturbedUntil = Math.max(this.disturbedUntil, this.now + forMs + RECOVERY_MS);
+  }
+
+  clockStepped(ms: number) {
+    this.steps.push({ at: this.now, ms });
+    this.disturb(0);
+  }
+
+  databaseReached() {
+    if (this.now - this.#reachedAt > UNNOTICED_MS) {
+      this.blackouts.push({ from: this.#reachedAt, to: this.now });
+      this.context.note('blackout ends', `after ${this.now - this.#reachedAt} ms`);
+    }
+    this.#reachedAt = this.now;
+  }
+
+  passed(ms: number, someReplicaIsHealthy: boolean) {
+    if (!someReplicaIsHealthy) this.disturb(0);
+    if (this.now >= this.disturbedUntil) this.calmMs += ms;
+  }
+
+  /** The most that anyone can have watched between the two times. */
+  watchableMs(from: number, to: number) {
+    const overlaps = this.blackouts.map((out) => Math.min(out.to, to) - Math.max(out.from, from));
+    return overlaps.reduce((rest, overlap) => rest - Math.max(0, overlap), to - from);
+  }
+}

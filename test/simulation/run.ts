@@ -1,0 +1,94 @@
+import { verifyAudit } from '../../src/audit/verify.js';
+import { serverSettings } from '../../src/cli/settings.js';
+import { migrate } from '../../src/db/migrate.js';
+import { Keyring } from '../../src/support/keyring.js';
+import { MINUTE, SECOND } from '../../src/support/time.js';
+import { Cluster } from './cluster.js';
+import { Context, type Tracing } from './context.js';
+import { SharedDatabase } from './database.js';
+import { Fleet } from './fleet.js';
+import { type AuditRow, checkAuditRows } from './model/audit.js';
+import { History } from './model/history.js';
+import { type EpisodeRow, Outages } from './model/outages.js';
+import { Pages } from './model/pages.js';
+import { Receivers } from './receivers.js';
+import { Scheduler } from './scheduler.js';
+import { startSubscriptions } from './subscriptions.js';
+
+const STORM_MS = 25 * SECOND;
+const TICK_MS = 250;
+/** Calm time after the last thing that was owed, in which a stray repeat would show. */
+const LINGER_MS = 1500;
+const GIVE_UP_MS = 5 * MINUTE;
+
+const keyring = new Keyring('the-secret-of-the-simulation');
+const defaultSettings = serverSettings({});
+const template = new SharedDatabase(new Scheduler());
+await migrate(template.connect());
+const image = template.image();
+
+async function play(context: Context, database: SharedDatabase) {
+  const { random, clock } = context;
+  const settings = {
+    ...defaultSettings,
+    defaults: { timeoutMs: 6 * SECOND, graceMs: random.pick([0, SECOND, 3 * SECOND]) },
+    sweepMs: random.pick([2, 5, 10]) * SECOND,
+    maxEpisodesPerSweep: random.pick([1, 2, 100, 100]),
+  };
+  context.note('settings', JSON.stringify({ ...settings.defaults, sweepMs: settings.sweepMs }));
+  const history = new History(context);
+  const outages = new Outages(history, settings.sweepMs);
+  const pages = new Pages(history, outages);
+  database.onCommit = (beganAt) =>
+    outages.observe(
+      database.read<EpisodeRow>('select id, "agentKey", "endedAt" from agent_offline_alerts'),
+      beganAt,
+    );
+
+  const cluster = new Cluster(context, database, keyring, settings, history, new Receivers(context, pages));
+  const operator = database.connect();
+  await startSubscriptions(cluster, operator, pages);
+  await new Fleet(cluster, operator, outages).start();
+  cluster.start();
+
+  for (let owedAtCalm = 0; history.calmMs - owedAtCalm < LINGER_MS; ) {
+    await clock.sleep(TICK_MS);
+    history.passed(
+      TICK_MS,
+      cluster.processes.some(({ isHealthy }) => isHealthy),
+    );
+    if (context.stormy && clock.now() >= STORM_MS) {
+      context.stormy = false;
+      context.note('faults stop');
+    }
+    if ([outages.check(), pages.check(), !context.stormy].includes(false)) owedAtCalm = history.calmMs;
+    if (clock.now() > GIVE_UP_MS) context.fail('no missed page', 'the run never came to rest');
+  }
+
+  await operator.write(async (tx) => {
+    checkAuditRows(context, outages, database.read<AuditRow>('select action, details from stillhere_audit'));
+    const chain = await verifyAudit(tx, keyring);
+    if (!chain.ok) context.fail('audit', `row ${chain.firstBadRow}: ${chain.reason}`);
+  });
+}
+
+/** Plays one seed: a storm of faults, then calm until all that is owed has arrived. Runs cannot overlap. */
+export async function simulate(seed: number, tracing: Tracing = {}) {
+  const context = new Context(seed, tracing);
+  const database = new SharedDatabase(context.clock, image);
+  const restoreNode = context.takeOverNode();
+  let finished = false;
+  try {
+    context.spawn(async () => {
+      await play(context, database);
+      finished = true;
+    });
+    await context.clock.runUntil(() => finished || context.violation !== undefined);
+  } finally {
+    restoreNode();
+    database.close();
+  }
+  return { violation: context.violation, counts: context.counts, simulatedMs: context.clock.now() };
+}
+
+export type Simulate = typeof simulate;

@@ -1,0 +1,49 @@
+import type { Clock } from '../../src/support/clock.js';
+import { START } from '../support/virtual-clock.js';
+
+/** Runs one timer at a time, and lets all that it set off come to rest before the next. */
+export class Scheduler implements Clock {
+  /** The soonest is last. */
+  readonly #timers: { at: number; callback: () => void }[] = [];
+  #elapsed = 0;
+  #stepped = 0;
+
+  /** True time, which never steps. */
+  now() {
+    return this.#elapsed;
+  }
+
+  /** What the database's clock reads. */
+  get time() {
+    return START + this.#elapsed + this.#stepped;
+  }
+
+  step(ms: number) {
+    this.#stepped += ms;
+  }
+
+  after(delayMs: number, callback: () => void) {
+    const timer = { at: this.#elapsed + Math.max(0, Math.ceil(delayMs)), callback };
+    this.#timers.splice(this.#timers.findLastIndex(({ at }) => at > timer.at) + 1, 0, timer);
+    return () => {
+      const index = this.#timers.indexOf(timer);
+      if (index >= 0) this.#timers.splice(index, 1);
+    };
+  }
+
+  sleep(ms: number) {
+    return new Promise<void>((resolve) => this.after(ms, resolve));
+  }
+
+  async runUntil(isDone: () => boolean) {
+    for (;;) {
+      // A tick that is asked for by a promise job runs only once no such job is left.
+      await new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
+      if (isDone()) return;
+      const timer = this.#timers.pop();
+      if (!timer) throw new Error('Everything waits, and no timer is left.');
+      this.#elapsed = timer.at;
+      timer.callback();
+    }
+  }
+}
