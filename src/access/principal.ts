@@ -4,6 +4,7 @@ import { hashSecret } from './secrets.js';
 export interface Principal {
   /** How the audit log names them. */
   actor: string;
+  instanceAdmin: boolean;
 }
 
 export interface AdminToken {
@@ -13,6 +14,8 @@ export interface AdminToken {
 
 /** Recognises the instance admins' bearer tokens. Comparing hashes leaks nothing through timing. */
 export function adminAuthenticator(tokens: AdminToken[]): (token: string) => Principal | undefined {
-  const principals = new Map(tokens.map(({ actor, token }) => [hashSecret(token), { actor }]));
+  const principals = new Map(
+    tokens.map(({ actor, token }) => [hashSecret(token), { actor, instanceAdmin: true }]),
+  );
   return (token) => principals.get(hashSecret(token));
 }

@@ -1,7 +1,7 @@
 import { request } from 'undici';
 import { z } from 'zod';
 import type { Page } from '../db/page.js';
-import { codeOf, messageOf, Refusal } from '../support/errors.js';
+import { codeOf, messageOf, notFound, Refusal } from '../support/errors.js';
 import { DataFolder } from './data-folder.js';
 import { showProgress } from './output.js';
 import { adminTokenOf, BaseUrl, dataDirOf, type Environment, setting } from './settings.js';
@@ -58,6 +58,16 @@ export class ApiClient {
       throw new Refusal('unauthenticated', `${this.#url} refused the token. Check STILLHERE_TOKEN.`);
     if (reply.statusCode >= 300) throw new Refusal('invalid', answer.detail ?? `HTTP ${reply.statusCode}`);
     return answer;
+  }
+
+  async find<Item extends { id: string; name: string }>(
+    list: string,
+    noun: string,
+    nameOrId: string,
+  ): Promise<Item> {
+    const item = (await this.list<Item>([list])).find(({ id, name }) => nameOrId === id || nameOrId === name);
+    if (!item) throw notFound(noun, nameOrId);
+    return item;
   }
 
   /** Follows the pages of a list. */

@@ -7,6 +7,7 @@ import { addAuditCommands } from './commands/audit.js';
 import { addChannelCommands } from './commands/channels.js';
 import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
 import { addEpisodeCommands } from './commands/episodes.js';
+import { addRuleCommands } from './commands/rules.js';
 import { addRunCommand } from './commands/run.js';
 import { addStorageCommands } from './commands/storage.js';
 
@@ -33,6 +34,7 @@ addAgentCommands(program);
 addEnrolmentKeyCommands(program);
 addChannelCommands(program);
 addEpisodeCommands(program);
+addRuleCommands(program);
 addAuditCommands(program);
 addStorageCommands(program);
 

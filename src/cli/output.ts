@@ -57,12 +57,6 @@ export function ago(timestamp: string | null): string {
   return timestamp ? `${formatDuration(Date.now() - Date.parse(timestamp))} ago` : 'never';
 }
 
-export function formatLabels(labels: Record<string, string>): string {
-  return Object.entries(labels)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(' ');
-}
-
 /** Rewrites one line of a terminal, and writes nothing to a file or a pipe. */
 export function showProgress(text: string): void {
   if (process.stderr.isTTY) process.stderr.write(`\r\u001B[K${text}`);

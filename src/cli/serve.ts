@@ -17,13 +17,24 @@ function createLog(level: string): Log {
     code: codeOf(error),
     stack: error instanceof Error ? error.stack : undefined,
   });
-  return pino({ level, serializers: { err }, timestamp: pino.stdTimeFunctions.isoTime }, pino.destination(2));
+  // The log may be on the disk that is full. Its lines are then lost, and nothing else is.
+  process.stderr.on('error', () => {});
+  return pino({ level, serializers: { err }, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
 }
 
 async function printWelcome({ url, replica }: Server, folder: DataFolder | undefined): Promise<void> {
   const { db } = replica;
   print(`Stillhere is listening on ${url}`);
-  if (await db.query.selectFrom('agents').select('key').limit(1).executeTakeFirst()) return;
+  // A hint is no reason to stop if the database has just gone away.
+  if (
+    await db.query
+      .selectFrom('agents')
+      .select('key')
+      .limit(1)
+      .executeTakeFirst()
+      .catch(() => true)
+  )
+    return;
   print(`
 Next, in another terminal (from a checkout, put "npx" first):
   stillhere agents add worker-1              prints the URL that the agent pings

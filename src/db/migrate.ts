@@ -1,6 +1,6 @@
 import { Refusal } from '../support/errors.js';
 import type { Database, Queries, Transaction } from './database.js';
-import { createSchema } from './migrations/1-create-schema.js';
+import { createSchema } from './migrations/1-create-schema/index.js';
 
 const MIGRATIONS: ((tx: Transaction) => Promise<void>)[] = [createSchema];
 

@@ -20,15 +20,15 @@ export async function enqueue(tx: Transaction, entries: Insertable<OutboxTable>[
   if (entries.length > 0) await tx.query.insertInto('stillhere_outbox').values(entries).execute();
 }
 
-/** True unless an earlier entry about the same episode meets the condition. */
+/** True unless an earlier entry about the same agent meets the condition. */
 function noEarlierEntry(condition: Expression<SqlBool>): Expression<SqlBool> {
   return sql`not exists (
     select 1 from stillhere_outbox as earlier
-    where earlier."episodeSeq" = stillhere_outbox."episodeSeq" and earlier.consumer = stillhere_outbox.consumer
-      and earlier.seq < stillhere_outbox.seq and ${condition})`;
+    where earlier."agentId" = stillhere_outbox."agentId" and earlier.consumer = stillhere_outbox.consumer
+      and earlier.project = stillhere_outbox.project and earlier.seq < stillhere_outbox.seq and ${condition})`;
 }
 
-/** An entry that is backing off holds back later ones about the same episode, and no others. */
+/** An entry that is backing off holds back later ones about the same agent, and no others. */
 async function dueEntries(db: Queries, consumer: OutboxConsumer, steady: number): Promise<number[]> {
   const rows = await db.query
     .selectFrom('stillhere_outbox')
@@ -82,6 +82,7 @@ export async function drainOutbox(db: Database, consumer: Consumer, log: Log): P
     await dueEntries(db, consumer.name, steady),
     (seqs) => db.write((tx) => consume(tx, consumer, seqs)),
     async (seq, err) => {
+      if (db.engine.isOutage(err)) throw err;
       log.error({ err, seq }, `An event for ${consumer.name} failed and will be tried again`);
       await db.write((tx) => postpone(tx, seq, steady));
     },

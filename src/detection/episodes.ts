@@ -1,11 +1,12 @@
-import type { Selectable } from 'kysely';
+import type { Expression, Selectable, SelectQueryBuilder, SqlBool } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { enqueue } from '../db/outbox.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
-import { END_REASONS, type EpisodeTable, fromJson } from '../db/schema.js';
+import { END_REASONS, type EpisodeTable, fromJson, type Schema, type Trigger } from '../db/schema.js';
 import { AgentId } from '../directory/agent.js';
 import { indexBy } from '../support/collections.js';
+import { notFound } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { toIso, toSeconds } from '../support/time.js';
 
@@ -26,6 +27,8 @@ export const Episode = z.object({
   gapSeconds: z.number().nullable().describe('Time in that silence when Stillhere was not watching.'),
   timeoutSeconds: z.number(),
   graceSeconds: z.number(),
+  acknowledgedAt: Timestamp.nullable(),
+  acknowledgedBy: z.string().nullable(),
 });
 export type Episode = z.output<typeof Episode>;
 
@@ -55,21 +58,41 @@ export function toEpisode(row: EpisodeRow): Episode {
     gapSeconds: toSeconds(row.gapMs),
     timeoutSeconds: toSeconds(row.timeoutMs),
     graceSeconds: toSeconds(row.graceMs),
+    acknowledgedAt: toIso(row.acknowledgedAt),
+    acknowledgedBy: row.acknowledgedBy,
   };
 }
+
+const TRIGGER_OF: Record<EpisodeEvent, Trigger> = {
+  'agent.offline': 'worker.offline',
+  'agent.online': 'worker.online',
+};
 
 /** Call it after the audit append: the head's lock then keeps the outbox in commit order. */
 export function announce(tx: Transaction, event: EpisodeEvent, episodes: EpisodeRow[]): Promise<void> {
   return enqueue(
     tx,
-    episodes.map(({ seq, project, openedAt, endedAt }) => ({
-      consumer: 'subscriptions',
-      event,
-      project,
-      episodeSeq: seq,
-      createdAt: endedAt ?? openedAt,
-    })),
+    episodes.flatMap(({ seq, project, agentId, openedAt, endedAt }) => {
+      const about = { project, episodeSeq: seq, agentId, createdAt: endedAt ?? openedAt };
+      return [
+        { consumer: 'subscriptions', event, ...about },
+        { consumer: 'rules', event: TRIGGER_OF[event], ...about },
+      ];
+    }),
   );
+}
+
+/** In one order, so that two changes to many episodes never deadlock. */
+export function lockEpisodes(
+  { query, engine }: Transaction,
+  wanted: Expression<SqlBool>,
+): SelectQueryBuilder<Schema, 'agent_offline_alerts', { seq: number }> {
+  return query
+    .selectFrom('agent_offline_alerts')
+    .select('seq')
+    .where(wanted)
+    .orderBy('seq')
+    .modifyEnd(engine.lockRows);
 }
 
 export async function episodesBySeq(
@@ -95,23 +118,31 @@ export async function openEpisodesOf(db: Queries, agentKeys: number[]): Promise<
   return indexBy(rows, (row) => row.agentKey);
 }
 
-export function findEpisode(db: Queries, project: string, id: string): Promise<EpisodeRow | undefined> {
-  return db.query
+export async function requireEpisode(db: Queries, project: string, id: string): Promise<EpisodeRow> {
+  const row = await db.query
     .selectFrom('agent_offline_alerts')
     .selectAll()
     .where('project', '=', project)
     .where('id', '=', id)
     .executeTakeFirst();
+  if (!row) throw notFound('episode', id);
+  return row;
 }
 
 /** Newest first. */
-export function listEpisodes(db: Queries, project: string, filter: EpisodeQuery): Promise<Page<Episode>> {
+export function listEpisodes(
+  db: Queries,
+  project: string,
+  filter: EpisodeQuery,
+  incidentSeq?: number,
+): Promise<Page<Episode>> {
   let select = db.query
     .selectFrom('agent_offline_alerts')
     .selectAll()
     .where('project', '=', project)
     .where('seq', '<', beforeSeq(filter));
   if (filter.state) select = select.where('endedAt', filter.state === 'open' ? 'is' : 'is not', null);
+  if (incidentSeq) select = select.where('incidentSeq', '=', incidentSeq);
   if (filter.agentId) select = select.where('agentId', '=', filter.agentId);
   return readPage(select.orderBy('seq', 'desc'), filter, (row) => row.seq, toEpisode);
 }

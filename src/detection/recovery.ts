@@ -4,7 +4,7 @@ import type { Queries, Transaction } from '../db/database.js';
 import type { EndReason } from '../db/schema.js';
 import { lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
-import { announce, type EpisodeRow, toEpisode } from './episodes.js';
+import { announce, type EpisodeRow, lockEpisodes, toEpisode } from './episodes.js';
 
 export const SCAN_SIZE = 2000;
 
@@ -55,14 +55,14 @@ export async function endEpisodes(
   agentKeys: number[],
 ): Promise<EpisodeRow[]> {
   await lockAgents(tx, agentKeys).execute();
+  const open = sql<boolean>`${tx.engine.isAnyOf('agentKey', agentKeys)} and "endedAt" is null`;
   const episodes = await tx.query
     .updateTable('agent_offline_alerts')
     .set({
       endedAt: tx.engine.now(),
       endReason: sql<EndReason>`case when ${agentsAnchor} is null then 'unregistered' else 'heartbeat' end`,
     })
-    .where(tx.engine.isAnyOf('agentKey', agentKeys))
-    .where('endedAt', 'is', null)
+    .where(tx.engine.isAmong('seq', lockEpisodes(tx, open)))
     .where(isOver)
     .returningAll()
     .execute();

@@ -9,13 +9,11 @@ export type AgentRow = Selectable<AgentTable> & Selectable<AgentDetailTable>;
 
 export type AgentSelect = SelectQueryBuilder<Schema, 'agents' | 'agent_details', AgentRow>;
 
-/** A project's agents that have the given type, and all the given labels and capabilities. */
-export function selectAgents(db: Queries, project: string, wanted: Tagged = {}): AgentSelect {
-  let select: AgentSelect = db.query
-    .selectFrom('agents')
-    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
-    .selectAll(['agents', 'agent_details'])
-    .where('agents.project', '=', project);
+export type AgentKeySelect = SelectQueryBuilder<Schema, 'agents', object>;
+
+/** A project's agents that have the given type, and all the given labels and capabilities. It selects nothing yet. */
+export function selectAgentKeys(db: Queries, project: string, wanted: Tagged = {}): AgentKeySelect {
+  let select = db.query.selectFrom('agents').where('agents.project', '=', project);
   for (const { name, value } of tagsOf(wanted)) {
     const tagged = db.query
       .selectFrom('agent_tags')
@@ -25,6 +23,12 @@ export function selectAgents(db: Queries, project: string, wanted: Tagged = {}):
     select = select.where('agents.key', 'in', tagged);
   }
   return select;
+}
+
+export function selectAgents(db: Queries, project: string, wanted?: Tagged): AgentSelect {
+  return selectAgentKeys(db, project, wanted)
+    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
+    .selectAll(['agents', 'agent_details']);
 }
 
 /** The stored status, or UNKNOWN once the agent has been unseen for longer than the window. */

@@ -19,7 +19,7 @@ export const Project = z.object({ id: z.string(), name: z.string(), createdAt: T
 export type Project = z.output<typeof Project>;
 
 function toProject(row: Selectable<ProjectTable>): Project {
-  return { ...row, createdAt: toIso(row.createdAt) };
+  return { id: row.id, name: row.name, createdAt: toIso(row.createdAt) };
 }
 
 /** Resolves to undefined if the id is taken. */

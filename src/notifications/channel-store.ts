@@ -36,12 +36,13 @@ export const Channel = z.object({
   type: z.string(),
   target: z.string().describe('Where it sends. The settings themselves are never returned.'),
   lastError: z.string().nullable().describe('Why the last send failed; null if it did not.'),
+  brokenAt: Timestamp.nullable().describe('Set after an error that a person must mend.'),
   createdAt: Timestamp,
 });
 export type Channel = z.output<typeof Channel>;
 
-export function toChannel({ id, name, type, target, lastError, createdAt }: ChannelRow): Channel {
-  return { id, name, type, target, lastError, createdAt: toIso(createdAt) };
+export function toChannel({ id, name, type, target, lastError, brokenAt, createdAt }: ChannelRow): Channel {
+  return { id, name, type, target, lastError, brokenAt: toIso(brokenAt), createdAt: toIso(createdAt) };
 }
 
 export function typeOf({ type }: { type: string }): ChannelType {
@@ -62,10 +63,17 @@ function nameTaken(name: string): Refusal {
   return new Refusal('conflict', `name: there is already a channel named ${JSON.stringify(name)}`);
 }
 
+/** Whose channel it is, and whether they are an instance admin. */
+export interface ChannelOwner {
+  project: string;
+  trusted: boolean;
+  ruleId?: string;
+}
+
 export async function createChannel(
   tx: Transaction,
   keyring: Keyring,
-  project: string,
+  { project, trusted, ruleId }: ChannelOwner,
   input: NewChannel,
 ): Promise<Channel & { secret?: string }> {
   const type = typeOf(input);
@@ -76,6 +84,8 @@ export async function createChannel(
       project,
       name: input.name,
       type: input.type,
+      trusted: Number(trusted),
+      ruleId,
       ...sealed(keyring, type, input.config),
       createdAt: tx.engine.now(),
     })
@@ -92,6 +102,7 @@ export async function requireChannel(db: Queries, project: string, id: string): 
     .selectAll()
     .where('project', '=', project)
     .where('id', '=', id)
+    .where('ruleId', 'is', null)
     .executeTakeFirst();
   if (!row) throw notFound('channel', id);
   return row;
@@ -108,33 +119,59 @@ export async function lockChannel(tx: Transaction, project: string, id: string):
   return requireChannel(tx, project, id);
 }
 
-/** What was waiting is tried at once, since the change may have mended the channel. */
+/** Has what was waiting tried at once. */
+export async function markMended(tx: Transaction, id: string): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set({ sendAfter: null, lastError: null, brokenAt: null })
+    .where('id', '=', id)
+    .execute();
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set({ retryAt: null })
+    .where('channelId', '=', id)
+    .where('deliveredAt', 'is', null)
+    .execute();
+}
+
+/** Stores settings that the service itself says have changed, unless a person changed them first. */
+export async function followMove(
+  tx: Transaction,
+  keyring: Keyring,
+  channel: ChannelRow,
+  moved: object,
+): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set(sealed(keyring, typeOf(channel), { ...configOf(keyring, channel), ...moved }))
+    .where('id', '=', channel.id)
+    .where('config', '=', channel.config)
+    .execute();
+}
+
+/** New settings count as a mending, and are trusted only if whoever gave them is. */
 export async function updateChannel(
   tx: Transaction,
   keyring: Keyring,
   channel: ChannelRow,
   { name = channel.name, config }: ChannelChanges,
+  trusted: boolean,
 ): Promise<Channel> {
   const type = typeOf(channel);
   const merged = z
     .object({ config: type.config })
     .safeParse({ config: { ...configOf(keyring, channel), ...config } });
   if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
+  if (config) await markMended(tx, channel.id);
   const row = await tx.query
     .updateTable('stillhere_channels')
-    .set({ name, ...sealed(keyring, type, merged.data.config), sendAfter: null })
+    .set({ name, ...(config && { ...sealed(keyring, type, merged.data.config), trusted: Number(trusted) }) })
     .where('id', '=', channel.id)
     .returningAll()
     .executeTakeFirstOrThrow()
     .catch((error: unknown) => {
       throw tx.engine.isDuplicate(error) ? nameTaken(name) : error;
     });
-  await tx.query
-    .updateTable('stillhere_messages')
-    .set({ retryAt: null })
-    .where('channelId', '=', channel.id)
-    .where('deliveredAt', 'is', null)
-    .execute();
   return toChannel(row);
 }
 
@@ -149,6 +186,7 @@ export function listChannels(db: Queries, project: string, page: PageQuery): Pro
     .selectFrom('stillhere_channels')
     .selectAll()
     .where('project', '=', project)
+    .where('ruleId', 'is', null)
     .where('name', '>', afterText(page))
     .orderBy('name');
   return readPage(select, page, (row) => row.name, toChannel);

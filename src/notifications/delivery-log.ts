@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Database, Queries } from '../db/database.js';
+import type { Queries } from '../db/database.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
-import { PRUNE_BATCH_SIZE } from '../detection/retention.js';
+import { groupBy } from '../support/collections.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 
@@ -87,13 +87,64 @@ export async function listAttempts(
     .where('seq', '=', deliveryId)
     .executeTakeFirst();
   if (!delivery) return undefined;
+  return delivery.messageSeq === null
+    ? []
+    : ((await attemptsOf(db, [delivery.messageSeq])).get(delivery.messageSeq) ?? []);
+}
+
+async function attemptsOf(db: Queries, messageSeqs: number[]): Promise<Map<number, Attempt[]>> {
   const rows = await db.query
     .selectFrom('stillhere_attempts')
-    .select(['number', 'at', 'durationMs', 'error'])
-    .where('messageSeq', '=', delivery.messageSeq)
+    .selectAll()
+    .where(db.engine.isAnyOf('messageSeq', messageSeqs))
     .orderBy('number', 'desc')
     .execute();
-  return rows.map((row) => ({ ...row, at: toIso(row.at) }));
+  return groupBy(
+    rows.map((row) => ({ ...row, at: toIso(row.at) })),
+    (row) => row.messageSeq,
+  );
+}
+
+export const IncidentMessage = Delivery.pick({ channelName: true, status: true, deliveredAt: true }).extend({
+  key: z.string(),
+  events: z.array(z.string()),
+  deliveries: z.number().describe("How many of the incident's events it carries."),
+  attempts: z.array(Attempt),
+});
+export type IncidentMessage = z.output<typeof IncidentMessage>;
+
+const MAX_INCIDENT_MESSAGES = 100;
+
+/** The latest requests made about an incident, newest first, each with its attempts. */
+export async function listIncidentMessages(db: Queries, incidentSeq: number): Promise<IncidentMessage[]> {
+  const carried = await db.query
+    .selectFrom('stillhere_deliveries')
+    .select((eb) => ['messageSeq', 'event', eb.fn.countAll<number>().as('count')])
+    .where('incidentSeq', '=', incidentSeq)
+    .where('messageSeq', 'is not', null)
+    .$narrowType<{ messageSeq: number }>()
+    .groupBy(['messageSeq', 'event'])
+    .orderBy('messageSeq', 'desc')
+    .limit(MAX_INCIDENT_MESSAGES)
+    .execute();
+  const members = groupBy(carried, (row) => row.messageSeq);
+  const messages = await db.query
+    .selectFrom('stillhere_messages as message')
+    .innerJoin('stillhere_channels as channel', 'channel.id', 'message.channelId')
+    .select(['message.seq', 'message.key', 'message.deliveredAt', 'channel.name as channelName'])
+    .where(db.engine.isAnyOf('message.seq', [...members.keys()]))
+    .orderBy('message.seq', 'desc')
+    .execute();
+  const attempts = await attemptsOf(db, [...members.keys()]);
+  return messages.map(({ seq, key, deliveredAt, channelName }) => ({
+    key,
+    channelName,
+    status: deliveredAt === null ? 'pending' : 'delivered',
+    deliveredAt: toIso(deliveredAt),
+    events: members.get(seq)?.map(({ event }) => event) ?? [],
+    deliveries: members.get(seq)?.reduce((sum, { count }) => sum + count, 0) ?? 0,
+    attempts: attempts.get(seq) ?? [],
+  }));
 }
 
 export interface Backlog {
@@ -115,32 +166,4 @@ export async function readBacklog(db: Queries): Promise<Backlog> {
       eb.fn.min<number | null>('createdAt').as('oldestAt'),
     ])
     .executeTakeFirstOrThrow();
-}
-
-/** Removes one batch of what the pruning of episodes leaves behind, and says whether more may be left. */
-export function pruneDeliveries(db: Database, cutoff: number): Promise<boolean> {
-  return db.write(async (tx) => {
-    await tx.query
-      .deleteFrom('stillhere_deliveries')
-      .where('episodeSeq', 'is', null)
-      .where('deliveredAt', '<', cutoff)
-      .execute();
-    const unused = tx.query
-      .selectFrom('stillhere_messages as message')
-      .select('seq')
-      .where('deliveredAt', '<', cutoff)
-      .where((eb) =>
-        eb.not(
-          eb.exists(
-            eb.selectFrom('stillhere_deliveries').select('event').whereRef('messageSeq', '=', 'message.seq'),
-          ),
-        ),
-      )
-      .limit(PRUNE_BATCH_SIZE);
-    const { numDeletedRows } = await tx.query
-      .deleteFrom('stillhere_messages')
-      .where(tx.engine.isAmong('seq', unused))
-      .executeTakeFirstOrThrow();
-    return Number(numDeletedRows) === PRUNE_BATCH_SIZE;
-  });
 }

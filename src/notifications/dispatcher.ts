@@ -1,31 +1,30 @@
+import type { AuditLog } from '../audit/log.js';
 import { type Database, readNow } from '../db/database.js';
+import type { Timelines } from '../detection/timeline.js';
 import { type Clock, yieldToIo } from '../support/clock.js';
-import { codeOf, messageOf, Refusal } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { toIso } from '../support/time.js';
-import { type ChannelRow, configOf, typeOf } from './channel-store.js';
+import { type ChannelRow, configOf, followMove, markMended, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/channel-type.js';
+import { linkTo } from './links.js';
 import type { Message } from './message.js';
-import { pendingChannels, settleLease, takeLease } from './queue.js';
-import type { Transport } from './transport.js';
+import { pendingChannels, takeLease } from './queue.js';
+import { settleLease } from './settle.js';
+import { outsideFor, resultOfFailure, type Transport } from './transport.js';
 
 export interface DispatcherOptions {
   db: Database;
+  audit: AuditLog;
+  timelines: Timelines;
   keyring: Keyring;
   transport: Transport;
   clock: Clock;
   log: Log;
   replicaId: string;
+  publicUrl(): string;
   onSent(channel: ChannelRow, result: SendResult): void;
-}
-
-/** A library's own error text may quote the URL, which is often the secret. */
-function describeFailure(error: unknown): string {
-  if (error instanceof Refusal) return messageOf(error);
-  if (error instanceof Error && error.name === 'TimeoutError') return 'No answer in time';
-  return `Could not send: ${codeOf(error) ?? (error instanceof Error ? error.name : 'unknown error')}`;
 }
 
 /** Sends messages. Each channel has a sender of its own, so a slow one delays no other. */
@@ -62,20 +61,25 @@ export class Dispatcher {
     return this.idle();
   }
 
-  /** Sends a test message at once, outside the queue. */
+  /** Sends a test message at once, outside the queue. One that gets through mends a broken channel. */
   async test(channel: ChannelRow): Promise<SendResult> {
-    return this.#send(channel, {
+    const { db } = this.#options;
+    const result = await this.#send(channel, {
       key: newId('msg'),
       event: 'channel.test',
-      timestamp: toIso(await readNow(this.#options.db)),
+      severity: 'info',
+      timestamp: toIso(await readNow(db)),
       project: channel.project,
+      title: 'Test from Stillhere',
+      lines: [`The channel ${channel.name} works. Nothing is down.`],
+      url: linkTo(this.#options.publicUrl(), channel.project),
+      thread: null,
       episodes: [],
-      notice: {
-        title: 'Test from Stillhere',
-        text: `The channel ${channel.name} works. Nothing is down.`,
-        data: {},
-      },
+      data: {},
     });
+    if (result.outcome === 'delivered' && channel.lastError !== null)
+      await db.write((tx) => markMended(tx, channel.id));
+    return result;
   }
 
   #start(channelId: string): void {
@@ -89,10 +93,11 @@ export class Dispatcher {
   }
 
   async #drain(channelId: string): Promise<void> {
-    const { db, clock, log, replicaId } = this.#options;
+    const { db, audit, timelines, clock, log, replicaId } = this.#options;
+    const publicUrl = this.#options.publicUrl();
     await this.#unrecorded.get(channelId)?.();
     while (!this.#stopped) {
-      const lease = await db.write((tx) => takeLease(tx, channelId, replicaId));
+      const lease = await db.write((tx) => takeLease({ tx, timelines, publicUrl }, channelId, replicaId));
       if (!lease) return;
       const startedAt = clock.now();
       const result = await this.#send(lease.channel, lease.message);
@@ -100,7 +105,7 @@ export class Dispatcher {
       if (result.outcome !== 'delivered')
         log.warn({ channelId, error: result.error }, 'A send failed and will be tried again');
       const record = async (): Promise<void> => {
-        await db.write((tx) => settleLease(tx, lease, result, durationMs));
+        await db.write((tx) => settleLease(tx, audit, lease, result, durationMs));
         this.#unrecorded.delete(channelId);
         this.#options.onSent(lease.channel, result);
       };
@@ -111,11 +116,18 @@ export class Dispatcher {
   }
 
   async #send(channel: ChannelRow, message: Message): Promise<SendResult> {
-    const { keyring, transport } = this.#options;
+    const { db, keyring, transport } = this.#options;
     try {
-      return await typeOf(channel).send(message, configOf(keyring, channel), transport);
+      const result = await typeOf(channel).send(
+        message,
+        configOf(keyring, channel),
+        outsideFor(transport, channel.trusted === 1),
+      );
+      const moved = result.outcome === 'unavailable' && result.moved;
+      if (moved) await db.write((tx) => followMove(tx, keyring, channel, moved));
+      return result;
     } catch (error) {
-      return { outcome: 'unavailable', error: describeFailure(error) };
+      return resultOfFailure(error);
     }
   }
 }

@@ -1,12 +1,12 @@
 import { sql } from 'kysely';
-import type { Queries, Transaction } from '../db/database.js';
+import type { Queries } from '../db/database.js';
 import { fromJson } from '../db/schema.js';
 import { readMoment } from '../db/steady-time.js';
-import { backoffMs, SECOND } from '../support/time.js';
-import type { ChannelRow } from './channel-store.js';
-import type { SendResult } from './channels/channel-type.js';
-import { composeMessage, type StoredMessage } from './compose.js';
+import { SECOND } from '../support/time.js';
+import { type ChannelRow, typeOf } from './channel-store.js';
 import type { Message } from './message.js';
+import { composeMessage, type StoredMessage } from './messages/compose.js';
+import type { Composing } from './messages/draft.js';
 import { SEND_TIMEOUT_MS } from './transport.js';
 
 /** The right to make one send. A channel has one at a time, which is what keeps its order. */
@@ -16,43 +16,32 @@ export interface Lease extends StoredMessage {
 }
 
 const LEASE_MS = SEND_TIMEOUT_MS + 5 * SECOND;
-const ATTEMPTS_KEPT = 20;
 
 /** When the channel may next send. The lease of a replica that is known to be gone does not count. */
 const freeAt = sql<number>`case
   when exists (select 1 from stillhere_replicas where id = channel."leasedBy") then channel."leasedUntil"
   else coalesce(channel."sendAfter", 0) end`;
 
-/** The channels with something to deliver, and how long each must still wait. */
+/** The channels with something to send, and how long each must still wait. */
 export async function pendingChannels(db: Queries): Promise<{ id: string; waitMs: number }[]> {
+  const { steady } = await readMoment(db);
   const rows = await db.query
     .selectFrom('stillhere_channels as channel')
     .select(['id', freeAt.as('freeAt')])
-    .where((eb) =>
-      eb.exists(
-        eb
-          .selectFrom('stillhere_deliveries')
-          .select('seq')
-          .whereRef('channelId', '=', 'channel.id')
-          .where('deliveredAt', 'is', null),
-      ),
+    .where(
+      sql<boolean>`exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
+        or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady})`,
     )
     .orderBy('name')
     .execute();
-  if (rows.length === 0) return [];
-  const { steady } = await readMoment(db);
   return rows.map((row) => ({ id: row.id, waitMs: row.freeAt - steady }));
 }
 
-async function unsentMessage(
-  tx: Transaction,
-  channelId: string,
-  steady: number,
-): Promise<StoredMessage | undefined> {
+async function unsentMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
   const row = await tx.query
     .selectFrom('stillhere_messages')
     .select(['seq', 'attempts', 'content'])
-    .where('channelId', '=', channelId)
+    .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
     .where((eb) => eb.or([eb('retryAt', 'is', null), eb('retryAt', '<=', steady)]))
     .orderBy('seq')
@@ -61,18 +50,45 @@ async function unsentMessage(
   return row?.content ? { ...row, message: fromJson<Message>(row.content) } : undefined;
 }
 
+/** A repeat that fails is not retried, since the next one follows soon enough. */
+async function repeatedMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
+  const { repeatMs } = typeOf(channel);
+  if (repeatMs === undefined) return undefined;
+  const row = await tx.query
+    .selectFrom('stillhere_messages')
+    .select(['seq', 'content', 'repeatsLeft'])
+    .where('channelId', '=', channel.id)
+    .where('repeatAt', '<=', steady)
+    .orderBy('repeatAt')
+    .limit(1)
+    .executeTakeFirst();
+  if (!row?.content) return undefined;
+  const repeatsLeft = row.repeatsLeft && row.repeatsLeft - 1;
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set(repeatsLeft === 0 ? { repeatAt: null, content: null } : { repeatAt: steady + repeatMs, repeatsLeft })
+    .where('seq', '=', row.seq)
+    .execute();
+  return { seq: row.seq, attempts: 0, message: fromJson<Message>(row.content) };
+}
+
 /** Takes the channel's next message, if it has one and no other replica is sending. */
 export async function takeLease(
-  tx: Transaction,
+  context: Omit<Composing, 'channel' | 'steady'>,
   channelId: string,
   replicaId: string,
 ): Promise<Lease | undefined> {
+  const { tx } = context;
   const { steady } = await readMoment(tx);
   const select = tx.query.selectFrom('stillhere_channels as channel').where('id', '=', channelId);
   if (!(await select.select('id').modifyEnd(tx.engine.lockFreeRows).executeTakeFirst())) return undefined;
   const channel = await select.selectAll().where(freeAt, '<=', steady).executeTakeFirst();
   if (!channel) return undefined;
-  const stored = (await unsentMessage(tx, channelId, steady)) ?? (await composeMessage(tx, channel));
+  const composing = { ...context, channel, steady };
+  const stored =
+    (await unsentMessage(composing)) ??
+    (await composeMessage(composing)) ??
+    (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query
     .updateTable('stillhere_channels')
@@ -80,62 +96,4 @@ export async function takeLease(
     .where('id', '=', channelId)
     .execute();
   return { ...stored, channel, replicaId };
-}
-
-/** Records a send and gives the lease back. */
-export async function settleLease(
-  tx: Transaction,
-  lease: Lease,
-  result: SendResult,
-  durationMs: number,
-): Promise<void> {
-  const { now, steady } = await readMoment(tx);
-  const number = lease.attempts + 1;
-  const error = result.outcome === 'delivered' ? null : result.error;
-  const retryAt = steady + backoffMs(number);
-  const sendAfter =
-    result.outcome === 'unavailable' ? Math.max(retryAt, steady + (result.retryAfterMs ?? 0)) : null;
-  await tx.query
-    .updateTable('stillhere_channels')
-    .set({ leasedBy: null, leasedUntil: null, sendAfter, lastError: error })
-    .where('id', '=', lease.channel.id)
-    .where('leasedBy', '=', lease.replicaId)
-    .execute();
-
-  const recorded = await tx.query
-    .updateTable('stillhere_messages')
-    .set((eb) => ({
-      attempts: eb('attempts', '+', 1),
-      lastError: error,
-      retryAt: result.outcome === 'rejected' ? retryAt : null,
-      ...(result.outcome === 'delivered' && { deliveredAt: now, content: null }),
-    }))
-    .where('seq', '=', lease.seq)
-    .where('deliveredAt', 'is', null)
-    .returning('attempts')
-    .executeTakeFirst();
-  // The channel was deleted, or another replica took over and has delivered it.
-  if (!recorded) return;
-  if (result.outcome === 'delivered') {
-    await tx.query
-      .updateTable('stillhere_deliveries')
-      .set({ deliveredAt: now })
-      .where('messageSeq', '=', lease.seq)
-      .execute();
-  }
-  await tx.query
-    .insertInto('stillhere_attempts')
-    .values({
-      messageSeq: lease.seq,
-      number: recorded.attempts,
-      at: now,
-      durationMs: Math.round(durationMs),
-      error,
-    })
-    .execute();
-  await tx.query
-    .deleteFrom('stillhere_attempts')
-    .where('messageSeq', '=', lease.seq)
-    .where('number', '<=', recorded.attempts - ATTEMPTS_KEPT)
-    .execute();
 }

@@ -1,76 +1,197 @@
-import type { Insertable } from 'kysely';
+import { type Insertable, type Selectable, sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import type { Consumer, OutboxEntry } from '../db/outbox.js';
-import { type DeliveryTable, fromJson } from '../db/schema.js';
-import { episodesBySeq } from '../detection/episodes.js';
+import {
+  type DeliveryTable,
+  fromJson,
+  type Labels,
+  SEVERITIES,
+  type SubscriptionTable,
+} from '../db/schema.js';
+import { type EpisodeRow, episodesBySeq } from '../detection/episodes.js';
+import type { Timelines } from '../detection/timeline.js';
 import { matchesSelector } from '../directory/agent.js';
+import { projectIds } from '../directory/projects.js';
 import { chunks, groupBy } from '../support/collections.js';
-import { toSubscription } from './subscriptions.js';
+import { ringBell } from './bell.js';
+import { countEnds, groupEpisodes } from './incidents/grouping.js';
 
-interface Recipient {
-  project: string;
-  channelId: string;
+type SubscriptionRow = Selectable<SubscriptionTable>;
+type Recipient = Pick<SubscriptionRow, 'project' | 'channelId' | 'severity'> & Partial<SubscriptionRow>;
+type Routed = { delivery: Insertable<DeliveryTable>; recipient: Recipient };
+
+/** For each channel, the most severe subscription that matches, with the most frequent reminders of any. */
+export function subscribersOf(
+  subscriptions: SubscriptionRow[],
+  event: string,
+  project: string | null,
+  labels?: Labels,
+): SubscriptionRow[] {
+  const matching = subscriptions.filter(
+    (subscription) =>
+      (project === null || subscription.project === project) &&
+      fromJson(subscription.events).includes(event) &&
+      (!labels || matchesSelector(labels, fromJson(subscription.selector))),
+  );
+  return [...groupBy(matching, ({ channelId }) => channelId).values()].map((ofChannel) =>
+    ofChannel.reduce((a, b) => ({
+      ...(SEVERITIES.indexOf(b.severity) < SEVERITIES.indexOf(a.severity) ? b : a),
+      remindMs: (b.remindMs ?? Infinity) < (a.remindMs ?? Infinity) ? b.remindMs : a.remindMs,
+    })),
+  );
 }
 
 async function openingRecipients(
   tx: Transaction,
-  entries: OutboxEntry[],
+  ended: EpisodeRow[],
 ): Promise<Map<number | null, Recipient[]>> {
-  const ends = entries.flatMap(({ event, episodeSeq }) =>
-    event === 'agent.online' && episodeSeq ? [episodeSeq] : [],
-  );
   const rows = await tx.query
     .selectFrom('stillhere_deliveries')
-    .select(['episodeSeq', 'project', 'channelId'])
-    .where(tx.engine.isAnyOf('episodeSeq', ends))
+    .select(['episodeSeq', 'project', 'channelId', 'severity'])
+    .where(
+      tx.engine.isAnyOf(
+        'episodeSeq',
+        ended.map(({ seq }) => seq),
+      ),
+    )
     .where('event', '=', 'agent.offline')
     .execute();
   return groupBy(rows, (row) => row.episodeSeq);
 }
 
-/** Turns events into deliveries. An end goes wherever its opening went, whatever has changed since. */
-export const subscriptionRouter: Consumer = {
-  name: 'subscriptions',
-  async handle(tx, entries) {
-    const rows = await tx.query
-      .selectFrom('stillhere_subscriptions')
-      .selectAll()
-      .orderBy('createdAt')
-      .execute();
-    const subscriptions = rows.map((row) => ({ ...toSubscription(row), project: row.project }));
-    const episodes = await episodesBySeq(
-      tx,
-      entries.map(({ episodeSeq }) => episodeSeq),
-    );
-    const told = await openingRecipients(tx, entries);
+/** Nobody subscribes to this: a channel that cannot page is news for all the others. */
+async function otherChannels(tx: Transaction, { project, notice }: OutboxEntry): Promise<Recipient[]> {
+  const rows = await tx.query
+    .selectFrom('stillhere_channels')
+    .select(['project', 'id as channelId'])
+    .where('project', '=', project)
+    .where('id', '!=', String(notice === null ? '' : fromJson(notice).data.channelId))
+    .where('ruleId', 'is', null)
+    .where('brokenAt', 'is', null)
+    .orderBy('name')
+    .execute();
+  return rows.map((row) => ({ ...row, severity: 'warning' }));
+}
 
-    const subscribersOf = ({ event, project, episodeSeq }: OutboxEntry): Recipient[] => {
-      const episode = episodes.get(episodeSeq);
-      const labels = episode && fromJson(episode.labels);
-      const matching = subscriptions.filter(
-        (subscription) =>
-          (project === null || subscription.project === project) &&
-          subscription.events.includes(event) &&
-          (!labels || matchesSelector(labels, subscription.selector)),
-      );
-      return [...new Map(matching.map((subscription) => [subscription.channelId, subscription])).values()];
-    };
-
-    const deliveries = entries.flatMap((entry): Insertable<DeliveryTable>[] => {
-      const { event, episodeSeq, notice, createdAt } = entry;
-      const recipients = event === 'agent.online' ? (told.get(episodeSeq) ?? []) : subscribersOf(entry);
-      if (event === 'agent.offline') told.set(episodeSeq, recipients);
-      return recipients.map(({ project, channelId }) => ({
-        project,
+/** Counts the news into each channel's thread, and has the thread looked at. */
+async function updateThreads(tx: Transaction, routed: Routed[], steady: number): Promise<void> {
+  const inOrder = routed.toSorted((a, b) => (a.delivery.incidentSeq ?? 0) - (b.delivery.incidentSeq ?? 0));
+  for (const news of groupBy(
+    inOrder,
+    ({ delivery }) => `${delivery.incidentSeq} ${delivery.channelId}`,
+  ).values()) {
+    const { incidentSeq, channelId, severity } = news[0]?.delivery ?? {};
+    if (!incidentSeq || !channelId || !severity) continue;
+    const openings = news.filter(({ delivery }) => delivery.event === 'agent.offline');
+    const { selector = '{}', remindMs = null } = openings[0]?.recipient ?? {};
+    const [down, back] = [openings.length, news.length - openings.length];
+    const remindAt = remindMs && steady + remindMs;
+    await tx.query
+      .insertInto('stillhere_threads')
+      .values({
+        incidentSeq,
         channelId,
-        event,
-        episodeSeq,
-        agentId: episodes.get(episodeSeq)?.agentId,
-        notice,
-        createdAt,
-      }));
-    });
-    for (const chunk of chunks(deliveries, 500))
-      await tx.query.insertInto('stillhere_deliveries').values(chunk).execute();
-  },
-};
+        severity,
+        selector,
+        down,
+        back,
+        newsAt: steady,
+        waitingSince: steady,
+        dueAt: 0,
+        remindMs,
+        remindAt,
+      })
+      .onConflict((conflict) =>
+        conflict.columns(['incidentSeq', 'channelId']).doUpdateSet({
+          down: sql`stillhere_threads.down + excluded.down`,
+          back: sql`stillhere_threads.back + excluded.back`,
+          newsAt: steady,
+          waitingSince: sql`coalesce(stillhere_threads."waitingSince", excluded."waitingSince")`,
+          dueAt: 0,
+          remindMs: sql`coalesce(stillhere_threads."remindMs", excluded."remindMs")`,
+          remindAt: sql`coalesce(stillhere_threads."remindAt", excluded."remindAt")`,
+        }),
+      )
+      .execute();
+  }
+}
+
+async function ringNotices(tx: Transaction, entries: OutboxEntry[]): Promise<void> {
+  for (const { project, event, notice, createdAt } of entries) {
+    if (notice === null) continue;
+    const projects = project === null ? await projectIds(tx) : [project];
+    await ringBell(
+      tx,
+      projects.map((each) => ({ project: each, event, notice, createdAt })),
+    );
+  }
+}
+
+/** Turns events into incidents, bell items and deliveries. An end goes wherever its opening went. */
+export function subscriptionRouter(timelines: Timelines): Consumer {
+  return {
+    name: 'subscriptions',
+    async handle(tx, entries, { steady }) {
+      const episodes = await episodesBySeq(
+        tx,
+        entries.map(({ episodeSeq }) => episodeSeq),
+      );
+      const episodesOf = (wanted: string): EpisodeRow[] =>
+        entries.flatMap(({ event, episodeSeq }) =>
+          event === wanted ? (episodes.get(episodeSeq) ?? []) : [],
+        );
+      await groupEpisodes(tx, await timelines.confirmed(tx), episodesOf('agent.offline'));
+      await countEnds(tx, episodesOf('agent.online'));
+      await ringNotices(tx, entries);
+
+      const subscriptions = await tx.query
+        .selectFrom('stillhere_subscriptions')
+        .selectAll()
+        .orderBy('createdAt')
+        .execute();
+      const told = await openingRecipients(tx, episodesOf('agent.online'));
+      const subscribers = new Map<string, Recipient[]>();
+      const recipientsOf = async (
+        entry: OutboxEntry,
+        episode: EpisodeRow | undefined,
+      ): Promise<Recipient[]> => {
+        const { event, project, episodeSeq } = entry;
+        if (event === 'agent.online') return told.get(episodeSeq) ?? [];
+        if (event === 'channel.broken') return otherChannels(tx, entry);
+        // A storm's agents mostly share their labels, so each set is matched once.
+        const key = `${event} ${project} ${episode?.labels}`;
+        const found =
+          subscribers.get(key) ??
+          subscribersOf(subscriptions, event, project, episode && fromJson(episode.labels));
+        subscribers.set(key, found);
+        told.set(episodeSeq, found);
+        return found;
+      };
+
+      const routed: Routed[] = [];
+      for (const entry of entries) {
+        const { event, episodeSeq, notice, createdAt } = entry;
+        const episode = episodes.get(episodeSeq);
+        for (const recipient of await recipientsOf(entry, episode)) {
+          const { project, channelId } = recipient;
+          const about = episode
+            ? {
+                severity: recipient.severity,
+                episodeSeq,
+                incidentSeq: episode.incidentSeq,
+                agentId: episode.agentId,
+              }
+            : { severity: 'warning' as const, notice };
+          routed.push({ recipient, delivery: { project, channelId, event, createdAt, ...about } });
+        }
+      }
+      for (const chunk of chunks(routed, 500)) {
+        await tx.query
+          .insertInto('stillhere_deliveries')
+          .values(chunk.map(({ delivery }) => delivery))
+          .execute();
+      }
+      await updateThreads(tx, routed, steady);
+    },
+  };
+}

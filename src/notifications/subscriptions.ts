@@ -2,17 +2,17 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { fromJson, type SubscriptionTable, toJson } from '../db/schema.js';
-import { Labels } from '../directory/agent.js';
+import { fromJson, SEVERITIES, type SubscriptionTable, toJson } from '../db/schema.js';
+import { GraceSeconds, Labels } from '../directory/agent.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
-import { toIso } from '../support/time.js';
+import { toIso, toMs, toSeconds } from '../support/time.js';
 import { lockChannel } from './channel-store.js';
 
 export const NewSubscription = z.strictObject({
   channelId: Name,
   events: z
-    .array(z.enum(['agent.offline', 'agent.online', 'server.gap']))
+    .array(z.enum(['agent.offline', 'agent.online', 'server.gap', 'rule.tripped']))
     .min(1)
     .max(10)
     .refine(
@@ -21,6 +21,10 @@ export const NewSubscription = z.strictObject({
     )
     .default(['agent.offline', 'agent.online']),
   selector: Labels.default({}).describe('Only agents that have all of these labels.'),
+  severity: z.enum(SEVERITIES).default('critical'),
+  remindSeconds: GraceSeconds.min(60, 'must be at least 60')
+    .nullish()
+    .describe('Repeats an outage this often until it is acknowledged.'),
 });
 export type NewSubscription = z.output<typeof NewSubscription>;
 
@@ -29,23 +33,21 @@ export const Subscription = z.object({
   channelId: z.string(),
   events: z.array(z.string()),
   selector: z.record(z.string(), z.string()),
+  severity: z.enum(SEVERITIES),
+  remindSeconds: z.number().nullable(),
   createdAt: Timestamp,
 });
 export type Subscription = z.output<typeof Subscription>;
 
-export function toSubscription({
-  id,
-  channelId,
-  events,
-  selector,
-  createdAt,
-}: Selectable<SubscriptionTable>): Subscription {
+export function toSubscription(row: Selectable<SubscriptionTable>): Subscription {
   return {
-    id,
-    channelId,
-    events: fromJson(events),
-    selector: fromJson(selector),
-    createdAt: toIso(createdAt),
+    id: row.id,
+    channelId: row.channelId,
+    events: fromJson(row.events),
+    selector: fromJson(row.selector),
+    severity: row.severity,
+    remindSeconds: toSeconds(row.remindMs),
+    createdAt: toIso(row.createdAt),
   };
 }
 
@@ -63,6 +65,8 @@ export async function createSubscription(
       channelId,
       events: toJson([...new Set(input.events)]),
       selector: toJson(input.selector),
+      severity: input.severity,
+      remindMs: toMs(input.remindSeconds),
       createdAt: tx.engine.now(),
     })
     .returningAll()

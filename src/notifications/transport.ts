@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
 import { Agent, request } from 'undici';
+import { codeOf, Refusal } from '../support/errors.js';
 import { HOUR, SECOND } from '../support/time.js';
 import type { SendResult } from './channels/channel-type.js';
 
@@ -15,9 +16,29 @@ export interface HttpReply {
   retryAfterMs?: number;
 }
 
-/** How channels reach the outside. */
+/** How Stillhere reaches the outside. Only what an instance admin set up is trusted with private addresses. */
 export interface Transport {
+  post(request: HttpRequest, trusted: boolean): Promise<HttpReply>;
+}
+
+/** The transport as one channel has it, with no say in whether it is trusted. */
+export interface Outside {
   post(request: HttpRequest): Promise<HttpReply>;
+}
+
+export function outsideFor(transport: Transport, trusted: boolean): Outside {
+  return { post: (outgoing) => transport.post(outgoing, trusted) };
+}
+
+/** A library's own error text may quote the URL, which is often the secret. */
+export function resultOfFailure(error: unknown): SendResult {
+  const outcome = 'unavailable';
+  if (error instanceof Refusal) return { outcome, error: error.message };
+  if (error instanceof Error && error.name === 'TimeoutError') return { outcome, error: 'No answer in time' };
+  return {
+    outcome,
+    error: `Could not send: ${codeOf(error) ?? (error instanceof Error ? error.name : 'unknown error')}`,
+  };
 }
 
 export const SEND_TIMEOUT_MS = 15 * SECOND;

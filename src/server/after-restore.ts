@@ -1,7 +1,26 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { AuditLog } from '../audit/log.js';
+import { withdrawCalls } from '../automation/calls.js';
 import type { Transaction } from '../db/database.js';
 import { nextLastSeen } from '../directory/heartbeats.js';
+
+/** A thread whose only message was dropped has not opened after all. */
+async function recountThreads({ query }: Transaction): Promise<void> {
+  const count = (
+    condition: string,
+  ): RawBuilder<number> => sql`(select count(*) from stillhere_deliveries as delivery
+    where delivery."incidentSeq" = stillhere_threads."incidentSeq"
+      and delivery."channelId" = stillhere_threads."channelId" and ${sql.raw(condition)})`;
+  await query
+    .updateTable('stillhere_threads')
+    .set({
+      down: count("event = 'agent.offline'"),
+      back: count("event = 'agent.online'"),
+      dueAt: sql`case when ${count('"messageSeq" is null and "episodeSeq" is not null')} > 0 then 0 end`,
+    })
+    .execute();
+  await query.deleteFrom('stillhere_threads').where('down', '=', 0).execute();
+}
 
 /**
  * A backup knows nothing of the heartbeats and recoveries since it was taken. So its unsent
@@ -29,12 +48,29 @@ export async function forgetStaleNews(tx: Transaction, audit: AuditLog, actor: s
     .where((eb) => eb.or([eb('downAt', 'is', null), eb('key', 'in', unannounced)]))
     .execute();
 
-  await query.deleteFrom('stillhere_messages').where('seq', 'in', unsent.select('messageSeq')).execute();
+  await query
+    .deleteFrom('stillhere_messages')
+    .where('deliveredAt', 'is', null)
+    .where('seq', 'in', unsent.select('messageSeq'))
+    .execute();
+  // Such a message may have carried ends too, which are still owed.
+  await query
+    .updateTable('stillhere_deliveries')
+    .set({ messageSeq: null })
+    .where('deliveredAt', 'is', null)
+    .where('messageSeq', 'not in', query.selectFrom('stillhere_messages').select('seq'))
+    .execute();
   await query
     .deleteFrom('stillhere_deliveries')
     .where(sql`("episodeSeq", "channelId")`, 'in', unsent.select(['episodeSeq', 'channelId']))
     .execute();
-  await query.deleteFrom('stillhere_outbox').where('event', '=', 'agent.offline').execute();
+  await query
+    .deleteFrom('stillhere_outbox')
+    .where('event', 'in', ['agent.offline', 'worker.offline'])
+    .execute();
+  await query.deleteFrom('stillhere_firings').where('outcome', 'is', null).execute();
+  await withdrawCalls(tx, sql`true`);
+  await recountThreads(tx);
   await query.deleteFrom('stillhere_replicas').execute();
   await audit.checkSecret(tx);
   await audit.append(tx, [{ project: null, actor, action: 'server.restored' }]);

@@ -18,8 +18,10 @@ import { channelRoutes } from './routes/channels.js';
 import { credentialRoutes } from './routes/credentials.js';
 import { healthRoutes, metricsRoute } from './routes/health.js';
 import { historyRoutes } from './routes/history.js';
+import { incidentRoutes } from './routes/incidents.js';
 import { pingRoutes } from './routes/ping.js';
 import { projectRoutes } from './routes/projects.js';
+import { ruleRoutes } from './routes/rules.js';
 
 export interface AppOptions extends RouteContext {
   adminTokens: AdminToken[];
@@ -34,6 +36,8 @@ const GUARDED_ROUTES = [
   credentialRoutes,
   channelRoutes,
   historyRoutes,
+  incidentRoutes,
+  ruleRoutes,
   auditRoutes,
   metricsRoute,
 ];

@@ -20,6 +20,7 @@ export class Metrics {
   readonly sends: Counter<'type' | 'outcome'>;
   readonly sweepDuration: Histogram;
   readonly sweepFailures: Counter;
+  readonly firings: Counter<'project' | 'outcome'>;
   /** Plain numbers, because a counter's own bookkeeping would show in the cost of a heartbeat. */
   readonly heartbeats = { stored: 0, refused: 0 };
   readonly #registry = new Registry();
@@ -50,6 +51,10 @@ export class Metrics {
     this.sweepFailures = new Counter(
       named('sweep_failures_total', 'Outages and recoveries that a sweep failed to record.'),
     );
+    this.firings = new Counter({
+      ...named('rule_firings_total', 'Firings of rules.'),
+      labelNames: ['project', 'outcome'],
+    });
     this.#agents = new Gauge({ ...named('agents', 'Agents by state.'), labelNames: ['project', 'state'] });
     this.#heartbeats = new Counter({
       ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),

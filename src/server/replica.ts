@@ -1,4 +1,6 @@
 import { AuditLog } from '../audit/log.js';
+import { Executor } from '../automation/executor.js';
+import { triggerRouter } from '../automation/firings.js';
 import { type Database, readNow } from '../db/database.js';
 import { drainOutbox } from '../db/outbox.js';
 import { pruneEpisodes, pruneWatch } from '../detection/retention.js';
@@ -8,8 +10,9 @@ import { Timelines } from '../detection/timeline.js';
 import { Watch } from '../detection/watch.js';
 import { SelfReports } from '../directory/self-reports.js';
 import { reencryptChannels } from '../notifications/channel-store.js';
-import { pruneDeliveries } from '../notifications/delivery-log.js';
 import { Dispatcher } from '../notifications/dispatcher.js';
+import { queueReminders } from '../notifications/reminders.js';
+import { pruneNotifications } from '../notifications/retention.js';
 import { subscriptionRouter } from '../notifications/routing.js';
 import type { Transport } from '../notifications/transport.js';
 import type { Clock } from '../support/clock.js';
@@ -48,12 +51,14 @@ export class Replica {
   readonly selfReports: SelfReports;
   readonly dispatcher: Dispatcher;
   readonly metrics: Metrics;
-  readonly loops: Record<'watch' | 'sweep' | 'routing' | 'delivery' | 'pruning', Loop>;
+  readonly loops: Record<'watch' | 'sweep' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
   readonly #id = newId('replica');
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #watch: Watch;
   readonly #sweeper: Sweeper;
+  readonly #executor: Executor;
+  #publicUrl = '';
   #advancedAt = -Infinity;
   #sweepFailedAt = -Infinity;
   #refusalsRecorded = 0;
@@ -102,9 +107,15 @@ export class Replica {
       maxNewEpisodes: settings.maxEpisodesPerSweep,
       onOpened: (episodes) => {
         for (const { project } of episodes) this.metrics.offlineDetected.inc({ project });
-        this.loops.routing.wake();
+        this.#onEvents();
       },
-      onEnded: () => this.loops.routing.wake(),
+      onEnded: () => this.#onEvents(),
+    });
+    this.#executor = new Executor({
+      db,
+      audit,
+      log,
+      onFired: (project, outcome) => this.metrics.firings.inc({ project, outcome }),
     });
     this.dispatcher = new Dispatcher({
       db,
@@ -112,10 +123,14 @@ export class Replica {
       transport,
       clock,
       log,
+      audit,
+      timelines,
       replicaId: this.#id,
+      publicUrl: () => this.#publicUrl,
       onSent: ({ type }, { outcome }) => {
         this.metrics.sends.inc({ type, outcome });
-        if (outcome !== 'delivered') this.loops.delivery.wake();
+        // Its next send may now be due sooner than the next look.
+        this.loops.delivery.wake();
       },
     });
 
@@ -134,6 +149,7 @@ export class Replica {
         SWEEP_SPACING_MS,
       ),
       routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? 'more' : undefined)),
+      rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? 'more' : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
       pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
     };
@@ -155,7 +171,8 @@ export class Replica {
   }
 
   /** Finishes a rotation and starts counting silence. Call it once heartbeats can arrive. */
-  async join(address: string): Promise<void> {
+  async join(address: string, publicUrl = `http://${address}`): Promise<void> {
+    this.#publicUrl = publicUrl;
     await this.db.write((tx) => this.audit.adoptSecret(tx));
     await this.db.write((tx) => reencryptChannels(tx, this.keyring));
     await this.#watch.join({ id: this.#id, address });
@@ -204,9 +221,18 @@ export class Replica {
 
   /** Turns one batch of events into deliveries, and says how many it took. */
   async route(): Promise<number> {
-    const routed = await drainOutbox(this.db, subscriptionRouter, this.#log);
+    const routed =
+      (await drainOutbox(this.db, subscriptionRouter(this.timelines), this.#log)) +
+      (await queueReminders(this.db));
     if (routed > 0) this.loops.delivery.wake();
     return routed;
+  }
+
+  /** Takes one batch of triggers and one of each rule's firings, and says how many that was. */
+  async runRules(): Promise<number> {
+    const taken = (await drainOutbox(this.db, triggerRouter, this.#log)) + (await this.#executor.runOnce());
+    if (taken > 0) this.loops.delivery.wake();
+    return taken;
   }
 
   /** Sends everything that is due, and waits for the answers. */
@@ -220,7 +246,7 @@ export class Replica {
     const { db, settings } = this;
     const now = await readNow(db);
     const cutoff = now - settings.episodeRetentionMs;
-    if ((await pruneEpisodes(db, cutoff)) || (await pruneDeliveries(db, cutoff))) return true;
+    if ((await pruneEpisodes(db, cutoff)) || (await pruneNotifications(db, cutoff))) return true;
     await pruneWatch(db, now);
     try {
       return await this.audit.prune(db, now - settings.auditRetentionMs);
@@ -230,6 +256,11 @@ export class Replica {
       this.#log.error(err.message);
       return false;
     }
+  }
+
+  #onEvents(): void {
+    this.loops.routing.wake();
+    this.loops.rules.wake();
   }
 
   #onHeartbeat({ key, downAt, created }: Beat): void {

@@ -124,7 +124,7 @@ export async function startServer({
       `STILLHERE_HOST and STILLHERE_PORT: cannot listen on ${host}:${settings.port} (${reason})`,
     );
   });
-  await replica.join(`${hostname()}:${port()}`).catch(async (error: unknown) => {
+  await replica.join(`${hostname()}:${port()}`, publicUrl()).catch(async (error: unknown) => {
     await close();
     throw error;
   });

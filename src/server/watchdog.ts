@@ -37,7 +37,7 @@ export async function pingWatchdog(
 ): Promise<void> {
   const stall = await findStall(replica);
   if (stall) return log.warn(`The watchdog was not pinged, because ${stall}`);
-  const error = await transport.post({ url, body: '{}' }).then(
+  const error = await transport.post({ url, body: '{}' }, true).then(
     (reply) => (resultOf(reply).outcome === 'delivered' ? undefined : `HTTP ${reply.status}`),
     (failure: unknown) => codeOf(failure) ?? 'no answer',
   );

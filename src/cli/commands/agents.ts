@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Agent } from '../../detection/fleet.js';
+import { formatLabels } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import {
   type ApiOptions,
@@ -12,7 +13,7 @@ import {
   thresholdFields,
   withThresholds,
 } from '../options.js';
-import { ago, type Columns, formatLabels, show, showFields, showTable } from '../output.js';
+import { ago, type Columns, show, showFields, showTable } from '../output.js';
 
 interface Issued {
   token: string;

@@ -1,16 +1,17 @@
 import type { Command } from 'commander';
 import type { Channel } from '../../notifications/channel-store.js';
 import type { Subscription } from '../../notifications/subscriptions.js';
-import { notFound } from '../../support/errors.js';
-import type { ApiClient } from '../api-client.js';
-import { type ApiOptions, apiCommand, collectPair, connect, type Pairs } from '../options.js';
-import { type Columns, formatLabels, show, showTable } from '../output.js';
+import { formatLabels } from '../../support/format.js';
+import { type ApiOptions, apiCommand, collectPair, connect, type Pairs, parseNumber } from '../options.js';
+import { type Columns, show, showTable } from '../output.js';
 
 interface AddOptions extends ApiOptions {
   type: string;
   url?: string;
   set?: Pairs;
   label?: Pairs;
+  severity?: string;
+  remind?: number;
   subscribe: boolean;
 }
 
@@ -29,16 +30,8 @@ const COLUMNS: Columns<Subscribed> = {
   Type: (channel) => channel.type,
   Target: (channel) => channel.target,
   'Subscribed to': describeSubscriptions,
-  'Last error': (channel) => channel.lastError,
+  'Last error': ({ brokenAt, lastError }) => (brokenAt ? `broken: ${lastError}` : lastError),
 };
-
-async function findChannel(api: ApiClient, nameOrId: string): Promise<Channel> {
-  const channel = (await api.list<Channel>(['channels'])).find(
-    ({ id, name }) => nameOrId === id || nameOrId === name,
-  );
-  if (!channel) throw notFound('channel', nameOrId);
-  return channel;
-}
 
 async function addChannel(name: string, options: AddOptions): Promise<Subscribed> {
   const api = await connect(options);
@@ -46,7 +39,12 @@ async function addChannel(name: string, options: AddOptions): Promise<Subscribed
   const channel = await api.call<Channel>('POST', ['channels'], { name, type: options.type, config });
   if (!options.subscribe) return { ...channel, subscriptions: [] };
   try {
-    const body = { channelId: channel.id, selector: options.label };
+    const body = {
+      channelId: channel.id,
+      selector: options.label,
+      severity: options.severity,
+      remindSeconds: options.remind,
+    };
     return { ...channel, subscriptions: [await api.call<Subscription>('POST', ['subscriptions'], body)] };
   } catch (error) {
     // A channel that hears nothing would look like a working one.
@@ -64,10 +62,16 @@ export function addChannelCommands(program: Command): void {
     'add a channel and subscribe it to outages',
     'channels add ops --url https://example.com/hook',
   )
-    .option('--type <type>', 'the kind of channel', 'webhook')
+    .option(
+      '--type <type>',
+      'webhook, slack, discord, teams, telegram, pagerduty, email, ntfy, alertmanager or apprise',
+      'webhook',
+    )
     .option('--url <url>', 'where it sends')
     .option('--set <name=value>', 'another setting of this type; repeat it for several', collectPair)
     .option('--label <name=value>', 'hear only of agents with this label; repeat it for several', collectPair)
+    .option('--severity <severity>', 'critical (the default), error, warning or info')
+    .option('--remind <seconds>', 'repeat an outage this often until it is acknowledged', parseNumber)
     .option('--no-subscribe', 'do not subscribe it to anything')
     .action(async (name: string, options: AddOptions) => {
       const channel = await addChannel(name, options);
@@ -98,7 +102,7 @@ export function addChannelCommands(program: Command): void {
   apiCommand(channels, 'test <name>', 'send a test message', 'channels test ops').action(
     async (name: string, options: ApiOptions) => {
       const api = await connect(options);
-      const { id, target } = await findChannel(api, name);
+      const { id, target } = await api.find<Channel>('channels', 'channel', name);
       const result = await api.call<{ ok: boolean; error: string | null }>('POST', ['channels', id, 'test']);
       show(options, result, () =>
         result.ok ? `${target} took the test message.` : `The test failed: ${result.error}`,
@@ -114,7 +118,7 @@ export function addChannelCommands(program: Command): void {
     'channels rm ops',
   ).action(async (name: string, options: ApiOptions) => {
     const api = await connect(options);
-    const { id } = await findChannel(api, name);
+    const { id } = await api.find<Channel>('channels', 'channel', name);
     await api.call('DELETE', ['channels', id]);
     show(options, { id, removed: true }, () => `Removed ${name}.`);
   });

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { EnrolmentKey } from '../../access/enrolment-keys.js';
+import { formatLabels } from '../../support/format.js';
 import {
   type ApiOptions,
   apiCommand,
@@ -8,7 +9,7 @@ import {
   thresholdFields,
   withThresholds,
 } from '../options.js';
-import { ago, type Columns, formatLabels, show, showTable } from '../output.js';
+import { ago, type Columns, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<EnrolmentKey> = {
   Id: (key) => key.id,

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import type { Episode } from '../../detection/episodes.js';
+import type { Incident } from '../../notifications/incidents/incidents.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import { type ApiOptions, apiCommand, connect, parseNumber } from '../options.js';
-import { ago, type Columns, showTable } from '../output.js';
+import { ago, type Columns, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<Episode> = {
   Id: (episode) => episode.id,
@@ -13,7 +14,43 @@ const COLUMNS: Columns<Episode> = {
   Lasted: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
 };
 
+const INCIDENT_COLUMNS: Columns<Incident> = {
+  Id: (incident) => incident.id,
+  What: (incident) => incident.title,
+  'Still down': (incident) => incident.openCount,
+  Confirmed: (incident) => ago(incident.openedAt),
+  'Acknowledged by': (incident) => incident.acknowledgedBy,
+};
+
 export function addEpisodeCommands(program: Command): void {
+  apiCommand(
+    program,
+    'incidents',
+    'list outages, with agents that fell silent together as one',
+    'incidents --open',
+  )
+    .option('--open', 'only those that have not ended')
+    .action(async (options: ApiOptions & { open?: boolean }) => {
+      const items = await (await connect(options)).list<Incident>(['incidents'], {
+        state: options.open ? 'open' : undefined,
+      });
+      showTable(options, items, INCIDENT_COLUMNS, 'No incidents.');
+    });
+
+  apiCommand(
+    program,
+    'ack <id>',
+    'acknowledge an incident or an episode, which stops its reminders',
+    'ack inc_1_o65x9kw0',
+  ).action(async (id: string, options: ApiOptions) => {
+    const result = await (await connect(options)).call('POST', [
+      id.startsWith('ep_') ? 'episodes' : 'incidents',
+      id,
+      'acknowledge',
+    ]);
+    show(options, result, () => `Acknowledged ${id}.`);
+  });
+
   apiCommand(program, 'episodes', 'list confirmed outages, newest first', 'episodes --open')
     .option('--open', 'only those that have not ended')
     .option('--agent <id>', 'only those of this agent')

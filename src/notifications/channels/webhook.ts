@@ -7,7 +7,7 @@ import type { ChannelType } from './channel-type.js';
 
 const PREFIX = 'whsec_';
 
-const Config = z.strictObject({
+export const WebhookConfig = z.strictObject({
   url: HttpUrl,
   secret: z
     .string()
@@ -22,12 +22,17 @@ export function signWebhook(secret: string, id: string, timestamp: string, body:
   return `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')}`;
 }
 
-export const webhook: ChannelType<typeof Config> = {
-  config: Config,
+export const webhook: ChannelType<typeof WebhookConfig> = {
+  config: WebhookConfig,
+  audience: 'machines',
   target: ({ url }) => new URL(url).host,
   revealed: ({ secret }) => ({ secret }),
-  async send({ key, event, timestamp, project, episodes, notice }, { url, secret }, transport) {
-    const details = notice && { title: notice.title, text: notice.text, ...notice.data };
+  async send(
+    { key, event, severity, timestamp, project, episodes, title, lines, data },
+    { url, secret },
+    outside,
+  ) {
+    const details = { severity, ...(title && { title, text: lines.join('\n') }), ...data };
     const body = JSON.stringify({ type: event, timestamp, data: { project, episodes, ...details } });
     // The receiver compares this with its own clock, so it is the host's time and not the database's.
     const sentAt = String(Math.floor(Date.now() / SECOND));
@@ -36,6 +41,9 @@ export const webhook: ChannelType<typeof Config> = {
       'webhook-timestamp': sentAt,
       'webhook-signature': signWebhook(secret, key, sentAt, body),
     };
-    return resultOf(await transport.post({ url, headers, body }));
+    const reply = await outside.post({ url, headers, body });
+    return reply.status === 410
+      ? { outcome: 'broken', error: 'HTTP 410', stopTrying: true }
+      : resultOf(reply);
   },
 };

@@ -30,6 +30,7 @@ import {
   pageOf,
   type RouteContext,
 } from '../api.js';
+import { principalOf } from '../authentication.js';
 
 const TestResult = z.object({ ok: z.boolean(), error: z.string().nullable() });
 
@@ -49,7 +50,12 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
     async (request, reply) => {
       const { params, body } = request;
       const created = await audited(replica, request, params.project, async (tx, record) => {
-        const channel = await createChannel(tx, keyring, params.project, body);
+        const channel = await createChannel(
+          tx,
+          keyring,
+          { project: params.project, trusted: principalOf(request).instanceAdmin },
+          body,
+        );
         record('channel.created', channel.id, {
           name: channel.name,
           type: channel.type,
@@ -98,6 +104,7 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
           keyring,
           await lockChannel(tx, params.project, params.id),
           body,
+          principalOf(request).instanceAdmin,
         );
         const settings = Object.keys(body.config ?? {});
         record('channel.updated', channel.id, { name: channel.name, target: channel.target, settings });

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Episode, EpisodeQuery, findEpisode, listEpisodes, toEpisode } from '../../detection/episodes.js';
+import { Episode, EpisodeQuery, listEpisodes, requireEpisode, toEpisode } from '../../detection/episodes.js';
 import {
   Attempt,
   Delivery,
@@ -7,6 +7,7 @@ import {
   listAttempts,
   listDeliveries,
 } from '../../notifications/delivery-log.js';
+import { incidentBySeq } from '../../notifications/incidents/incidents.js';
 import { notFound } from '../../support/errors.js';
 import { type Api, IN_PROJECT, ItemParams, ProjectParams, pageOf, type RouteContext } from '../api.js';
 
@@ -26,11 +27,19 @@ export function historyRoutes(api: Api, { replica: { db } }: RouteContext): void
 
   api.get(
     `${IN_PROJECT}/episodes/:id`,
-    { schema: { summary: 'Read an episode', params: ItemParams, response: { 200: Episode } } },
+    {
+      schema: {
+        summary: 'Read an episode',
+        params: ItemParams,
+        response: { 200: Episode.extend({ incidentId: z.string().nullable() }) },
+      },
+    },
     async ({ params }) => {
-      const row = await findEpisode(db, params.project, params.id);
-      if (!row) throw notFound('episode', params.id);
-      return toEpisode(row);
+      const row = await requireEpisode(db, params.project, params.id);
+      return {
+        ...toEpisode(row),
+        incidentId: row.incidentSeq === null ? null : (await incidentBySeq(db, row.incidentSeq)).id,
+      };
     },
   );
 

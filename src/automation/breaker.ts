@@ -1,0 +1,78 @@
+import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
+import type { Database, Transaction } from '../db/database.js';
+import { enqueue } from '../db/outbox.js';
+import { toJson } from '../db/schema.js';
+import { type Moment, readMoment } from '../db/steady-time.js';
+import { formatDuration, toSeconds } from '../support/time.js';
+import type { RuleRow } from './rule.js';
+
+/** How many more times the rule may fire now. The count is in the database, so replicas share it. */
+export async function firingsLeft(tx: Transaction, rule: RuleRow, { steady }: Moment): Promise<number> {
+  if (rule.trippedAt !== null) return 0;
+  const { count } = await tx.query
+    .selectFrom('stillhere_firings')
+    .select((eb) => eb.fn.countAll<number>().as('count'))
+    .where('ruleId', '=', rule.id)
+    .where('countedAt', '>', steady - rule.windowMs)
+    .where('seq', '>', rule.countFrom)
+    .executeTakeFirstOrThrow();
+  return rule.maxFirings - count;
+}
+
+/** It stays open for a whole window, or a long storm would trip it again with each firing that aged out. */
+export async function trip(tx: Transaction, rule: RuleRow, { now, steady }: Moment): Promise<AuditEntry> {
+  const { id, project, name, maxFirings, windowMs } = rule;
+  await tx.query
+    .updateTable('stillhere_rules')
+    .set({ trippedAt: now, closesAt: steady + windowMs })
+    .where('id', '=', id)
+    .execute();
+  const window = formatDuration(windowMs);
+  const notice = toJson({
+    title: `The rule ${name} was stopped by its circuit breaker`,
+    text: `It fired ${maxFirings} times within ${window}. It does nothing for the next ${window}, unless it is reset.`,
+    data: { ruleId: id },
+  });
+  await enqueue(tx, [{ consumer: 'subscriptions', event: 'rule.tripped', project, notice, createdAt: now }]);
+  const details = { name, maxFirings, windowSeconds: toSeconds(windowMs) };
+  return { project, actor: SYSTEM_ACTOR, action: 'rule.breaker_tripped', target: id, details };
+}
+
+/** Closes a locked rule's breaker, and starts its count from zero. */
+export function resetBreaker(tx: Transaction, id: string): Promise<RuleRow> {
+  const newest = tx.query
+    .selectFrom('stillhere_firings')
+    .select((eb) => eb.fn.coalesce(eb.fn.max('seq'), eb.lit(0)).as('seq'))
+    .where('ruleId', '=', id)
+    .where('countedAt', 'is not', null);
+  return tx.query
+    .updateTable('stillhere_rules')
+    .set({ trippedAt: null, closesAt: null, countFrom: newest })
+    .where('id', '=', id)
+    .returningAll()
+    .executeTakeFirstOrThrow();
+}
+
+export async function closeDueBreakers(db: Database, audit: AuditLog): Promise<void> {
+  const { steady } = await readMoment(db);
+  for (const { id } of await db.query
+    .selectFrom('stillhere_rules')
+    .select('id')
+    .where('closesAt', '<=', steady)
+    .execute()) {
+    await db.write(async (tx) => {
+      const closed = await tx.query
+        .updateTable('stillhere_rules')
+        .set({ trippedAt: null, closesAt: null })
+        .where('id', '=', id)
+        .where('closesAt', '<=', steady)
+        .returning(['project', 'name'])
+        .executeTakeFirst();
+      if (!closed) return;
+      const { project, name } = closed;
+      await audit.append(tx, [
+        { project, actor: SYSTEM_ACTOR, action: 'rule.breaker_closed', target: id, details: { name } },
+      ]);
+    });
+  }
+}

@@ -1,0 +1,82 @@
+import type { Expression, SqlBool } from 'kysely';
+import type { Queries, Transaction } from '../db/database.js';
+import { toJson } from '../db/schema.js';
+import type { EpisodeRow } from '../detection/episodes.js';
+import type { ChannelRow } from '../notifications/channel-store.js';
+import type { RuleRow } from './rule.js';
+
+/** A rule's webhook calls go through a hidden channel, and so are signed, retried and logged as any other. */
+export function channelOf(db: Queries, ruleId: string): Promise<ChannelRow | undefined> {
+  return db.query
+    .selectFrom('stillhere_channels')
+    .selectAll()
+    .where('ruleId', '=', ruleId)
+    .executeTakeFirst();
+}
+
+export async function queueCall(
+  tx: Transaction,
+  rule: RuleRow,
+  episode: EpisodeRow,
+  now: number,
+): Promise<void> {
+  const channel = await channelOf(tx, rule.id);
+  if (!channel) throw new Error('The rule has lost its webhook.');
+  await tx.query
+    .insertInto('stillhere_deliveries')
+    .values({
+      project: rule.project,
+      channelId: channel.id,
+      event: rule.trigger,
+      severity: 'info',
+      episodeSeq: episode.seq,
+      agentId: episode.agentId,
+      notice: toJson({ title: '', text: '', data: { ruleId: rule.id, ruleName: rule.name } }),
+      createdAt: now,
+    })
+    .execute();
+}
+
+/** Drops calls that no receiver has taken yet. A restart that arrives after its reason has gone does harm. */
+export async function withdrawCalls(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  const channels = await tx.query
+    .selectFrom('stillhere_channels')
+    .select('id')
+    .where('ruleId', 'is not', null)
+    .execute();
+  if (channels.length === 0) return;
+  const ofRules = tx.engine.isAnyOf(
+    'channelId',
+    channels.map(({ id }) => id),
+  );
+  const waiting = tx.query
+    .selectFrom('stillhere_deliveries')
+    .select('channelId')
+    .where(ofRules)
+    .where('deliveredAt', 'is', null)
+    .where(wanted);
+  // With the channels locked, no replica can be putting one of these calls in a message.
+  await tx.query
+    .selectFrom('stillhere_channels')
+    .select('id')
+    .where('id', 'in', waiting)
+    .orderBy('id')
+    .modifyEnd(tx.engine.lockRows)
+    .execute();
+  const withdrawn = await tx.query
+    .deleteFrom('stillhere_deliveries')
+    .where(ofRules)
+    .where('deliveredAt', 'is', null)
+    .where(wanted)
+    .returning('messageSeq')
+    .execute();
+  await tx.query
+    .deleteFrom('stillhere_messages')
+    .where(
+      tx.engine.isAnyOf(
+        'seq',
+        withdrawn.flatMap(({ messageSeq }) => messageSeq ?? []),
+      ),
+    )
+    .execute();
+}

@@ -1,0 +1,90 @@
+import { sql } from 'kysely';
+import { z } from 'zod';
+import type { Queries } from '../db/database.js';
+import type { Consumer } from '../db/outbox.js';
+import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
+import { FIRING_OUTCOMES, fromJson } from '../db/schema.js';
+import { chunks } from '../support/collections.js';
+import { Timestamp } from '../support/fields.js';
+import { toIso } from '../support/time.js';
+import { withdrawCalls } from './calls.js';
+
+export const Firing = z.object({
+  id: z.number(),
+  episodeId: z.string(),
+  agentId: z.string(),
+  outcome: z.enum(FIRING_OUTCOMES),
+  actions: z.array(z.object({ type: z.string(), result: z.string() })),
+  at: Timestamp.nullable(),
+});
+export type Firing = z.output<typeof Firing>;
+
+/** Only queues each trigger for the rules that have it, so that no rule can fail another here. */
+export const triggerRouter: Consumer = {
+  name: 'rules',
+  async handle(tx, entries) {
+    const rules = await tx.query
+      .selectFrom('stillhere_rules as rule')
+      .innerJoin('stillhere_projects as project', 'project.id', 'rule.project')
+      .select(['rule.id', 'rule.project', 'rule.trigger'])
+      .where('rule.enabled', '=', 1)
+      .where('project.rulesStoppedAt', 'is', null)
+      .orderBy('rule.name')
+      .execute();
+    const firings = entries.flatMap(({ project, event, episodeSeq }) =>
+      rules.flatMap((rule) =>
+        episodeSeq && rule.project === project && rule.trigger === event
+          ? [{ ruleId: rule.id, episodeSeq }]
+          : [],
+      ),
+    );
+    for (const chunk of chunks(firings, 1000)) {
+      await tx.query
+        .insertInto('stillhere_firings')
+        .values(chunk)
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
+    }
+    const ended = entries.flatMap(({ event, episodeSeq }) =>
+      event === 'worker.online' ? (episodeSeq ?? []) : [],
+    );
+    if (ended.length > 0)
+      await withdrawCalls(tx, sql`${tx.engine.isAnyOf('episodeSeq', ended)} and event <> 'worker.online'`);
+  },
+};
+
+/** Newest first. */
+export function listFirings(
+  db: Queries,
+  project: string,
+  ruleId: string,
+  page: PageQuery,
+): Promise<Page<Firing>> {
+  const select = db.query
+    .selectFrom('stillhere_firings as firing')
+    .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'firing.episodeSeq')
+    .select([
+      'firing.seq as id',
+      'episode.id as episodeId',
+      'episode.agentId',
+      'firing.outcome',
+      'firing.results',
+      'firing.at',
+    ])
+    .where('episode.project', '=', project)
+    .where('firing.ruleId', '=', ruleId)
+    .where('firing.outcome', 'is not', null)
+    .$narrowType<{ outcome: Firing['outcome'] }>()
+    .where('firing.seq', '<', beforeSeq(page))
+    .orderBy('firing.seq', 'desc');
+  return readPage(
+    select,
+    page,
+    (row) => row.id,
+    ({ results, at, ...row }) => ({
+      ...row,
+      actions: results === null ? [] : fromJson(results),
+      at: toIso(at),
+    }),
+  );
+}

@@ -1,0 +1,36 @@
+import type { Vocabulary } from './vocabulary.js';
+
+export function directoryTables({
+  serialKey,
+  sortedText,
+  keyedTable,
+  hotTable,
+  now,
+  project,
+  agentKey,
+}: Vocabulary): string {
+  return `
+    create table stillhere_projects (
+      id ${sortedText} primary key, name text not null, "createdAt" bigint not null, "rulesStoppedAt" bigint
+    );
+    insert into stillhere_projects values ('default', 'Default', ${now}, null);
+
+    create table agents (
+      key ${serialKey}, "lastSeen" bigint not null, ${project}, id ${sortedText} not null,
+      status text not null, "newAt" bigint, "closedAt" bigint, "downAt" bigint, connection bigint,
+      "checkAt" bigint, "timeoutMs" bigint, "graceMs" bigint, "enrolledBy" bigint,
+      unique (project, id)
+    ) ${hotTable};
+    create index agents_by_check on agents ("checkAt", key);
+
+    create table agent_details (
+      ${agentKey} primary key, name text not null, type text, labels text not null,
+      capabilities text not null, adapters text not null, endpoint text, metadata text not null,
+      "createdAt" bigint not null
+    );
+
+    create table agent_tags (
+      ${agentKey}, name text not null, value text not null, primary key ("agentKey", name, value)
+    ) ${keyedTable};
+    create index agent_tags_by_value on agent_tags (name, value, "agentKey")`;
+}

@@ -1,0 +1,31 @@
+import type { Generated } from 'kysely';
+import type { Json } from '../json.js';
+
+export interface OutboxTables {
+  stillhere_outbox: OutboxTable;
+  stillhere_outbox_consumers: { name: OutboxConsumer };
+}
+
+export type OutboxConsumer = 'subscriptions' | 'rules';
+
+/** An event that is not about one episode. */
+export interface Notice {
+  title: string;
+  text: string;
+  data: Record<string, string | number>;
+}
+
+export interface OutboxTable {
+  seq: Generated<number>;
+  consumer: OutboxConsumer;
+  event: string;
+  /** Null for an event that concerns every project. */
+  project: string | null;
+  episodeSeq: number | null;
+  agentId: string | null;
+  notice: Json<Notice> | null;
+  createdAt: number;
+  failures: Generated<number>;
+  /** Steady. */
+  retryAt: number | null;
+}

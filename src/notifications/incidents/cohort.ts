@@ -1,0 +1,116 @@
+import { sql } from 'kysely';
+import type { Queries } from '../../db/database.js';
+import { fromJson, type Labels } from '../../db/schema.js';
+import type { EpisodeRow } from '../../detection/episodes.js';
+import { stateAt } from '../../detection/state.js';
+import type { Timeline } from '../../detection/timeline.js';
+import { type AgentKeySelect, selectAgentKeys } from '../../directory/discovery.js';
+import { labelTagName } from '../../directory/tags.js';
+import {
+  allowedOutliers,
+  beatIntervalOf,
+  type Cluster,
+  clusterAround,
+  maxSpanOf,
+  type Range,
+  STORM_SIZE,
+} from './together.js';
+
+/** Who is asking, and when. */
+export interface Survey {
+  db: Queries;
+  timeline: Timeline;
+  project: string;
+}
+
+const SAMPLE_SIZE = 200;
+const MAX_CAUSE_CANDIDATES = 16;
+
+/** Agents that are offline, last beat in the range, and are in no incident yet. */
+function selectSilent(
+  { db, timeline, project }: Survey,
+  { from, to }: Range,
+  labels: Labels = {},
+): AgentKeySelect {
+  return selectAgentKeys(db, project, { labels })
+    .where((eb) => eb.between('agents.lastSeen', from, to))
+    .where(stateAt(timeline), '=', 'offline')
+    .where(
+      sql<boolean>`(agents."downAt" is null or exists (select 1 from agent_offline_alerts as episode
+        where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null))`,
+    );
+}
+
+export async function countOf(select: AgentKeySelect): Promise<number> {
+  const { count } = await select
+    .select((eb) => eb.fn.countAll<number>().as('count'))
+    .executeTakeFirstOrThrow();
+  return count;
+}
+
+export function countSilent(survey: Survey, range: Range, labels?: Labels): Promise<number> {
+  return countOf(selectSilent(survey, range, labels));
+}
+
+/** The agents that fell silent together with this one, most of them still in their grace. */
+export async function cohortOf(survey: Survey, { lastSeen, timeoutMs }: EpisodeRow): Promise<Cluster> {
+  const span = maxSpanOf(timeoutMs);
+  const seconds = await selectSilent(survey, {
+    from: lastSeen - beatIntervalOf(timeoutMs),
+    to: lastSeen + span,
+  })
+    .select((eb) => [
+      eb.fn.min('lastSeen').as('from'),
+      eb.fn.max('lastSeen').as('to'),
+      eb.fn.countAll<number>().as('size'),
+    ])
+    .groupBy(sql`agents."lastSeen" / 1000`)
+    .execute();
+  return clusterAround(lastSeen, seconds, timeoutMs);
+}
+
+/** Of labels that a share of a storm has, the one that fewest living agents have too. */
+export async function mostTelling(db: Queries, size: number, shares: Map<string, number>): Promise<Labels> {
+  let best = { labels: {}, precision: 0, share: 0 };
+  for (const [pair, share] of [...shares].slice(0, MAX_CAUSE_CANDIDATES)) {
+    const [name = '', ...rest] = pair.split('=');
+    const value = rest.join('=');
+    const { holders } = await db.query
+      .selectFrom('agent_tags')
+      .select((eb) => eb.fn.countAll<number>().as('holders'))
+      .where('name', '=', labelTagName(name))
+      .where('value', '=', value)
+      .executeTakeFirstOrThrow();
+    const precision = Math.min(1, (share * size) / holders);
+    if (precision > best.precision || (precision === best.precision && share > best.share)) {
+      best = { labels: { [name]: value }, precision, share };
+    }
+  }
+  return best.labels;
+}
+
+/** The label that a storm's agents have, but for a few that are then unrelated to it. */
+export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause: Labels; size: number }> {
+  const mixed = { cause: {}, size: cohort.size };
+  if (cohort.size < STORM_SIZE) return mixed;
+  const sample = await selectSilent(survey, cohort)
+    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
+    .select('labels')
+    .limit(SAMPLE_SIZE)
+    .execute();
+  const counts = new Map<string, number>();
+  for (const { labels } of sample) {
+    for (const pair of Object.entries(fromJson(labels)).map((entry) => entry.join('='))) {
+      counts.set(pair, (counts.get(pair) ?? 0) + 1);
+    }
+  }
+  const outliers = allowedOutliers(cohort.size);
+  const common = [...counts].filter(([, count]) => count >= sample.length - outliers);
+  const cause = await mostTelling(
+    survey.db,
+    cohort.size,
+    new Map(common.map(([pair, count]) => [pair, count / sample.length])),
+  );
+  const size = await countSilent(survey, cohort, cause);
+  return cohort.size - size > outliers ? mixed : { cause, size };
+}

@@ -1,0 +1,225 @@
+import { type RawBuilder, sql, type Updateable } from 'kysely';
+import { fromJson, type Labels, type ThreadTable } from '../../db/schema.js';
+import { toEpisode } from '../../detection/episodes.js';
+import { selectAgentKeys } from '../../directory/discovery.js';
+import { toIso } from '../../support/time.js';
+import { countOf, countSilent } from '../incidents/cohort.js';
+import { clusterOf } from '../incidents/grouping.js';
+import { type IncidentRow, incidentBySeq, tellingLabels } from '../incidents/incidents.js';
+import { linkTo } from '../links.js';
+import type { Thread } from '../message.js';
+import { type Composing, type DeliveryRow, type Draft, draftOf } from './draft.js';
+import { RECONSIDER_MS, updateDueAt } from './pacing.js';
+import { isMissing, namesOf, sampleOf, selectOpenings, type ThreadRow } from './thread-facts.js';
+import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate, type Words } from './wording.js';
+
+const THREADS_PER_LOOK = 20;
+
+interface Step {
+  position: Thread['position'];
+  /** Agents that are silent with the incident and whose openings have not come yet. */
+  expected: number;
+}
+
+/** A thread's next message waits for the one before it. */
+function awaitsEarlierMessage(alias: string): RawBuilder<boolean> {
+  return sql<boolean>`exists (select 1 from stillhere_messages as earlier
+    where earlier."incidentSeq" = ${sql.ref(`${alias}.incidentSeq`)}
+      and earlier."channelId" = ${sql.ref(`${alias}.channelId`)} and earlier."deliveredAt" is null)`;
+}
+
+async function updateThread(
+  { tx }: Composing,
+  thread: ThreadRow,
+  changes: Updateable<ThreadTable>,
+): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_threads')
+    .set(changes)
+    .where('incidentSeq', '=', thread.incidentSeq)
+    .where('channelId', '=', thread.channelId)
+    .execute();
+}
+
+async function countExpected(
+  { tx, timelines, steady }: Composing,
+  thread: ThreadRow,
+  incident: IncidentRow,
+): Promise<number> {
+  if (incident.size <= incident.episodeCount || incident.joinUntil < steady) return 0;
+  const survey = { db: tx, timeline: await timelines.confirmed(tx), project: incident.project };
+  return countSilent(survey, clusterOf(incident), {
+    ...fromJson(incident.cause),
+    ...fromJson(thread.selector),
+  });
+}
+
+/** The thread's next message, or the time to look at it again. */
+async function nextStep(
+  composing: Composing,
+  thread: ThreadRow,
+  incident: IncidentRow,
+): Promise<Step | number> {
+  const { steady } = composing;
+  const allBack = thread.back === thread.down;
+  if (thread.messages > 0 && !allBack && steady < updateDueAt(thread, false))
+    return updateDueAt(thread, false);
+  const expected = await countExpected(composing, thread, incident);
+  if (thread.messages === 0) return { position: 'first', expected };
+  // Resolving while others are about to be confirmed would open a second incident for them.
+  if (allBack && expected === 0) return { position: 'last', expected };
+  if (allBack || steady < updateDueAt(thread, expected > 0)) return steady + RECONSIDER_MS;
+  return { position: 'update', expected };
+}
+
+async function wordsFor(
+  { tx }: Composing,
+  thread: ThreadRow,
+  incident: IncidentRow,
+  { position, expected }: Step,
+): Promise<Words & { labels: Labels; loneId?: string }> {
+  const openings = selectOpenings(tx, thread);
+  const first = toEpisode(
+    await openings.selectAll('episode').orderBy('delivery.seq').limit(1).executeTakeFirstOrThrow(),
+  );
+  if (thread.down + expected === 1) {
+    return {
+      ...(position === 'last' ? loneRecovery(first) : loneOutage(first)),
+      labels: first.labels,
+      loneId: first.id,
+    };
+  }
+  const { down, back } = thread;
+  // Only the cause is known to hold for agents that are not confirmed yet.
+  const labels = expected > 0 ? fromJson(incident.cause) : tellingLabels(incident);
+  const newlyDown = openings.where('delivery.messageSeq', 'is', null);
+  const names = await namesOf(position === 'first' ? newlyDown : openings.where(isMissing));
+  const storm = { first, labels, down, back, missing: { names, count: down - back } };
+  if (position === 'update') return { ...stormUpdate(storm, await sampleOf(newlyDown)), labels };
+  if (position === 'first') {
+    const fleet = await countOf(selectAgentKeys(tx, incident.project, { labels: fromJson(thread.selector) }));
+    return { ...stormOpening(storm, (await sampleOf(newlyDown)).count + expected, fleet), labels };
+  }
+  const { removed, endedAt } = await openings
+    .select((eb) => [
+      eb.fn.countAll<number>().filterWhere('episode.endReason', '=', 'unregistered').as('removed'),
+      eb.fn.max('episode.endedAt').as('endedAt'),
+    ])
+    .executeTakeFirstOrThrow();
+  return { ...stormRecovery(storm, removed, (endedAt ?? 0) - incident.silentFrom), labels };
+}
+
+function threadOf(
+  incident: IncidentRow,
+  position: Thread['position'],
+  subject: string,
+  labels: Labels,
+): Thread {
+  return { key: incident.id, position, subject, startedAt: toIso(incident.openedAt), labels };
+}
+
+async function draftStep(
+  composing: Composing,
+  thread: ThreadRow,
+  incident: IncidentRow,
+  step: Step,
+): Promise<Draft> {
+  const { tx, steady, publicUrl } = composing;
+  const { position } = step;
+  // An end never rides in the message that opens the thread.
+  const members = sql<boolean>`"incidentSeq" = ${incident.seq} and "channelId" = ${thread.channelId}
+    and "messageSeq" is null and ${position === 'first' ? sql`event = 'agent.offline'` : sql`true`}`;
+  const oldest = await tx.query
+    .selectFrom('stillhere_deliveries')
+    .selectAll()
+    .where(members)
+    .orderBy('seq')
+    .limit(1)
+    .executeTakeFirstOrThrow();
+  const { title, lines, labels, loneId } = await wordsFor(composing, thread, incident, step);
+  const subject = thread.subject ?? title;
+  const endsWaiting = position === 'first' && thread.back > 0 && (await hasWaitingEnds(composing, thread));
+  await updateThread(composing, thread, {
+    messages: position === 'last' ? 0 : thread.messages + 1,
+    subject,
+    sentAt: steady,
+    dueAt: endsWaiting ? steady : null,
+    waitingSince: endsWaiting ? steady : null,
+  });
+  const page = loneId ? ['episodes', loneId] : ['incidents', incident.id];
+  const message = {
+    ...draftOf(composing, oldest).message,
+    event: position === 'last' ? 'agent.online' : 'agent.offline',
+    severity: thread.severity,
+    title,
+    lines,
+    url: linkTo(publicUrl, incident.project, ...page),
+    thread: threadOf(incident, position, subject, labels),
+    data: {},
+  };
+  return { message, members, incidentSeq: incident.seq };
+}
+
+async function hasWaitingEnds({ tx }: Composing, { incidentSeq, channelId }: ThreadRow): Promise<boolean> {
+  const end = await tx.query
+    .selectFrom('stillhere_deliveries')
+    .select('seq')
+    .where('incidentSeq', '=', incidentSeq)
+    .where('channelId', '=', channelId)
+    .where('event', '=', 'agent.online')
+    .where('messageSeq', 'is', null)
+    .limit(1)
+    .executeTakeFirst();
+  return end !== undefined;
+}
+
+/** A reminder goes in its incident's thread, so that a pager does not take it for a new outage. */
+async function draftNotice(composing: Composing, notice: DeliveryRow): Promise<Draft> {
+  const draft = draftOf(composing, notice);
+  if (notice.incidentSeq === null) return draft;
+  const { tx, publicUrl } = composing;
+  const incident = await incidentBySeq(tx, notice.incidentSeq);
+  const { subject } = await tx.query
+    .selectFrom('stillhere_threads')
+    .select('subject')
+    .where('incidentSeq', '=', incident.seq)
+    .where('channelId', '=', notice.channelId)
+    .executeTakeFirstOrThrow();
+  const url = linkTo(publicUrl, incident.project, 'incidents', incident.id);
+  const thread = threadOf(incident, 'update', subject ?? draft.message.title, tellingLabels(incident));
+  return { ...draft, message: { ...draft.message, url, thread }, incidentSeq: incident.seq };
+}
+
+/** For people: the next message about the oldest incident that has one due, or else the oldest notice. */
+export async function draftForPeople(composing: Composing): Promise<Draft | undefined> {
+  const { tx, channel, steady } = composing;
+  // The lock keeps a thread's counts and its deliveries in step while they are read.
+  const threads = await tx.query
+    .selectFrom('stillhere_threads as thread')
+    .selectAll()
+    .where('channelId', '=', channel.id)
+    .where('dueAt', '<=', steady)
+    .where((eb) => eb.not(awaitsEarlierMessage('thread')))
+    .orderBy('incidentSeq')
+    .limit(THREADS_PER_LOOK)
+    .modifyEnd(tx.engine.lockRows)
+    .execute();
+  for (const thread of threads) {
+    const incident = await incidentBySeq(tx, thread.incidentSeq);
+    const step = await nextStep(composing, thread, incident);
+    if (typeof step !== 'number') return draftStep(composing, thread, incident, step);
+    await updateThread(composing, thread, { dueAt: step });
+  }
+  const notice = await tx.query
+    .selectFrom('stillhere_deliveries as notice')
+    .selectAll()
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .where('episodeSeq', 'is', null)
+    .where('messageSeq', 'is', null)
+    .where((eb) => eb.not(awaitsEarlierMessage('notice')))
+    .orderBy('seq')
+    .limit(1)
+    .executeTakeFirst();
+  return notice && draftNotice(composing, notice);
+}

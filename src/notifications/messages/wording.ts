@@ -1,0 +1,128 @@
+import type { Labels } from '../../db/schema.js';
+import type { Episode } from '../../detection/episodes.js';
+import { formatCount, formatLabels } from '../../support/format.js';
+import { formatDuration, toIso, toMs } from '../../support/time.js';
+
+export interface Words {
+  title: string;
+  lines: string[];
+}
+
+/** Some names out of a group. */
+export interface Sample {
+  names: string[];
+  count: number;
+}
+
+export const SAMPLE_NAMES = 10;
+
+function allWith(labels: Labels): string {
+  return Object.keys(labels).length > 0 ? `, all ${formatLabels(labels)}` : '';
+}
+
+export function formatSample({ names, count }: Sample): string {
+  return names.join(', ') + (count > names.length ? ` and ${formatCount(count - names.length)} more` : '');
+}
+
+export function silentSince(time: number): string {
+  return `Silent since ${toIso(time).slice(0, 19).replace('T', ' ')} UTC.`;
+}
+
+export function incidentTitle(
+  firstName: string,
+  count: number,
+  labels: Labels,
+  state: 'down' | 'back',
+): string {
+  return count === 1
+    ? `${firstName} is ${state}`
+    : `${formatCount(count)} agents are ${state}${allWith(labels)}`;
+}
+
+function gapLines({ gapSeconds }: Episode): string[] {
+  if (gapSeconds === null) return [];
+  if (gapSeconds < 0) return ['The clock stepped back during this silence, which was allowed for.'];
+  return [
+    `Stillhere was not watching for ${formatDuration(toMs(gapSeconds))} of that time, which was not counted.`,
+  ];
+}
+
+function labelLines({ labels }: Episode): string[] {
+  return Object.keys(labels).length > 0 ? [`Labels: ${formatLabels(labels)}`] : [];
+}
+
+export function loneOutage(episode: Episode): Words {
+  return {
+    title: `${episode.agentName} is down`,
+    lines: [silentSince(Date.parse(episode.lastSeen)), ...gapLines(episode), ...labelLines(episode)],
+  };
+}
+
+export function loneRecovery(episode: Episode): Words {
+  const removed = episode.endReason === 'unregistered';
+  return {
+    title: `${episode.agentName} ${removed ? 'was removed' : 'is back'}`,
+    lines: [
+      `The outage lasted ${formatDuration(toMs(episode.durationSeconds ?? 0))}.`,
+      ...labelLines(episode),
+    ],
+  };
+}
+
+export interface Storm {
+  /** The channel's first episode of it. */
+  first: Episode;
+  labels: Labels;
+  down: number;
+  back: number;
+  missing: Sample;
+}
+
+/** `silent` counts those still in their grace too, which is what makes one early message enough. */
+export function stormOpening({ first, labels, missing }: Storm, silent: number, fleet: number): Words {
+  const since = `${first.lastSeen.slice(11, 16)} UTC`;
+  return {
+    title: `${formatCount(silent)} of ${formatCount(Math.max(fleet, silent))} agents silent since ${since}${allWith(labels)}`,
+    lines: [
+      `Down: ${formatSample({ names: missing.names, count: silent })}.`,
+      silentSince(Date.parse(first.lastSeen)),
+      ...gapLines(first),
+    ],
+  };
+}
+
+export function stormUpdate({ first, labels, down, back, missing }: Storm, newlyDown: Sample): Words {
+  const title =
+    back === 0
+      ? `${formatCount(down)} agents are down${allWith(labels)}`
+      : `${formatCount(back)} of ${formatCount(down)} agents are back${allWith(labels)}`;
+  const lines = [
+    ...(newlyDown.count > 0 ? [`Newly confirmed: ${formatSample(newlyDown)}.`] : []),
+    ...(back > 0 ? [`Still missing: ${formatSample(missing)}.`] : []),
+    silentSince(Date.parse(first.lastSeen)),
+  ];
+  return { title, lines };
+}
+
+export function stormRecovery({ labels, down }: Storm, removed: number, lastedMs: number): Words {
+  return {
+    title: `All ${formatCount(down)} agents are ${removed > 0 ? 'back or removed' : 'back'}${allWith(labels)}`,
+    lines: [
+      `The outage lasted ${formatDuration(lastedMs)}.`,
+      ...(removed > 0 ? [`Removed: ${formatCount(removed)}.`] : []),
+    ],
+  };
+}
+
+export function reminder(unattended: Sample, since: number, now: number): Words {
+  const what =
+    unattended.count === 1 ? `${formatSample(unattended)} is` : `${formatCount(unattended.count)} agents are`;
+  return {
+    title: `Reminder: ${what} still down after ${formatDuration(now - since)}`,
+    lines: [
+      ...(unattended.count > 1 ? [`Down: ${formatSample(unattended)}.`] : []),
+      silentSince(since),
+      'Acknowledge it to stop these reminders.',
+    ],
+  };
+}

@@ -1,0 +1,63 @@
+import type { SelectQueryBuilder } from 'kysely';
+import type { Database, Queries, Transaction } from '../db/database.js';
+import { type Schema, toJson } from '../db/schema.js';
+import { type Moment, readMoment } from '../db/steady-time.js';
+import { incidentBySeq } from './incidents/incidents.js';
+import { sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
+import { reminder } from './messages/wording.js';
+
+const BATCH_SIZE = 100;
+
+async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Moment): Promise<void> {
+  const { incidentSeq, channelId, severity, remindMs } = thread;
+  const unattended = await sampleOf(
+    selectOpenings(tx, thread)
+      .where('episode.endedAt', 'is', null)
+      .where('episode.acknowledgedAt', 'is', null),
+  );
+  await tx.query
+    .updateTable('stillhere_threads')
+    .set({ remindAt: unattended.count > 0 && remindMs !== null ? steady + remindMs : null })
+    .where('incidentSeq', '=', incidentSeq)
+    .where('channelId', '=', channelId)
+    .execute();
+  // A receiver that is down must not come back to a pile of them.
+  const backlog = await tx.query
+    .selectFrom('stillhere_deliveries')
+    .select('seq')
+    .where('incidentSeq', '=', incidentSeq)
+    .where('channelId', '=', channelId)
+    .where('deliveredAt', 'is', null)
+    .limit(1)
+    .executeTakeFirst();
+  if (unattended.count === 0 || backlog) return;
+  const { id, project, silentFrom } = await incidentBySeq(tx, incidentSeq);
+  const { title, lines } = reminder(unattended, silentFrom, now);
+  const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down: unattended.count } });
+  await tx.query
+    .insertInto('stillhere_deliveries')
+    .values({ project, channelId, event: 'agent.reminder', severity, incidentSeq, notice, createdAt: now })
+    .execute();
+}
+
+function selectDue(
+  db: Queries,
+  { steady }: Moment,
+): SelectQueryBuilder<Schema, 'stillhere_threads', ThreadRow> {
+  return db.query
+    .selectFrom('stillhere_threads')
+    .selectAll()
+    .where('remindAt', '<=', steady)
+    .limit(BATCH_SIZE);
+}
+
+/** Queues one batch of the reminders that are due, and says how many threads it looked at. */
+export async function queueReminders(db: Database): Promise<number> {
+  const moment = await readMoment(db);
+  if (!(await selectDue(db, moment).executeTakeFirst())) return 0;
+  return db.write(async (tx) => {
+    const threads = await selectDue(tx, moment).modifyEnd(tx.engine.lockFreeRows).execute();
+    for (const thread of threads) await remind(tx, thread, moment);
+    return threads.length;
+  });
+}

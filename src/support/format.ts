@@ -1,0 +1,9 @@
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}
+
+export function formatLabels(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map((entry) => entry.join('='))
+    .join(' ');
+}
