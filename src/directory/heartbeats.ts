@@ -1,7 +1,9 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import type { Database } from '../db/database.js';
 import { Batcher } from '../support/batcher.js';
+import { type Clock, systemClock } from '../support/clock.js';
 import { indexBy } from '../support/collections.js';
+import { Refusal } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import { LOCKED, lockAgents, onceUnlocked, stillExisting } from './locks.js';
 
@@ -24,19 +26,46 @@ export interface StoredHeartbeat {
   downAt: number | null;
 }
 
+export class Overtaken extends Refusal {
+  constructor() {
+    super(
+      'unavailable',
+      "The heartbeat was held up until after its agent's outage was confirmed. Send it again.",
+    );
+  }
+}
+
+interface Arrival {
+  key: number;
+  /** By this process's clock. */
+  at: number;
+}
+
+const OVERTAKEN = Symbol('overtaken');
+
+type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN;
+
+/** A heartbeat that waited less than this is stored with no further look. */
+const LATE_AFTER_MS = SECOND;
+
 /** Group commit: heartbeats that arrive together share one statement. */
 export class Heartbeats {
   readonly #db: Database;
-  readonly #batcher = new Batcher((keys: number[]) => this.#store(keys));
+  readonly #clock: Clock;
+  readonly #batcher = new Batcher((arrivals: Arrival[]) => this.#store(arrivals));
 
-  constructor(db: Database) {
+  constructor(db: Database, clock = systemClock) {
     this.#db = db;
+    this.#clock = clock;
   }
 
   /** Resolves after the commit, to undefined if the agent is gone. */
-  async beat(key: number): Promise<StoredHeartbeat | undefined> {
-    const stored = await this.#batcher.add(key);
-    return stored === LOCKED ? onceUnlocked(() => this.#batcher.add(key)) : stored;
+  async beat(key: number, arrivedAt = this.#clock.now()): Promise<StoredHeartbeat | undefined> {
+    const attempt = (): Promise<Outcome | undefined> => this.#batcher.add({ key, at: arrivedAt });
+    const first = await attempt();
+    const stored = first === LOCKED ? await onceUnlocked(attempt) : first;
+    if (stored === OVERTAKEN) throw new Overtaken();
+    return stored;
   }
 
   /** Throws if heartbeats cannot be stored. It changes nothing. */
@@ -55,7 +84,43 @@ export class Heartbeats {
     return this.#batcher.settled();
   }
 
-  async #store(keys: number[]): Promise<Map<number, StoredHeartbeat | typeof LOCKED>> {
+  async #store(arrivals: Arrival[]): Promise<Map<Arrival, Outcome | undefined>> {
+    const overtaken = await this.#overtaken(arrivals);
+    const results = await this.#write(arrivals.filter((each) => !overtaken.has(each)).map(({ key }) => key));
+    return new Map(arrivals.map((each) => [each, overtaken.has(each) ? OVERTAKEN : results.get(each.key)]));
+  }
+
+  /**
+   * Heartbeats that were held up here, as behind a dead connection, while another replica confirmed
+   * their agent's outage. Storing one would end that outage and page for it again. An agent that
+   * lives has sent a newer one, since a third of its timeout has passed.
+   */
+  async #overtaken(arrivals: Arrival[]): Promise<Set<Arrival>> {
+    const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
+    const late = arrivals.filter(({ at }) => at < lateIfBefore);
+    if (late.length === 0) return new Set();
+    const { query, engine } = this.#db;
+    const rows = await query
+      .selectFrom('agent_offline_alerts')
+      .select(['agentKey', 'timeoutMs', 'openedAt', engine.now().as('now')])
+      .where(
+        engine.isAnyOf(
+          'agentKey',
+          late.map(({ key }) => key),
+        ),
+      )
+      .where('endedAt', 'is', null)
+      .execute();
+    const episodes = indexBy(rows, (row) => row.agentKey);
+    return new Set(
+      late.filter(({ key, at }) => {
+        const open = episodes.get(key);
+        return open && this.#clock.now() - at > Math.max(open.now - open.openedAt, open.timeoutMs / 3);
+      }),
+    );
+  }
+
+  async #write(keys: number[]): Promise<Map<number, StoredHeartbeat | typeof LOCKED>> {
     const db = this.#db;
     const rows = await db.retrying(() =>
       db.query

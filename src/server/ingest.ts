@@ -9,9 +9,10 @@ import {
 import type { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
 import type { NewAgent } from '../directory/agent.js';
-import { Heartbeats, type StoredHeartbeat } from '../directory/heartbeats.js';
+import { Heartbeats, Overtaken, type StoredHeartbeat } from '../directory/heartbeats.js';
 import { AgentLookup } from '../directory/lookup.js';
 import { Batcher } from '../support/batcher.js';
+import { type Clock, systemClock } from '../support/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 
@@ -30,6 +31,7 @@ export interface Beat extends StoredHeartbeat {
 export interface IngestOptions {
   db: Database;
   audit: AuditLog;
+  clock?: Clock;
   log: Log;
   onStored(beat: Beat): void;
   onRefused(): void;
@@ -40,6 +42,7 @@ const MAX_WAITING = 50_000;
 /** Takes heartbeats from HTTP and WebSocket alike. Each is checked against the database, so a revocation holds at once. */
 export class Ingest {
   readonly #options: IngestOptions;
+  readonly #clock: Clock;
   readonly #heartbeats: Heartbeats;
   readonly #agents: AgentLookup;
   readonly #tokens: Batcher<string, { agentKey: number }>;
@@ -49,9 +52,10 @@ export class Ingest {
   #health: 'storing' | 'just failed' | 'failed earlier' = 'storing';
 
   constructor(options: IngestOptions) {
-    const { db, audit } = options;
+    const { db, audit, clock = systemClock } = options;
+    this.#clock = clock;
     this.#options = options;
-    this.#heartbeats = new Heartbeats(db);
+    this.#heartbeats = new Heartbeats(db, clock);
     this.#agents = new AgentLookup(db);
     this.#tokens = new Batcher((hashes) => findTokens(db, hashes));
     this.#keys = new Batcher((hashes) => findEnrolmentKeys(db, hashes));
@@ -63,14 +67,14 @@ export class Ingest {
     if (this.#waiting >= MAX_WAITING) throw this.#refuse('The server is overloaded.');
     this.#waiting++;
     try {
-      const beat = await this.#store(credential);
+      const beat = await this.#store(credential, this.#clock.now());
       if (beat) {
         this.#health = 'storing';
         this.#options.onStored(beat);
       }
       return beat;
     } catch (err) {
-      if (err instanceof Refusal && err.kind !== 'unavailable') throw err;
+      if (err instanceof Overtaken || (err instanceof Refusal && err.kind !== 'unavailable')) throw err;
       if (this.#health !== 'just failed') this.#options.log.error({ err }, 'Heartbeats could not be stored');
       this.#health = 'just failed';
       throw this.#refuse('The heartbeat could not be stored.');
@@ -97,15 +101,15 @@ export class Ingest {
     return new Refusal('unavailable', `${reason} Send it again.`);
   }
 
-  async #store({ hash, agent, create }: Credential): Promise<Beat | undefined> {
+  async #store({ hash, agent, create }: Credential, arrivedAt: number): Promise<Beat | undefined> {
     if (!agent) {
       const token = await this.#tokens.add(hash);
-      return token && this.#heartbeats.beat(token.agentKey);
+      return token && this.#heartbeats.beat(token.agentKey, arrivedAt);
     }
     const key = await this.#keys.add(hash);
     if (!key) return undefined;
     const found = await this.#agents.find({ project: key.project, id: agent.id });
-    if (found?.enrolledBy === key.key) return this.#heartbeats.beat(found.key);
+    if (found?.enrolledBy === key.key) return this.#heartbeats.beat(found.key, arrivedAt);
     if (!create) return undefined;
     if (found) {
       throw new Refusal(
@@ -115,7 +119,7 @@ export class Ingest {
     }
     const agentKey = await this.#enrolments.add(enrolmentOf(key, agent));
     // Another request enrolled the same id first.
-    if (agentKey === undefined) return this.#store({ hash, agent, create });
+    if (agentKey === undefined) return this.#store({ hash, agent, create }, arrivedAt);
     const beat = await this.#heartbeats.beat(agentKey);
     return beat && { ...beat, created: true };
   }
