@@ -2,6 +2,7 @@ import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { type Gap, silenceSince, stretchesOf, untilOffline } from '../src/detection/silence.js';
 import { stateAt } from '../src/detection/state.js';
+import { Watch } from '../src/detection/watch.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../src/support/time.js';
 import { ENGINES } from './support/databases.js';
 import { START } from './support/virtual-clock.js';
@@ -59,6 +60,22 @@ describe.each(ENGINES)('gaps on %s', (engine) => {
     await world.addReplica();
     await world.run(81 * SECOND);
     expect(await world.list('/episodes')).toMatchObject([{ gapSeconds: null }]);
+  });
+
+  it('counts a quick crash loop under changing addresses as a gap', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    await world.liveAgent('a');
+    for (let life = 0; life < 50; life++) {
+      world.clock.advance(2.5 * SECOND);
+      await new Watch(world.db, world.replica.audit, world.settings.defaults).join({
+        id: `replica-${life}`,
+        address: `container-${life}:7477`,
+      });
+    }
+    await world.run(SECOND);
+    expect(hook.events).toEqual([]);
+    expect(await world.agent('a')).toMatchObject({ state: 'online' });
   });
 
   it.each([HOUR, -HOUR])('pages only the dead agent after a clock step of %i ms', async (step) => {

@@ -31,12 +31,7 @@ export class Watch {
     await this.#db.write(async (tx) => {
       const watch = await lockWatch(tx);
       await tx.query.deleteFrom('stillhere_replicas').where('address', '=', identity.address).execute();
-      const other = await tx.query
-        .selectFrom('stillhere_replicas')
-        .select('id')
-        .where('seenAt', '>=', watch.now - MAX_ADVANCE_MS)
-        .executeTakeFirst();
-      await this.#advance(tx, watch, identity, other === undefined);
+      await this.#advance(tx, watch, identity, !(await isWatchedByAnother(tx, watch.now)));
       await this.#applyDefaults(tx, watch);
     });
     this.#identity = identity;
@@ -105,6 +100,20 @@ export class Watch {
       { project: null, actor: SYSTEM_ACTOR, action: 'server.defaults_set', details },
     ]);
   }
+}
+
+/**
+ * A replica that died a moment ago looks alive, so one that has only just started does not count:
+ * a quick crash loop under changing addresses would pass for unbroken watching.
+ */
+async function isWatchedByAnother(tx: Transaction, now: number): Promise<boolean> {
+  const recent = await tx.query
+    .selectFrom('stillhere_replicas')
+    .select(['startedAt', 'seenAt'])
+    .where((eb) => eb.between('seenAt', now - MAX_ADVANCE_MS, now))
+    .execute();
+  // The difference is negative after a step back of the clock.
+  return recent.some(({ startedAt, seenAt }) => Math.abs(seenAt - startedAt) > MAX_ADVANCE_MS);
 }
 
 type LockedWatch = WatchTable & { now: number };

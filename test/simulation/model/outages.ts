@@ -134,7 +134,9 @@ export class Outages {
       (step) => step.at >= acknowledged.sentAt - UNNOTICED_MS && Math.abs(step.ms) < HOUR_MS,
     );
     const silentMs = history.watchableMs(acknowledged.sentAt, at) + blurs.length * UNNOTICED_MS;
-    const interrupted = history.blackouts.some(({ from, to }) => from >= acknowledged.at && to <= at);
+    const interrupted = history.blackouts.some(
+      ({ from, to }) => from >= acknowledged.at && to <= at && !agent.mayHaveBeatenSince(to),
+    );
     const stepped = history.steps.some((step) => step.at >= acknowledged.sentAt);
     const neededMs = timeoutMs + graceMs + (interrupted && !stepped ? timeoutMs : 0);
     return silentMs < neededMs ? `was silent for ${silentMs} ms of watched time, not ${neededMs}` : undefined;

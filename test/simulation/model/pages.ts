@@ -167,13 +167,13 @@ export class Pages {
     if (members.length > 1) context.note('shared request', `${members.length} openings`);
     // After an error, events are routed one by one.
     if (disturbedUntil > outage.openedAt) return;
-    for (const other of this.#outages.all.values()) {
-      const isLeftOut = other.transaction === outage.transaction && !members.includes(other.id);
-      if (
-        isLeftOut &&
-        this.#owed(channel, other)?.what === 'opening' &&
-        !this.#telling(channel, 'agent.offline', other)
-      )
+    const waiting = [...this.#outages.all.values()].filter((other) => this.#owed(channel, other));
+    for (const other of waiting) {
+      if (other.transaction !== outage.transaction || members.includes(other.id)) continue;
+      const isHeldBack = waiting.some(
+        ({ agent, openedAt }) => agent.id === other.agent.id && openedAt < other.openedAt,
+      );
+      if (!isHeldBack && !this.#telling(channel, 'agent.offline', other))
         context.fail('one message', `${outage.id} and ${other.id} were confirmed together and sent apart`);
     }
   }
