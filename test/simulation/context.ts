@@ -60,7 +60,7 @@ export class Context {
     });
   }
 
-  /** Puts Node's own randomness and pauses under the seed, until the returned function is called. */
+  /** Puts Node's own randomness, pauses and stopwatch under the seed, until the returned function is called. */
   takeOverNode() {
     const { randomBytes, randomInt } = crypto;
     const { setImmediate, setTimeout } = timers;
@@ -72,8 +72,10 @@ export class Context {
       setImmediate: () => this.clock.sleep(0),
       setTimeout: (ms: number) => this.clock.sleep(ms),
     });
+    performance.now = () => this.clock.now();
     syncBuiltinESMExports();
     return () => {
+      Reflect.deleteProperty(performance, 'now');
       Object.assign(crypto, { randomBytes, randomInt });
       Object.assign(timers, { setImmediate, setTimeout });
       syncBuiltinESMExports();

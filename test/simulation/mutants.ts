@@ -29,7 +29,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'no false page',
   },
   'end-before-opening': {
-    file: 'src/notifications/compose.ts',
+    file: 'src/notifications/messages/batches.ts',
     find: '.where((eb) => eb.not(awaitsEarlierNews))',
     replace: '',
     breaks: 'closes what it opens',
@@ -71,8 +71,8 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'no missed page',
   },
   'no-batching': {
-    file: 'src/notifications/compose.ts',
-    find: '.limit(MAX_EPISODES_PER_MESSAGE)',
+    file: 'src/notifications/messages/batches.ts',
+    find: '.limit(MAX_EPISODES)',
     replace: '.limit(1)',
     breaks: 'one message',
   },

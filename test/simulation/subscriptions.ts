@@ -41,7 +41,9 @@ export async function startSubscriptions(
       type: 'webhook',
       config: { url: `https://receiver.invalid/${name}` },
     });
-    const { id } = await db.write((tx) => createChannel(tx, keyring, DEFAULT_PROJECT, input));
+    const { id } = await db.write((tx) =>
+      createChannel(tx, keyring, { project: DEFAULT_PROJECT, trusted: false }, input),
+    );
     await subscribe(name, id);
     if (random.chance(0.4)) context.nowAndThen(15 * SECOND, () => subscribe(name, id));
   }
