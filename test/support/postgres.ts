@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
-import { chownSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { Client } from 'pg';
-import { freePort } from './ports.js';
+import { lastingPort } from './lasting-port.js';
 import { requireProgram } from './programs.js';
 
 const NOBODY = 65_534;
@@ -22,7 +22,7 @@ export async function startPostgres(settings = ['fsync=off']) {
       ...UNPRIVILEGED,
       cwd: folder,
     });
-  const port = await freePort();
+  const port = await lastingPort();
   const options = [
     `port=${port}`,
     'listen_addresses=127.0.0.1',
@@ -42,8 +42,9 @@ export async function startPostgres(settings = ['fsync=off']) {
     folder,
     start,
     stop,
+    readLog: () => readFileSync(join(folder, 'log'), 'utf8'),
     async destroy() {
-      await stop();
+      if (existsSync(join(folder, 'data', 'postmaster.pid'))) await stop();
       rmSync(folder, { recursive: true, force: true });
     },
   };

@@ -1,25 +1,16 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
+import { CLI, type Environment, launch } from './child.js';
 import { type EngineName, emptyDatabase, temporaryFolder } from './databases.js';
 
-export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+export { CLI };
 
-type Environment = Record<string, string | undefined>;
-
-/** Starts a program with only the given environment. It is killed when the test ends. */
-export function start(program: string, args: string[], env: Environment = {}, options = {}) {
-  const child = spawn(program, args, { env: { PATH: process.env.PATH, ...env }, ...options });
-  const output = { stdout: '', stderr: '' };
-  child.stdout.setEncoding('utf8').on('data', (text: string) => (output.stdout += text));
-  child.stderr.setEncoding('utf8').on('data', (text: string) => (output.stderr += text));
-  const exited = once(child, 'close').then(([code, signal]) => ({ code, signal, ...output }));
+/** Starts a program that is killed when the test ends. */
+export function start(...args: Parameters<typeof launch>) {
+  const started = launch(...args);
   onTestFinished(async () => {
-    child.kill('SIGKILL');
-    await exited;
+    await started.end();
   });
-  return { child, output, exited };
+  return started;
 }
 
 /** Runs the built command line to its end. */

@@ -7,6 +7,8 @@ const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 export const INSTALL = {
   initdb: 'sudo apt-get install postgresql',
   promtool: 'sudo apt-get install prometheus',
+  pgbouncer: 'sudo apt-get install pgbouncer',
+  prlimit: 'sudo apt-get install util-linux',
   nginx: 'sudo apt-get install nginx-light',
   curl: 'sudo apt-get install curl',
   python3: 'sudo apt-get install python3',

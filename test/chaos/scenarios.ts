@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SECOND } from '../../src/support/time.js';
+import * as faults from './faults.js';
+import type { Scenario, Stage } from './run.js';
+import { anyOf, until } from './waiting.js';
+
+async function times(count: number, fault: () => Promise<unknown>) {
+  for (let done = 0; done < count; done++) await fault();
+}
+
+/** Lets pages start to flow, so that the next fault meets some in flight. */
+async function calm({ replicas, pagers: [{ sends }] }: Stage) {
+  const before = sends.length;
+  for (const replica of replicas) await until('every replica is ready', () => replica.isReady());
+  await until('pages flow', () => sends.length > before + 5);
+}
+
+/** Each fault in turn, with calm before it. */
+function inTurn(...steps: ((stage: Stage) => unknown)[]) {
+  return async (stage: Stage) => {
+    for (const step of steps) {
+      await calm(stage);
+      await step(stage);
+    }
+  };
+}
+
+export const SCENARIOS: Record<string, Scenario> = {
+  kill: { faults: inTurn((stage) => times(10, () => faults.killAtRandom(stage))) },
+  takeover: { faults: inTurn(faults.killForGood) },
+  'all-stopped': {
+    faults: inTurn(
+      (stage) => faults.killAll(stage, 2 * stage.windowMs),
+      (stage) => faults.freeze(stage, stage.replicas, 2 * stage.windowMs),
+    ),
+  },
+  'postgres-restart': {
+    faults: inTurn(
+      (stage) => faults.restartPostgres(stage, 0),
+      (stage) => faults.restartPostgres(stage, 2 * stage.windowMs),
+    ),
+  },
+  'half-open': {
+    routes: ['proxy', 'proxy', 'proxy'],
+    faults: inTurn(
+      async (stage) => {
+        faults.goHalfOpen(stage, [anyOf(stage.replicas)]);
+        await sleep(2 * stage.windowMs);
+      },
+      (stage) => faults.cutOff(stage, anyOf(stage.replicas), 2 * stage.windowMs),
+      async (stage) => {
+        faults.goHalfOpen(stage, stage.replicas);
+        await sleep(2 * stage.windowMs);
+      },
+    ),
+  },
+  'rolling-restart': { faults: inTurn((stage) => times(3, () => faults.restartInTurn(stage.replicas))) },
+  pgbouncer: {
+    routes: ['pgbouncer', 'pgbouncer', 'pgbouncer'],
+    faults: inTurn(
+      (stage) => faults.race(stage, 30, 5 * SECOND),
+      (stage) => times(3, () => faults.killAtRandom(stage)),
+      (stage) => faults.restartPostgres(stage, 0),
+    ),
+  },
+  races: { faults: (stage) => faults.race(stage, 100, 20 * SECOND) },
+  receivers: { faults: inTurn((stage) => faults.failReceivers(stage, 25 * SECOND)) },
+};
