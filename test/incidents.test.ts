@@ -92,7 +92,7 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
       await live(world, 7);
     }
     expect(room.texts()).toEqual(
-      containing('4 of 40 agents silent', '40 agents are down', 'All 40 agents are back'),
+      containing('8 of 40 agents silent', '40 agents are down', 'All 40 agents are back'),
     );
     expect(phone.incidents()).toBe(1);
   });

@@ -1,21 +1,28 @@
-import { hashSecret } from './secrets.js';
+import { z } from 'zod';
+import { ROLES, type Role as RoleName } from '../db/schema.js';
+
+export const Role = z.enum(ROLES);
 
 /** Who is making a request. */
 export interface Principal {
   /** How the audit log names them. */
   actor: string;
   instanceAdmin: boolean;
+  roles: ReadonlyMap<string, RoleName>;
+  /** Set for a person who is logged in. */
+  user?: { id: string; username: string };
 }
 
+export function roleIn({ instanceAdmin, roles }: Principal, project: string): RoleName | undefined {
+  return instanceAdmin ? 'admin' : roles.get(project);
+}
+
+export function isAtLeast(role: RoleName | undefined, needed: RoleName): boolean {
+  return role !== undefined && ROLES.indexOf(role) >= ROLES.indexOf(needed);
+}
+
+/** A bearer token from the server's own settings. */
 export interface AdminToken {
   actor: string;
   token: string;
-}
-
-/** Recognises the instance admins' bearer tokens. Comparing hashes leaks nothing through timing. */
-export function adminAuthenticator(tokens: AdminToken[]): (token: string) => Principal | undefined {
-  const principals = new Map(
-    tokens.map(({ actor, token }) => [hashSecret(token), { actor, instanceAdmin: true }]),
-  );
-  return (token) => principals.get(hashSecret(token));
 }

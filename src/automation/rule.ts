@@ -110,6 +110,9 @@ export function matchesPattern(text: string, pattern: string): boolean {
   return text.startsWith(first) && text.endsWith(last) && at <= text.length - last.length;
 }
 
-export function meetsConditions(episode: EpisodeRow, { name = '*', labels = {} }: RuleConditions): boolean {
+export function meetsConditions(
+  episode: Pick<EpisodeRow, 'agentName' | 'labels'>,
+  { name = '*', labels = {} }: RuleConditions,
+): boolean {
   return matchesPattern(episode.agentName, name) && matchesSelector(fromJson(episode.labels), labels);
 }

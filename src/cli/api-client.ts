@@ -10,17 +10,17 @@ type Query = Record<string, string | string[] | number | undefined>;
 
 const PAGE_SIZE = 1000;
 
-/** Calls one project's part of the API. */
+/** Calls one project's part of the API or, given none, the instance's. */
 export class ApiClient {
   readonly #url: string;
   readonly #token: string;
-  readonly #project: string;
+  readonly #scope: string[];
 
-  constructor(env: Environment, project: string) {
+  constructor(env: Environment, project?: string) {
     const folder = new DataFolder(dataDirOf(env));
     const [localUrl = `http://127.0.0.1:${env.STILLHERE_PORT?.trim() || 7477}`] = folder.read('url');
     this.#url = setting(env, 'STILLHERE_URL', BaseUrl.default(localUrl));
-    this.#project = project;
+    this.#scope = project === undefined ? [] : ['projects', project];
     // The folder's token belongs to the local server, and is never sent to another.
     const localToken = this.#url === localUrl ? folder.read('admin-token')[0] : undefined;
     const token = setting(env, 'STILLHERE_TOKEN', z.string().optional()) ?? localToken ?? adminTokenOf(env);
@@ -34,7 +34,7 @@ export class ApiClient {
   }
 
   async call<Result>(method: string, path: string[], body?: object, query: Query = {}): Promise<Result> {
-    const url = `${this.#url}/api/v1/projects/${[this.#project, ...path].map(encodeURIComponent).join('/')}`;
+    const url = `${this.#url}/api/v1/${[...this.#scope, ...path].map(encodeURIComponent).join('/')}`;
     const reply = await request(url, {
       method,
       query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),

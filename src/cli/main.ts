@@ -10,6 +10,8 @@ import { addEpisodeCommands } from './commands/episodes.js';
 import { addRuleCommands } from './commands/rules.js';
 import { addRunCommand } from './commands/run.js';
 import { addStorageCommands } from './commands/storage.js';
+import { addUserCommands } from './commands/users.js';
+import { parseNumber } from './options.js';
 
 const program = new Command('stillhere')
   .description('Notices when an agent goes silent, and pages the right people exactly once.')
@@ -30,11 +32,19 @@ program
   .action(async () => (await import('./serve.js')).serve(process.env));
 
 addRunCommand(program);
+program
+  .command('demo')
+  .description('run a throwaway server with a simulated fleet, and print a link that logs in')
+  .option('--port <port>', 'where it listens (default: any free port)', parseNumber)
+  .addHelpText('after', '\nExample:\n  stillhere demo')
+  .action(async ({ port = 0 }: { port?: number }) => (await import('./demo/demo.js')).demo(port));
+
 addAgentCommands(program);
 addEnrolmentKeyCommands(program);
 addChannelCommands(program);
 addEpisodeCommands(program);
 addRuleCommands(program);
+addUserCommands(program);
 addAuditCommands(program);
 addStorageCommands(program);
 

@@ -17,7 +17,7 @@ export function apiCommand(parent: Command, usage: string, description: string, 
 }
 
 /** Loaded on use, as is everything heavy, so that `--help` and other commands start quickly. */
-export async function connect({ project }: ApiOptions): Promise<ApiClient> {
+export async function connect({ project }: Partial<ApiOptions>): Promise<ApiClient> {
   const { ApiClient } = await import('./api-client.js');
   return new ApiClient(process.env, project);
 }

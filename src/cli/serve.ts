@@ -1,6 +1,9 @@
 import { once } from 'node:events';
 import { pino } from 'pino';
+import { issueLink } from '../access/links.js';
 import type { AdminToken } from '../access/principal.js';
+import { hasInstanceAdmin } from '../access/users.js';
+import { SYSTEM_ACTOR } from '../audit/log.js';
 import { type Server, startServer } from '../server/server.js';
 import { systemClock } from '../support/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
@@ -22,32 +25,40 @@ function createLog(level: string): Log {
   return pino({ level, serializers: { err }, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
 }
 
-async function printWelcome({ url, replica }: Server, folder: DataFolder | undefined): Promise<void> {
-  const { db } = replica;
-  print(`Stillhere is listening on ${url}`);
-  // A hint is no reason to stop if the database has just gone away.
-  if (
-    await db.query
-      .selectFrom('agents')
-      .select('key')
-      .limit(1)
-      .executeTakeFirst()
-      .catch(() => true)
-  )
-    return;
-  print(`
-Next, in another terminal (from a checkout, put "npx" first):
+/** What a first start should say. It is a hint, so a database that has just gone away is no reason to stop. */
+async function nextSteps(
+  { publicUrl, replica: { db } }: Server,
+  folder: DataFolder | undefined,
+): Promise<string[]> {
+  const steps: string[] = [];
+  if (!(await hasInstanceAdmin(db))) {
+    const { url } = await db.write((tx) =>
+      issueLink(tx, publicUrl, { kind: 'setup', createdBy: SYSTEM_ACTOR }),
+    );
+    steps.push(`Open this link within a day to create the dashboard's first admin:\n  ${url}`);
+  }
+  if (await db.query.selectFrom('agents').select('key').limit(1).executeTakeFirst()) return steps;
+  steps.push(`From another terminal (in a checkout, put "npx" first):
   stillhere agents add worker-1              prints the URL that the agent pings
   stillhere channels add ops --url <URL>     sends outages to that webhook
-  stillhere agents list
-`);
-  if (folder) print(`The API's token is in ${folder.pathOf('admin-token')}.`);
-  if (folder?.read('secret').length) {
-    print(`Back up ${folder.pathOf('secret')}: the database cannot be opened without it.`);
-  }
+  stillhere agents list`);
+  if (folder) steps.push(`The API's token is in ${folder.pathOf('admin-token')}.`);
+  if (folder?.read('secret').length)
+    steps.push(`Back up ${folder.pathOf('secret')}: the database cannot be opened without it.`);
+  return steps;
 }
 
-export async function serve(env: Environment): Promise<void> {
+export function serve(env: Environment): Promise<void> {
+  return serveUntilStopped(env, async (server, folder) => {
+    const steps = await nextSteps(server, folder).catch(() => []);
+    print([`Stillhere is listening on ${server.url}`, ...steps].join('\n\n'));
+  });
+}
+
+export async function serveUntilStopped(
+  env: Environment,
+  onStarted: (server: Server, folder: DataFolder | undefined) => Promise<void>,
+): Promise<void> {
   const settings = serverSettings(env);
   const storage = storageSettings(env);
   const adminToken = adminTokenOf(env);
@@ -70,7 +81,7 @@ export async function serve(env: Environment): Promise<void> {
     try {
       server.startLoops();
       folder?.replace('url', [server.url]);
-      await printWelcome(server, folder);
+      await onStarted(server, folder);
       await stopRequested;
       log.info('Shutting down');
     } finally {

@@ -32,6 +32,21 @@ function between(min: number, max: number): z.ZodNumber {
 
 const Secret = z.string().min(16, 'must be at least 16 characters; `openssl rand -hex 32` makes a good one');
 
+const Token = Secret.regex(/^[!-~]+$/, 'must be ASCII with no spaces');
+
+const AddressRange = z.union(
+  [z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()],
+  'must be addresses or ranges, such as 127.0.0.1,10.0.0.0/8',
+);
+
+function listOf(item: z.ZodType<string, string>): z.ZodType<string[]> {
+  return z
+    .string()
+    .transform((list) => list.split(/\s*,\s*/))
+    .pipe(z.array(item))
+    .default([]);
+}
+
 export const BaseUrl = HttpUrl.refine(
   (url) => !/[?#@]/.test(url),
   'must have no query, fragment or user name',
@@ -61,24 +76,16 @@ export function sqliteUrlIn(dataDir: string): string {
 
 export function storageSettings(env: Environment): StorageSettings {
   const dataDir = dataDirOf(env);
-  const SecretList = z
-    .string()
-    .transform((list) => list.split(/\s*,\s*/))
-    .pipe(z.array(Secret));
   return {
     dataDir,
     databaseUrl: setting(env, 'STILLHERE_DATABASE_URL', PostgresUrl.default(sqliteUrlIn(dataDir))),
     secret: setting(env, 'STILLHERE_SECRET', Secret.optional()),
-    previousSecrets: setting(env, 'STILLHERE_PREVIOUS_SECRETS', SecretList.default([])),
+    previousSecrets: setting(env, 'STILLHERE_PREVIOUS_SECRETS', listOf(Secret)),
   };
 }
 
 export function adminTokenOf(env: Environment): string | undefined {
-  return setting(
-    env,
-    'STILLHERE_ADMIN_TOKEN',
-    Secret.regex(/^[!-~]+$/, 'must be ASCII with no spaces').optional(),
-  );
+  return setting(env, 'STILLHERE_ADMIN_TOKEN', Token.optional());
 }
 
 export function logLevelOf(env: Environment): string {
@@ -99,6 +106,8 @@ export function serverSettings(env: Environment): ServerSettings {
   return {
     host: setting(env, 'STILLHERE_HOST', z.string().default('127.0.0.1')),
     port: wholeNumber('STILLHERE_PORT', between(0, 65_535), 7477),
+    trustedProxies: setting(env, 'STILLHERE_TRUSTED_PROXIES', listOf(AddressRange)),
+    metricsToken: setting(env, 'STILLHERE_METRICS_TOKEN', Token.optional()),
     publicUrl: setting(env, 'STILLHERE_PUBLIC_URL', BaseUrl.optional()),
     watchdogUrl: setting(env, 'STILLHERE_WATCHDOG_URL', HttpUrl.optional()),
     defaults: {

@@ -1,7 +1,9 @@
+import { z } from 'zod';
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
-import type { Transaction } from '../db/database.js';
+import type { Queries, Transaction } from '../db/database.js';
 import { enqueue } from '../db/outbox.js';
 import { type Notice, toJson } from '../db/schema.js';
+import { Timestamp } from '../support/fields.js';
 import { formatDuration, toIso, toSeconds } from '../support/time.js';
 import type { Gap } from './silence.js';
 
@@ -12,7 +14,7 @@ function lengthOf({ startedAt, endedAt }: Gap): number {
 function noticeOf(gap: Gap): Notice {
   const lengthMs = lengthOf(gap);
   const duration = formatDuration(Math.abs(lengthMs));
-  const data = { startedAt: toIso(gap.startedAt), endedAt: toIso(gap.endedAt), seconds: toSeconds(lengthMs) };
+  const data = toGapView(gap);
   return {
     title:
       lengthMs < 0 ? `The clock stepped back by ${duration}` : `Stillhere was not watching for ${duration}`,
@@ -57,4 +59,27 @@ export async function recordGap(
   await enqueue(tx, [
     { consumer: 'subscriptions', event: 'server.gap', notice: toJson(notice), createdAt: gap.endedAt },
   ]);
+}
+
+export const GapView = z.object({
+  startedAt: Timestamp,
+  endedAt: Timestamp,
+  seconds: z.number().describe('Negative if the clock stepped back.'),
+});
+export type GapView = z.output<typeof GapView>;
+
+function toGapView(gap: Gap): GapView {
+  return { startedAt: toIso(gap.startedAt), endedAt: toIso(gap.endedAt), seconds: toSeconds(lengthOf(gap)) };
+}
+
+/** Newest first. */
+export async function listGaps(db: Queries, endedAfter: number, limit: number): Promise<GapView[]> {
+  const rows = await db.query
+    .selectFrom('stillhere_gaps')
+    .selectAll()
+    .where('endedAt', '>', endedAfter)
+    .orderBy('seq', 'desc')
+    .limit(limit)
+    .execute();
+  return rows.map(toGapView);
 }

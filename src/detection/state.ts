@@ -6,6 +6,17 @@ import type { Timeline } from './timeline.js';
 export const State = z.enum(['new', 'online', 'offline']);
 export type State = z.output<typeof State>;
 
+/** The state, with `offline` told apart: `late` is within the grace, and `down` is a confirmed outage. */
+export const Condition = z.enum(['new', 'online', 'late', 'down']);
+export type Condition = z.output<typeof Condition>;
+
+export const STATE_OF: Record<Condition, State> = {
+  new: 'new',
+  online: 'online',
+  late: 'offline',
+  down: 'offline',
+};
+
 /** Keeps the statement small after a crash loop. An older silence shows as this long at least. */
 const MAX_STRETCHES = 50;
 
@@ -13,7 +24,11 @@ const MAX_STRETCHES = 50;
  * An agent's state as SQL, for filtering and counting. It is `untilOffline` turned round: given
  * the stretch that `lastSeen` lies in, the timeout has passed or it has not.
  */
-export function stateAt({ stretches, defaults }: Timeline): RawBuilder<State> {
+function judgedAt<Verdict>(
+  { stretches, defaults }: Timeline,
+  late: Verdict,
+  down: Verdict,
+): RawBuilder<Verdict | 'new' | 'online'> {
   const lastSeen = sql.ref('agents.lastSeen');
   const timeout = sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
   const withAllowance = sql`${timeout} + case when ${timeout} < ${MAX_ALLOWANCE_MS} then ${timeout} else ${MAX_ALLOWANCE_MS} end`;
@@ -26,9 +41,17 @@ export function stateAt({ stretches, defaults }: Timeline): RawBuilder<State> {
   });
   const otherwise = (stretches[MAX_STRETCHES] ?? stretches[1])?.watchedSince ?? 0;
   return sql`(case
-    when ${lastSeen} = agents."downAt" then 'offline'
+    when ${lastSeen} = agents."downAt" then ${sql.lit(down)}
     when ${lastSeen} = agents."newAt" then 'new'
-    when ${lastSeen} = agents."closedAt" then 'offline'
-    when (case ${sql.join(cases, sql` `)} else ${withAllowance} <= ${otherwise} end) then 'offline'
+    when ${lastSeen} = agents."closedAt" then ${sql.lit(late)}
+    when (case ${sql.join(cases, sql` `)} else ${withAllowance} <= ${otherwise} end) then ${sql.lit(late)}
     else 'online' end)`;
+}
+
+export function stateAt(timeline: Timeline): RawBuilder<State> {
+  return judgedAt<State>(timeline, 'offline', 'offline');
+}
+
+export function conditionAt(timeline: Timeline): RawBuilder<Condition> {
+  return judgedAt<Condition>(timeline, 'late', 'down');
 }

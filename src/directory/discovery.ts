@@ -11,22 +11,31 @@ export type AgentSelect = SelectQueryBuilder<Schema, 'agents' | 'agent_details',
 
 export type AgentKeySelect = SelectQueryBuilder<Schema, 'agents', object>;
 
-/** A project's agents that have the given type, and all the given labels and capabilities. It selects nothing yet. */
-export function selectAgentKeys(db: Queries, project: string, wanted: Tagged = {}): AgentKeySelect {
-  let select = db.query.selectFrom('agents').where('agents.project', '=', project);
+/**
+ * A project's agents that have the given type, and all the given labels and capabilities. It selects
+ * nothing yet. Given `keys`, it looks only at those agents.
+ */
+export function selectAgentKeys(
+  db: Queries,
+  project: string,
+  wanted: Tagged = {},
+  keys?: number[],
+): AgentKeySelect {
+  const agents = db.query.selectFrom('agents');
+  // The concatenation keeps the planner on the keys, and off the project's index.
+  let select = keys
+    ? agents.where(db.engine.isAnyOf('agents.key', keys)).where(sql`agents.project || ''`, '=', project)
+    : agents.where('agents.project', '=', project);
   for (const { name, value } of tagsOf(wanted)) {
-    const tagged = db.query
-      .selectFrom('agent_tags')
-      .select('agent_tags.agentKey')
-      .where('agent_tags.name', '=', name)
-      .where('agent_tags.value', '=', value);
-    select = select.where('agents.key', 'in', tagged);
+    select = select.where(
+      sql<boolean>`exists (select 1 from agent_tags where "agentKey" = agents.key and name = ${name} and value = ${value})`,
+    );
   }
   return select;
 }
 
-export function selectAgents(db: Queries, project: string, wanted?: Tagged): AgentSelect {
-  return selectAgentKeys(db, project, wanted)
+export function selectAgents(db: Queries, project: string, wanted?: Tagged, keys?: number[]): AgentSelect {
+  return selectAgentKeys(db, project, wanted, keys)
     .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
     .selectAll(['agents', 'agent_details']);
 }

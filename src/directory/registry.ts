@@ -9,6 +9,10 @@ import { insertTags } from './tags.js';
 /** A `checkAt` that makes the next sweep work out the agent's deadline. */
 export const CHECK_NOW = 0;
 
+function wordsOf(id: string, name = id): string {
+  return (name === id ? id : `${id}\n${name}`).toLowerCase();
+}
+
 /** Resolves to the new agent's key, or to undefined if the id is taken. */
 export async function insertAgent(
   tx: Transaction,
@@ -38,6 +42,7 @@ export async function insertAgent(
     .insertInto('agent_details')
     .values({
       agentKey: row.key,
+      words: wordsOf(agent.id, agent.name),
       name: agent.name ?? agent.id,
       type: agent.type,
       labels: toJson(agent.labels ?? {}),
@@ -79,6 +84,14 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
     metadata: changes.metadata && toJson(changes.metadata),
   };
   if (!setsAnything(columns)) return;
+  if (changes.name) {
+    const { id } = await tx.query
+      .selectFrom('agents')
+      .select('id')
+      .where('key', '=', key)
+      .executeTakeFirstOrThrow();
+    columns.words = wordsOf(id, changes.name);
+  }
   const { type, labels, capabilities } = await tx.query
     .updateTable('agent_details')
     .set(columns)

@@ -1,4 +1,5 @@
-import type { Transaction } from '../db/database.js';
+import { sql } from 'kysely';
+import type { Queries, Transaction } from '../db/database.js';
 import type { Labels } from '../db/schema.js';
 
 export interface Tag {
@@ -28,4 +29,26 @@ export function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] 
 export async function insertTags(tx: Transaction, agentKey: number, agent: Tagged): Promise<void> {
   const rows = tagsOf(agent).map((tag) => ({ agentKey, ...tag }));
   if (rows.length > 0) await tx.query.insertInto('agent_tags').values(rows).execute();
+}
+
+const MAX_LABEL_NAMES = 200;
+
+/** Steps from one name to the next along the index, rather than reading every tag. */
+export async function labelNames(db: Queries, project: string): Promise<string[]> {
+  const prefix = labelTagName('');
+  const names: string[] = [];
+  for (let after = prefix; names.length < MAX_LABEL_NAMES; ) {
+    const next = await db.query
+      .selectFrom('agent_tags')
+      .select('name')
+      .where('name', '>', after)
+      .where(sql<boolean>`(select project from agents where key = "agentKey") = ${project}`)
+      .orderBy('name')
+      .limit(1)
+      .executeTakeFirst();
+    if (!next?.name.startsWith(prefix)) break;
+    names.push(next.name.slice(prefix.length));
+    after = next.name;
+  }
+  return names;
 }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { afterText, PageQuery, readPage } from '../db/page.js';
+import { PageQuery } from '../db/page.js';
 import { AgentChanges, type AgentProfile, ReadStatus } from '../directory/agent.js';
 import { type AgentRow, selectAgents, toProfile } from '../directory/discovery.js';
+import { searchAgents } from '../directory/search.js';
 import { Name } from '../support/fields.js';
 import { check, checkId } from './arguments.js';
 import type { Scope } from './calls.js';
@@ -64,13 +65,12 @@ export function createDiscovery({ db, project, tracer, calls, stalenessWindowMs 
     calls.run(tracer, 'find', async () => {
       const search = check('search', AgentSearch, given);
       const status = statusAt(db, checkWindow(search.stalenessWindowMs, stalenessWindowMs));
-      let select = selectAgents(db, project, search)
-        .select(status.as('readStatus'))
-        .where('agents.id', '>', afterText(search))
-        .orderBy('agents.id');
-      if (search.status) select = select.where(status, '=', search.status);
-      if (search.liveOnly) select = select.where(status, '!=', 'UNKNOWN');
-      return readPage(select, search, (row) => row.id, toDescriptor);
+      const page = await searchAgents(db, project, search, (agents) => {
+        let select = agents.select(status.as('readStatus'));
+        if (search.status) select = select.where(status, '=', search.status);
+        return search.liveOnly ? select.where(status, '!=', 'UNKNOWN') : select;
+      });
+      return { ...page, items: page.items.map(toDescriptor) };
     });
 
   return {

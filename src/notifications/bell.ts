@@ -64,3 +64,35 @@ export async function listBell(db: Queries, project: string, page: PageQuery): P
     }),
   };
 }
+
+const MAX_UNREAD = 100;
+
+export async function countUnread(db: Queries, project: string, userId: string): Promise<number> {
+  const mark = await db.query
+    .selectFrom('stillhere_bell_marks')
+    .select('readUpTo')
+    .where('userId', '=', userId)
+    .where('project', '=', project)
+    .executeTakeFirst();
+  const unread = await db.query
+    .selectFrom('stillhere_bell')
+    .select('seq')
+    .where('project', '=', project)
+    .where('seq', '>', mark?.readUpTo ?? 0)
+    .limit(MAX_UNREAD)
+    .execute();
+  return unread.length;
+}
+
+export async function markRead(
+  tx: Transaction,
+  project: string,
+  userId: string,
+  readUpTo: number,
+): Promise<void> {
+  await tx.query
+    .insertInto('stillhere_bell_marks')
+    .values({ userId, project, readUpTo })
+    .onConflict((conflict) => conflict.columns(['userId', 'project']).doUpdateSet({ readUpTo }))
+    .execute();
+}

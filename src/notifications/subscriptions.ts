@@ -101,3 +101,15 @@ export function listSubscriptions(
     .orderBy('id');
   return readPage(select, page, (row) => row.id, toSubscription);
 }
+
+/** Whether any working channel is subscribed to the project's outages. */
+export async function wouldBeHeard(db: Queries, project: string): Promise<boolean> {
+  const rows = await db.query
+    .selectFrom('stillhere_subscriptions as subscription')
+    .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
+    .select('events')
+    .where('subscription.project', '=', project)
+    .where('brokenAt', 'is', null)
+    .execute();
+  return rows.some(({ events }) => fromJson(events).includes('agent.offline'));
+}

@@ -3,14 +3,14 @@ import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
-import type { AdminToken } from '../access/principal.js';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
 import type { Log } from '../support/log.js';
 import { MINUTE } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, RouteContext } from './api.js';
-import { requireAuthentication } from './authentication.js';
+import { requireAuthentication, type Tokens } from './authentication.js';
+import { serveDashboard } from './dashboard.js';
 import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
 import { agentRoutes } from './routes/agents.js';
 import { auditRoutes } from './routes/audit.js';
@@ -19,18 +19,28 @@ import { credentialRoutes } from './routes/credentials.js';
 import { healthRoutes, metricsRoute } from './routes/health.js';
 import { historyRoutes } from './routes/history.js';
 import { incidentRoutes } from './routes/incidents.js';
+import { memberRoutes } from './routes/members.js';
+import { overviewRoutes } from './routes/overview.js';
 import { pingRoutes } from './routes/ping.js';
 import { projectRoutes } from './routes/projects.js';
 import { ruleRoutes } from './routes/rules.js';
+import { sessionRoutes } from './routes/session.js';
+import { systemRoutes } from './routes/system.js';
+import { userRoutes } from './routes/users.js';
 
-export interface AppOptions extends RouteContext {
-  adminTokens: AdminToken[];
+export interface AppOptions extends RouteContext, Tokens {
+  trustedProxies: string[];
   log: Log;
   /** The request's URL without the public URL's sub-path. */
   localUrl(request: IncomingMessage): string;
 }
 
 const GUARDED_ROUTES = [
+  sessionRoutes,
+  userRoutes,
+  memberRoutes,
+  overviewRoutes,
+  systemRoutes,
   projectRoutes,
   agentRoutes,
   credentialRoutes,
@@ -84,6 +94,7 @@ export async function buildApp(options: AppOptions): Promise<Api> {
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: MINUTE,
     return503OnClosing: false,
+    trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
     rewriteUrl: (request) => options.localUrl(request),
     frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemFor(error, engine)),
@@ -108,9 +119,10 @@ export async function buildApp(options: AppOptions): Promise<Api> {
 
   await documentRoutes(api, options);
   healthRoutes(api, options);
+  await api.register((scope: Api) => serveDashboard(scope, options));
   await api.register(async (scope: Api) => pingRoutes(scope, options));
   await api.register(async (scope: Api) => {
-    requireAuthentication(scope, replica.db, options.adminTokens);
+    requireAuthentication(scope, replica.db, options);
     for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, options);
   });
   return api;

@@ -1,7 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Database } from '../db/database.js';
-import { countStates } from '../detection/fleet.js';
-import { State } from '../detection/state.js';
+import { countConditions, NO_AGENTS } from '../detection/census.js';
 import type { Timelines } from '../detection/timeline.js';
 import { projectIds } from '../directory/projects.js';
 import { readBacklog } from '../notifications/delivery-log.js';
@@ -91,12 +90,13 @@ export class Metrics {
   async #readDatabase(): Promise<void> {
     const { db, timelines } = this.#sources;
     const timeline = await timelines.current(db);
-    const counts = await countStates(db, timeline);
+    const counts = await countConditions(db, timeline);
     for (const project of await projectIds(db)) {
       // A series that starts at 0 lets `increase()` see the first outage.
       this.offlineDetected.inc({ project }, 0);
-      for (const state of State.options)
-        this.#agents.set({ project, state }, counts.get(project)?.[state] ?? 0);
+      const { late, down, ...others } = counts.get(project) ?? NO_AGENTS;
+      for (const [state, count] of Object.entries({ ...others, offline: late + down }))
+        this.#agents.set({ project, state }, count);
     }
     const { pending, oldestAt } = await readBacklog(db);
     this.#pending.set(pending);

@@ -43,6 +43,7 @@ const UNREADY_AFTER_MS = 5 * SECOND;
 /** One server process, less its sockets: the services, and the loops that drive them. */
 export class Replica {
   readonly db: Database;
+  readonly clock: Clock;
   readonly keyring: Keyring;
   readonly settings: ReplicaSettings;
   readonly audit: AuditLog;
@@ -53,7 +54,6 @@ export class Replica {
   readonly metrics: Metrics;
   readonly loops: Record<'watch' | 'sweep' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
   readonly #id = newId('replica');
-  readonly #clock: Clock;
   readonly #log: Log;
   readonly #watch: Watch;
   readonly #sweeper: Sweeper;
@@ -68,7 +68,7 @@ export class Replica {
     this.db = db;
     this.keyring = keyring;
     this.settings = settings;
-    this.#clock = clock;
+    this.clock = clock;
     this.#log = log;
     const audit = new AuditLog(keyring);
     const timelines = new Timelines(settings.defaults);
@@ -157,12 +157,12 @@ export class Replica {
 
   /** Whether heartbeats sent here are being stored. */
   get isReady(): boolean {
-    return this.#listening && this.#clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
+    return this.#listening && this.clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
   }
 
   /** Time since a sweep last had to leave an agent for later. */
   get sweepFailureAgeMs(): number {
-    return this.#clock.now() - this.#sweepFailedAt;
+    return this.clock.now() - this.#sweepFailedAt;
   }
 
   /** Throws if the secret is not the database's. */
@@ -177,7 +177,7 @@ export class Replica {
     await this.db.write((tx) => reencryptChannels(tx, this.keyring));
     await this.#watch.join({ id: this.#id, address });
     this.#listening = true;
-    this.#advancedAt = this.#clock.now();
+    this.#advancedAt = this.clock.now();
   }
 
   startLoops(): void {
@@ -208,7 +208,7 @@ export class Replica {
     const { refused } = this.metrics.heartbeats;
     await this.#watch.advance(refused > this.#refusalsRecorded);
     this.#refusalsRecorded = refused;
-    this.#advancedAt = this.#clock.now();
+    this.#advancedAt = this.clock.now();
   }
 
   async sweep(): Promise<SweepResult> {

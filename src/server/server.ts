@@ -92,7 +92,7 @@ export async function startServer({
   };
   const publicUrl = (): string =>
     settings.publicUrl ?? urlOf(WILDCARD_HOSTS.has(host) ? hostname() : host, port());
-  const app = await buildApp({ replica, adminTokens, log, localUrl, publicUrl });
+  const app = await buildApp({ ...settings, replica, adminTokens, log, localUrl, publicUrl });
   app.server.on('upgrade', (request, stream, head) => {
     const [path, ...search] = localUrl(request).split('?');
     if (path === '/ws') void gateway.upgrade(request, stream, head, search.join('?'));

@@ -12,6 +12,9 @@ export interface ReplicaSettings {
 export interface ServerSettings extends ReplicaSettings {
   host: string;
   port: number;
+  /** Addresses or ranges whose forwarded headers are believed. */
+  trustedProxies: string[];
+  metricsToken?: string;
   /** With no trailing slash. */
   publicUrl?: string;
   watchdogUrl?: string;

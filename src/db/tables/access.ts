@@ -5,6 +5,12 @@ import type { Labels } from './directory.js';
 export interface AccessTables {
   agent_tokens: AgentTokenTable;
   stillhere_enrolment_keys: EnrolmentKeyTable;
+  stillhere_users: UserTable;
+  stillhere_members: MemberTable;
+  stillhere_sessions: { hash: string; userId: string; expiresAt: number };
+  stillhere_links: LinkTable;
+  stillhere_api_keys: ApiKeyTable;
+  stillhere_login_attempts: { subject: string; count: number; since: number };
 }
 
 export interface AgentTokenTable {
@@ -25,5 +31,52 @@ export interface EnrolmentKeyTable {
   timeoutMs: number | null;
   graceMs: number | null;
   createdAt: number;
+  revokedAt: number | null;
+}
+
+/** Each may do what those before it may. */
+export const ROLES = ['viewer', 'operator', 'admin'] as const;
+export type Role = (typeof ROLES)[number];
+
+export interface UserTable {
+  id: string;
+  username: string;
+  /** Null for the demo's user, who logs in only by link. */
+  passwordHash: string | null;
+  instanceAdmin: number;
+  createdAt: number;
+}
+
+export interface MemberTable {
+  userId: string;
+  project: string;
+  role: Role;
+}
+
+export const LINK_KINDS = ['setup', 'invitation', 'reset', 'login'] as const;
+
+/** A link that works once. */
+export interface LinkTable {
+  id: string;
+  hash: string;
+  kind: (typeof LINK_KINDS)[number];
+  /** Whom a reset or a login is for. */
+  userId: string | null;
+  /** What an invitation grants. */
+  project: string | null;
+  role: Role | null;
+  createdBy: string;
+  expiresAt: number;
+}
+
+export interface ApiKeyTable {
+  id: string;
+  hash: string;
+  project: string;
+  name: string;
+  role: Role;
+  createdBy: string;
+  createdAt: number;
+  expiresAt: number | null;
   revokedAt: number | null;
 }

@@ -56,6 +56,8 @@ export interface AgentTable {
 
 export interface AgentDetailTable {
   agentKey: number;
+  /** The id and the name in lower case, for search: the engines fold only ASCII alike. */
+  words: string;
   name: string;
   type: string | null;
   labels: Json<Labels>;

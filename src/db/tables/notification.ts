@@ -12,6 +12,7 @@ export interface NotificationTables {
   stillhere_messages: MessageTable;
   stillhere_attempts: AttemptTable;
   stillhere_bell: BellTable;
+  stillhere_bell_marks: { userId: string; project: string; readUpTo: number };
 }
 
 /** The most severe first. */

@@ -127,3 +127,18 @@ export async function acknowledge(
     .where('messageSeq', 'is', null)
     .execute();
 }
+
+export function countOpenIncidents(
+  db: Queries,
+  project: string,
+): Promise<{ openIncidents: number; unacknowledgedIncidents: number }> {
+  return db.query
+    .selectFrom('stillhere_incidents')
+    .select((eb) => [
+      eb.fn.countAll<number>().as('openIncidents'),
+      eb.fn.countAll<number>().filterWhere('acknowledgedAt', 'is', null).as('unacknowledgedIncidents'),
+    ])
+    .where('project', '=', project)
+    .where('endedAt', 'is', null)
+    .executeTakeFirstOrThrow();
+}

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { issueToken } from '../../access/agent-tokens.js';
 import type { Queries, Transaction } from '../../db/database.js';
-import { Agent, AgentQuery, findAgent, listAgents } from '../../detection/fleet.js';
+import type { Page } from '../../db/page.js';
+import { Agent, AgentQuery, listAgents, requireAgent } from '../../detection/fleet.js';
 import { AgentChanges, type AgentRef, NewAgent } from '../../directory/agent.js';
 import { deleteAgent, insertAgent, lockAgent, updateAgent } from '../../directory/registry.js';
 import { notFound, Refusal } from '../../support/errors.js';
@@ -15,6 +16,7 @@ import {
   pageOf,
   type RouteContext,
 } from '../api.js';
+import { SharedAnswers } from '../overview/shared-answers.js';
 
 export const ShownOnce = z.object({ token: z.string(), pingUrl: z.string() });
 
@@ -37,11 +39,9 @@ export function agentRoutes(api: Api, context: RouteContext): void {
   const { replica } = context;
   const { db, timelines } = replica;
 
-  async function requireAgent(source: Queries, ref: AgentRef): Promise<Agent> {
-    const agent = await findAgent(source, await timelines.current(source), ref);
-    if (!agent) throw notFound('agent', ref.id);
-    return agent;
-  }
+  const lists = new SharedAnswers<Page<Agent>>(replica.clock);
+  const readAgent = async (source: Queries, ref: AgentRef): Promise<Agent> =>
+    requireAgent(source, await timelines.current(source), ref);
 
   api.post(
     `${IN_PROJECT}/agents`,
@@ -62,7 +62,7 @@ export function agentRoutes(api: Api, context: RouteContext): void {
           throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(id)}`);
         const { token } = await issueToken(tx, key);
         record('agent.created', id, auditDetails(fields));
-        return { ...(await requireAgent(tx, { project, id })), ...shownOnce(context, token) };
+        return { ...(await readAgent(tx, { project, id })), ...shownOnce(context, token) };
       });
       replica.loops.sweep.wake();
       return reply.code(201).send(created);
@@ -79,13 +79,17 @@ export function agentRoutes(api: Api, context: RouteContext): void {
         response: { 200: pageOf(Agent) },
       },
     },
-    async ({ params, query }) => listAgents(db, await timelines.current(db), params.project, query),
+    ({ params, query, headers, url }) => {
+      const list = async (): Promise<Page<Agent>> =>
+        listAgents(db, await timelines.current(db), params.project, query);
+      return headers['cache-control']?.includes('max-stale') ? lists.get(url, list) : list();
+    },
   );
 
   api.get(
     `${IN_PROJECT}/agents/:id`,
     { schema: { summary: 'Read an agent', params: ItemParams, response: { 200: Agent } } },
-    ({ params }) => requireAgent(db, params),
+    ({ params }) => readAgent(db, params),
   );
 
   api.patch(
@@ -103,7 +107,7 @@ export function agentRoutes(api: Api, context: RouteContext): void {
       const agent = await audited(replica, request, params.project, async (tx, record) => {
         await updateAgent(tx, await requireLockedAgent(tx, params), body);
         record('agent.updated', params.id, auditDetails(body));
-        return requireAgent(tx, params);
+        return readAgent(tx, params);
       });
       replica.loops.sweep.wake();
       return agent;

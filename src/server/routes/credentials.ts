@@ -28,6 +28,7 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
   api.get(
     `${IN_PROJECT}/agents/:id/tokens`,
     {
+      config: { access: 'admin' },
       schema: {
         summary: "List an agent's tokens",
         params: ItemParams,
@@ -106,6 +107,7 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
   api.get(
     `${IN_PROJECT}/enrolment-keys`,
     {
+      config: { access: 'admin' },
       schema: {
         summary: 'List enrolment keys',
         params: ProjectParams,

@@ -19,7 +19,9 @@ export function healthRoutes(api: Api, { replica }: RouteContext): void {
 }
 
 export function metricsRoute(api: Api, { replica: { metrics } }: RouteContext): void {
-  api.get('/metrics', { schema: { summary: 'Prometheus metrics', response } }, async (_request, reply) =>
-    reply.type(metrics.contentType).send(await metrics.render()),
+  api.get(
+    '/metrics',
+    { config: { access: 'metrics' }, schema: { summary: 'Prometheus metrics', response } },
+    async (_request, reply) => reply.type(metrics.contentType).send(await metrics.render()),
   );
 }

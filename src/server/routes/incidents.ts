@@ -74,6 +74,7 @@ export function incidentRoutes(api: Api, { replica }: RouteContext): void {
   api.post(
     `${IN_PROJECT}/incidents/:id/acknowledge`,
     {
+      config: { access: 'operator' },
       schema: {
         summary: 'Acknowledge an incident, and the episodes that join it later',
         params: ItemParams,
@@ -92,7 +93,10 @@ export function incidentRoutes(api: Api, { replica }: RouteContext): void {
 
   api.post(
     `${IN_PROJECT}/episodes/:id/acknowledge`,
-    { schema: { summary: 'Acknowledge an episode', params: ItemParams, response: { 200: Episode } } },
+    {
+      config: { access: 'operator' },
+      schema: { summary: 'Acknowledge an episode', params: ItemParams, response: { 200: Episode } },
+    },
     (request) => {
       const { project, id } = request.params;
       return audited(replica, request, project, async (tx, record) => {

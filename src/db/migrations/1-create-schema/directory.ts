@@ -24,13 +24,13 @@ export function directoryTables({
     create index agents_by_check on agents ("checkAt", key);
 
     create table agent_details (
-      ${agentKey} primary key, name text not null, type text, labels text not null,
+      ${agentKey} primary key, words text not null, name text not null, type text, labels text not null,
       capabilities text not null, adapters text not null, endpoint text, metadata text not null,
       "createdAt" bigint not null
     );
 
     create table agent_tags (
-      ${agentKey}, name text not null, value text not null, primary key ("agentKey", name, value)
+      ${agentKey}, name ${sortedText} not null, value ${sortedText} not null, primary key ("agentKey", name, value)
     ) ${keyedTable};
     create index agent_tags_by_value on agent_tags (name, value, "agentKey")`;
 }

@@ -31,7 +31,7 @@ export async function createSchema(tx: Transaction): Promise<void> {
     throw new Refusal(
       'conflict',
       `The database has a table "${clash.name}" that is not Stillhere's. Use another database or, on ` +
-        'PostgreSQL, another schema: add ?options=-csearch_path%3D<schema> to the URL.',
+        'PostgreSQL, another schema: create it, and add ?options=-csearch_path%3D<schema> to the URL.',
     );
   }
   const vocabulary = vocabularyOf(tx.engine, await readNow(tx));

@@ -79,5 +79,10 @@ export function notificationTables({
       "createdAt" bigint not null
     );
     create index stillhere_bell_by_project on stillhere_bell (project, seq);
-    create index stillhere_bell_by_incident on stillhere_bell ("incidentSeq")`;
+    create index stillhere_bell_by_incident on stillhere_bell ("incidentSeq");
+
+    create table stillhere_bell_marks (
+      "userId" text not null references stillhere_users (id) on delete cascade, ${project}, "readUpTo" bigint not null,
+      primary key ("userId", project)
+    )`;
 }

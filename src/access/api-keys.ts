@@ -1,0 +1,114 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import { type Queries, readNow, type Transaction } from '../db/database.js';
+import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
+import type { ApiKeyTable } from '../db/schema.js';
+import { Refusal } from '../support/errors.js';
+import { Name, Timestamp } from '../support/fields.js';
+import { newId } from '../support/ids.js';
+import { toIso } from '../support/time.js';
+import { type Principal, Role } from './principal.js';
+import { hashSecret, newSecret } from './secrets.js';
+
+export const NewApiKey = z.strictObject({
+  name: Name,
+  role: Role,
+  expiresAt: z.iso.datetime({ offset: true }).nullish(),
+});
+export type NewApiKey = z.output<typeof NewApiKey>;
+
+export const ApiKey = z.object({
+  id: z.string(),
+  name: z.string(),
+  role: Role,
+  createdBy: z.string(),
+  createdAt: Timestamp,
+  expiresAt: Timestamp.nullable(),
+  revokedAt: Timestamp.nullable(),
+});
+export type ApiKey = z.output<typeof ApiKey>;
+
+function toApiKey({
+  id,
+  name,
+  role,
+  createdBy,
+  createdAt,
+  expiresAt,
+  revokedAt,
+}: Selectable<ApiKeyTable>): ApiKey {
+  return {
+    id,
+    name,
+    role,
+    createdBy,
+    createdAt: toIso(createdAt),
+    expiresAt: toIso(expiresAt),
+    revokedAt: toIso(revokedAt),
+  };
+}
+
+export function actorOfKey(id: string): string {
+  return `api-key:${id}`;
+}
+
+export async function createApiKey(
+  tx: Transaction,
+  project: string,
+  createdBy: string,
+  input: NewApiKey,
+): Promise<ApiKey & { key: string }> {
+  const key = newSecret('shk');
+  const createdAt = await readNow(tx);
+  const expiresAt = input.expiresAt ? Date.parse(input.expiresAt) : null;
+  if (expiresAt !== null && expiresAt <= createdAt)
+    throw new Refusal('invalid', 'expiresAt: must be in the future');
+  const row = await tx.query
+    .insertInto('stillhere_api_keys')
+    .values({
+      id: newId('key'),
+      hash: hashSecret(key),
+      project,
+      name: input.name,
+      role: input.role,
+      createdBy,
+      createdAt,
+      expiresAt,
+    })
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  return { ...toApiKey(row), key };
+}
+
+export async function revokeApiKey(tx: Transaction, project: string, id: string): Promise<boolean> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('stillhere_api_keys')
+    .set({ revokedAt: tx.engine.now() })
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .where('revokedAt', 'is', null)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0n;
+}
+
+export function listApiKeys(db: Queries, project: string, page: PageQuery): Promise<Page<ApiKey>> {
+  const select = db.query
+    .selectFrom('stillhere_api_keys')
+    .selectAll()
+    .where('project', '=', project)
+    .where('id', '>', afterText(page));
+  return readPage(select.orderBy('id'), page, (row) => row.id, toApiKey);
+}
+
+export async function findApiKey(db: Queries, key: string): Promise<Principal | undefined> {
+  const row = await db.query
+    .selectFrom('stillhere_api_keys')
+    .select(['id', 'project', 'role'])
+    .where('hash', '=', hashSecret(key))
+    .where('revokedAt', 'is', null)
+    .where((eb) => eb.or([eb('expiresAt', 'is', null), eb('expiresAt', '>', db.engine.now())]))
+    .executeTakeFirst();
+  return (
+    row && { actor: actorOfKey(row.id), instanceAdmin: false, roles: new Map([[row.project, row.role]]) }
+  );
+}

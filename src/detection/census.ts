@@ -1,0 +1,88 @@
+import { type RawBuilder, sql } from 'kysely';
+import { z } from 'zod';
+import type { Queries } from '../db/database.js';
+import { labelTagName } from '../directory/tags.js';
+import { yieldToIo } from '../support/clock.js';
+import { type Condition, conditionAt } from './state.js';
+import type { Timeline } from './timeline.js';
+
+export const ConditionCounts = z.object({
+  new: z.number(),
+  online: z.number(),
+  late: z.number(),
+  down: z.number(),
+});
+export type ConditionCounts = z.output<typeof ConditionCounts>;
+
+export const NO_AGENTS: ConditionCounts = { new: 0, online: 0, late: 0, down: 0 };
+
+export const Census = z.object({
+  groups: z.array(
+    ConditionCounts.extend({ value: z.string().nullable().describe('Null for agents without the label.') }),
+  ),
+  groupCount: z.number().describe('Beyond 200 groups, those in the most trouble are given.'),
+});
+export type Census = z.output<typeof Census>;
+
+const SLICE = 10_000;
+const MAX_GROUPS = 200;
+
+/** Counts in slices of keys, so that a large fleet does not hold up heartbeats. */
+async function countBy<Group>(
+  db: Queries,
+  timeline: Timeline,
+  group: RawBuilder<Group>,
+  project?: string,
+): Promise<Map<Group, ConditionCounts>> {
+  const counts = new Map<Group, ConditionCounts>();
+  for (let from = 0; ; from += SLICE) {
+    // Keys are never reused, so after much churn most of their range is empty.
+    const next = await db.query
+      .selectFrom('agents')
+      .select('key')
+      .where('key', '>=', from)
+      .orderBy('key')
+      .limit(1)
+      .executeTakeFirst();
+    if (!next) return counts;
+    from = next.key;
+    // The concatenation keeps the planner on the range of keys, and off the project's index.
+    const { rows } = await sql<{ name: Group; condition: Condition; count: number }>`
+      select ${group} as name, ${conditionAt(timeline)} as condition, count(*) as count from agents
+      where key >= ${from} and key < ${from + SLICE} and ${project === undefined ? sql`true` : sql`project || '' = ${project}`}
+      group by 1, 2`.execute(db.query);
+    for (const { name, condition, count } of rows) {
+      const ofGroup = counts.get(name) ?? { ...NO_AGENTS };
+      ofGroup[condition] += count;
+      counts.set(name, ofGroup);
+    }
+    await yieldToIo();
+  }
+}
+
+/** By project. */
+export function countConditions(db: Queries, timeline: Timeline): Promise<Map<string, ConditionCounts>> {
+  return countBy(db, timeline, sql<string>`project`);
+}
+
+export async function countByLabel(
+  db: Queries,
+  timeline: Timeline,
+  project: string,
+  label: string,
+): Promise<Census> {
+  const valueOf = sql<
+    string | null
+  >`(select value from agent_tags where "agentKey" = agents.key and name = ${labelTagName(label)})`;
+  const counts = await countBy(db, timeline, valueOf, project);
+  const shown = [...counts]
+    .toSorted(([, a], [, b]) => b.down - a.down || b.late - a.late)
+    .slice(0, MAX_GROUPS);
+  const groups = shown.map(([value, ofGroup]) => Object.assign(ofGroup, { value }));
+  groups.sort(
+    (a, b) =>
+      Number(a.value === null) - Number(b.value === null) ||
+      String(a.value).localeCompare(String(b.value), 'en', { numeric: true }),
+  );
+  return { groups, groupCount: counts.size };
+}

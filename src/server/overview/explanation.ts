@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { meetsConditions, Rule, toRule } from '../../automation/rule.js';
+import type { Queries } from '../../db/database.js';
+import { fromJson, SEVERITIES, toJson } from '../../db/schema.js';
+import { Episode, listEpisodes } from '../../detection/episodes.js';
+import type { Agent } from '../../detection/fleet.js';
+import { Channel, requireChannel, toChannel } from '../../notifications/channel-store.js';
+import { Delivery, listDeliveries } from '../../notifications/delivery-log.js';
+import { subscribersOf } from '../../notifications/routing.js';
+import { formatDuration, toMs } from '../../support/time.js';
+
+export const Explanation = z.object({
+  reasons: z.array(z.string()).describe('Why it has paged or has not, in sentences.'),
+  recipients: z
+    .array(Channel.extend({ severity: z.enum(SEVERITIES) }))
+    .describe('Who would hear of an outage now.'),
+  rules: z.array(Rule).describe('The rules that an outage would match.'),
+  lastEpisode: Episode.nullable(),
+  deliveries: z.array(Delivery).describe('Of the last episode.'),
+});
+export type Explanation = z.output<typeof Explanation>;
+
+const duration = (seconds: number): string => formatDuration(toMs(seconds));
+
+function whyPaged({ silentSeconds, timeoutSeconds, graceSeconds, gapSeconds }: Episode): string {
+  const gap = gapSeconds === null ? '' : ' Time when Stillhere was not watching was left out.';
+  return `It was silent for ${duration(silentSeconds)}, past its timeout of ${duration(timeoutSeconds)} and grace of ${duration(graceSeconds)}.${gap}`;
+}
+
+function whereItStands({ condition, effective, episode }: Agent): string {
+  const window = duration(effective.timeoutSeconds + effective.graceSeconds);
+  if (condition === 'new') return 'It has never sent a heartbeat, and an agent pages only after its first.';
+  if (condition === 'down') return `It is down. ${episode ? whyPaged(episode) : ''}`;
+  if (condition === 'late')
+    return `It is offline, but nobody is paged until it has been silent for ${window}.`;
+  return `It is beating. It would page after ${window} of silence; shorter blips page nobody.`;
+}
+
+export async function explain(db: Queries, project: string, agent: Agent): Promise<Explanation> {
+  const subscriptions = await db.query
+    .selectFrom('stillhere_subscriptions')
+    .selectAll()
+    .where('project', '=', project)
+    .execute();
+  const recipients: Explanation['recipients'] = [];
+  for (const { channelId, severity } of subscribersOf(
+    subscriptions,
+    'agent.offline',
+    project,
+    agent.labels,
+  )) {
+    recipients.push({ ...toChannel(await requireChannel(db, project, channelId)), severity });
+  }
+  const rules = await db.query
+    .selectFrom('stillhere_rules')
+    .selectAll()
+    .where('project', '=', project)
+    .where('trigger', '=', 'worker.offline')
+    .where('enabled', '=', 1)
+    .orderBy('name')
+    .execute();
+  const subject = { agentName: agent.name, labels: toJson(agent.labels) };
+  const [lastEpisode = null] = (await listEpisodes(db, project, { agentId: agent.id, limit: 1 })).items;
+  const deliveries = lastEpisode
+    ? (await listDeliveries(db, project, { episodeId: lastEpisode.id, limit: 100 })).items
+    : [];
+
+  const reasons = [whereItStands(agent)];
+  if (lastEpisode?.endedAt) reasons.push(`About its last outage: ${whyPaged(lastEpisode)}`);
+  if (lastEpisode && deliveries.length === 0) reasons.push('No channel was told of that outage.');
+  if (recipients.length === 0)
+    reasons.push('No subscription matches its labels, so an outage would reach only the bell.');
+  for (const { name, brokenAt } of recipients)
+    if (brokenAt) reasons.push(`The channel ${name} is broken, so its pages are held.`);
+  return {
+    reasons,
+    recipients,
+    rules: rules.filter(({ conditions }) => meetsConditions(subject, fromJson(conditions))).map(toRule),
+    lastEpisode,
+    deliveries,
+  };
+}
