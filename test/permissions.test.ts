@@ -37,18 +37,23 @@ const NEEDS = {
 };
 
 const LEVELS = Object.keys(NEEDS);
-const ROUTES = Object.values(NEEDS).flatMap((routes, level) => routes.split(',').map((route) => ({ route: route.trim(), level })));
+const ROUTES = Object.values(NEEDS).flatMap((routes, level) =>
+  routes.split(',').map((route) => ({ route: route.trim(), level })),
+);
 
 it('lets each credential call exactly the routes that it should, and knows every route', async () => {
   const world = await startWorld('sqlite', { metricsToken: 'the-token-for-prometheus' });
   const { paths } = (await world.request('GET', '/api/v1/openapi.json')).json;
   const documented = Object.keys(paths).flatMap((path) =>
-    Object.keys(paths[path]).map((method) => `${method.toUpperCase()} ${path.replace('/api/v1/projects/{project}', 'P')}`),
+    Object.keys(paths[path]).map(
+      (method) => `${method.toUpperCase()} ${path.replace('/api/v1/projects/{project}', 'P')}`,
+    ),
   );
   expect(documented.toSorted()).toEqual(ROUTES.map(({ route }) => route).toSorted());
 
   await world.request('POST', '/api/v1/projects', { id: 'other' });
-  const keyOf = async (project: string, role: string) => bearer((await world.request('POST', `${project}/api-keys`, { name: role, role })).json.key);
+  const keyOf = async (project: string, role: string) =>
+    bearer((await world.request('POST', `${project}/api-keys`, { name: role, role })).json.key);
   const callers: [string, string, Record<string, string>][] = [
     ['nobody', 'nothing', {}],
     ['an agent', 'nothing', bearer(await world.liveAgent('a'))],
@@ -58,11 +63,16 @@ it('lets each credential call exactly the routes that it should, and knows every
     ['the admin token', 'instance', bearer(ADMIN_TOKEN)],
   ];
   for (const role of ['viewer', 'operator', 'admin']) {
-    callers.push([`${role} key`, role, await keyOf(P, role)], [role, role, (await member(world, role)).headers]);
+    callers.push(
+      [`${role} key`, role, await keyOf(P, role)],
+      [role, role, (await member(world, role)).headers],
+    );
   }
 
   const wrong: string[] = [];
-  const logOutLast = ROUTES.toSorted((a, b) => Number(a.route === 'DELETE /api/v1/session') - Number(b.route === 'DELETE /api/v1/session'));
+  const logOutLast = ROUTES.toSorted(
+    (a, b) => Number(a.route === 'DELETE /api/v1/session') - Number(b.route === 'DELETE /api/v1/session'),
+  );
   for (const { route, level } of logOutLast) {
     const [method, template] = route.split(' ');
     const path = template.replace(/^P/, P).replaceAll(/\{\w+\}/g, 'none');

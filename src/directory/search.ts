@@ -32,7 +32,11 @@ async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | undefin
 }
 
 async function endOfSlice(db: Queries, project: string, after: string): Promise<string | undefined> {
-  const ids = db.query.selectFrom('agents').select('id').where('project', '=', project).where('id', '>', after);
+  const ids = db.query
+    .selectFrom('agents')
+    .select('id')
+    .where('project', '=', project)
+    .where('id', '>', after);
   return (await ids.orderBy('id').limit(1).offset(SLICE).executeTakeFirst())?.id;
 }
 

@@ -14,7 +14,11 @@ export function redeem(world: World, url: string, fields = {}, headers = {}) {
 }
 
 export async function setupLink(world: World) {
-  return (await world.db.write((tx) => issueLink(tx, world.server.publicUrl, { kind: 'setup', createdBy: 'system' }))).url;
+  return (
+    await world.db.write((tx) =>
+      issueLink(tx, world.server.publicUrl, { kind: 'setup', createdBy: 'system' }),
+    )
+  ).url;
 }
 
 /** Invites a user whose name is their role. */

@@ -51,9 +51,7 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
   /** Makes a change to an account, audits it, and logs its user in. */
   async function logIn(
     reply: FastifyReply,
-    change: (
-      tx: Transaction,
-    ) => Promise<{
+    change: (tx: Transaction) => Promise<{
       user: UserRow;
       action: string;
       project?: string | null;
