@@ -93,6 +93,11 @@ export function logLevelOf(env: Environment): string {
   return setting(env, 'STILLHERE_LOG_LEVEL', z.string().toLowerCase().pipe(Level).default('info'));
 }
 
+const ProxyUrl = z
+  .string()
+  .transform((given) => (given.includes('://') ? given : `http://${given}`))
+  .pipe(HttpUrl.refine((url) => !/%(?![0-9a-f]{2})/i.test(url), 'must have each "%" written as %25'));
+
 export function serverSettings(env: Environment): ServerSettings {
   const threshold = (name: string, range: z.ZodNumber, fallback: number): number =>
     toMs(setting(env, [`STILLHERE_${name}`, `Z4J_${name}`], numeric(range).default(fallback)));
@@ -110,6 +115,11 @@ export function serverSettings(env: Environment): ServerSettings {
     metricsToken: setting(env, 'STILLHERE_METRICS_TOKEN', Token.optional()),
     publicUrl: setting(env, 'STILLHERE_PUBLIC_URL', BaseUrl.optional()),
     watchdogUrl: setting(env, 'STILLHERE_WATCHDOG_URL', HttpUrl.optional()),
+    proxies: {
+      httpProxy: setting(env, ['http_proxy', 'HTTP_PROXY'], ProxyUrl.default('')),
+      httpsProxy: setting(env, ['https_proxy', 'HTTPS_PROXY'], ProxyUrl.default('')),
+      noProxy: setting(env, ['no_proxy', 'NO_PROXY'], z.string().default('')),
+    },
     defaults: {
       timeoutMs: threshold('AGENT_OFFLINE_TIMEOUT_SECONDS', TimeoutSeconds, 30),
       graceMs: threshold('AGENT_OFFLINE_ALERT_GRACE_SECONDS', GraceSeconds, 60),

@@ -70,7 +70,7 @@ export async function startServer({
   log,
 }: ServerOptions): Promise<Server> {
   const { host, watchdogUrl } = settings;
-  const transport = new HttpTransport();
+  const transport = new HttpTransport(settings.proxies);
   const replica = new Replica({ db, keyring, transport, settings, clock, log });
   const gateway = new Gateway(replica, log);
   const loops = [

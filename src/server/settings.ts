@@ -1,4 +1,5 @@
 import type { Thresholds } from '../detection/silence.js';
+import type { ProxySettings } from '../notifications/transport.js';
 
 export interface ReplicaSettings {
   defaults: Thresholds;
@@ -18,4 +19,5 @@ export interface ServerSettings extends ReplicaSettings {
   /** With no trailing slash. */
   publicUrl?: string;
   watchdogUrl?: string;
+  proxies: ProxySettings;
 }

@@ -66,10 +66,7 @@ export const pagerduty: ChannelType<typeof PagerDutyConfig> = {
         url: endpointOf(config),
         body: JSON.stringify({ ...keys, ...event }),
       });
-      return judge(
-        reply.status === 429 ? { ...reply, retryAfterMs: reply.retryAfterMs ?? THROTTLED_MS } : reply,
-        FAULTS,
-      );
+      return judge(reply, FAULTS, THROTTLED_MS);
     }
     const result = await enqueue(message.thread?.position === 'last' ? RESOLVE : triggerOf(message));
     return message.event === 'channel.test' && result.outcome === 'delivered' ? enqueue(RESOLVE) : result;

@@ -33,3 +33,10 @@ export function fit(
 export function escapeAngles(text: string): string {
   return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 }
+
+/** Breaks up a sequence that a service would act on, without changing how it looks. */
+export const ZERO_WIDTH_SPACE = '\u200b';
+
+export function byteSize(text: string): number {
+  return Buffer.byteLength(text);
+}

@@ -1,0 +1,33 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { createTransport, type SendMailOptions, type SMTPTransportOptions } from 'nodemailer';
+import { guardedLookup, refusalOfLiteral } from './address-guard.js';
+
+export interface MailRequest {
+  host: string;
+  port: number;
+  session: Pick<SMTPTransportOptions, 'secure' | 'requireTLS' | 'ignoreTLS' | 'auth'>;
+  mail: SendMailOptions;
+}
+
+/** Sends one mail on a connection of its own, which is made here so that the guard sees its address. */
+export async function sendMail(
+  { host, port, session, mail }: MailRequest,
+  trusted: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const refusal = refusalOfLiteral(host, trusted);
+  if (refusal) throw refusal;
+  const connection = connect({ host, port, lookup: guardedLookup(trusted) });
+  // The steps below report errors. One that falls between them must not end the process.
+  connection.on('error', () => {});
+  try {
+    await once(connection, 'connect', { signal });
+    await createTransport({ host, port, ...session, connection }).sendMail({ ...mail, signal });
+  } catch (error) {
+    signal.throwIfAborted();
+    throw error;
+  } finally {
+    connection.destroy();
+  }
+}
