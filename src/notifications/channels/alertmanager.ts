@@ -4,7 +4,7 @@ import { formatLabels } from '../../support/format.js';
 import { DAY, MINUTE, toIso } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { ChannelType } from './channel-type.js';
-import { endpointAt, hostOf, secret } from './fields.js';
+import { asSecret, endpointAt, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
 
 /** An alert resolves by itself after this, so it is how long Stillhere can be down with no false recovery. */
@@ -13,7 +13,7 @@ const FIRING_MS = DAY;
 const NOTICE_MS = 10 * MINUTE;
 
 const AlertmanagerConfig = z.strictObject({
-  url: secret(
+  url: asSecret(
     HttpUrl,
     'One Alertmanager, such as http://alertmanager:9093. It may hold a user name and password.',
   ),

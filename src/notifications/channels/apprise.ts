@@ -4,7 +4,7 @@ import { HttpUrl, line } from '../../support/fields.js';
 import { MINUTE, SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { ChannelType, SendResult } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
 import { clip, fit, ZERO_WIDTH_SPACE } from './text.js';
 
@@ -21,9 +21,9 @@ const TYPES: Record<Severity, string> = {
 };
 
 const AppriseConfig = z.strictObject({
-  url: secret(HttpUrl, 'An Apprise API URL that ends in /notify/KEY, or in /notify/ when urls is set.'),
+  url: asSecret(HttpUrl, 'An Apprise API URL that ends in /notify/KEY, or in /notify/ when urls is set.'),
   tag: line(200).optional().describe('Sends only to the saved destinations with this tag.'),
-  urls: secret(
+  urls: asSecret(
     line(4096).optional(),
     'Apprise URLs to send to, separated by commas, in place of saved ones.',
   ),

@@ -4,7 +4,7 @@ import { VERSION } from '../../support/version.js';
 import type { Message } from '../message.js';
 import { type HttpReply, retryAfterOf } from '../transport.js';
 import type { ChannelType, SendResult } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { errorBodyOf, type Faults, judge } from './replies.js';
 import { fit, LINK_TEXT } from './text.js';
 
@@ -13,7 +13,7 @@ const SUPPRESS_EMBEDS = 4;
 const THREAD_REQUIRED = 220_001;
 
 const DiscordConfig = z.strictObject({
-  url: secret(HttpUrl, 'The URL of a webhook. For a forum channel, add ?thread_id= and the id of a post.'),
+  url: asSecret(HttpUrl, 'The URL of a webhook. For a forum channel, add ?thread_id= and the id of a post.'),
 });
 
 const ErrorBody = z.object({ code: z.number().optional(), retry_after: z.number().optional() });

@@ -5,7 +5,7 @@ import { SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { MailRequest } from '../smtp.js';
 import type { ChannelType, SendResult } from './channel-type.js';
-import { secret, wholeNumber } from './fields.js';
+import { asSecret, wholeNumber } from './fields.js';
 import { clip } from './text.js';
 
 const MAX_SUBJECT = 250;
@@ -32,7 +32,7 @@ const EmailConfig = z
         'auto is implicit on port 465, and otherwise STARTTLS: required with a password, else if offered.',
       ),
     username: line(320).optional().describe('The name to log in with.'),
-    password: secret(line(1024).optional(), 'The password to log in with.'),
+    password: asSecret(line(1024).optional(), 'The password to log in with.'),
     from: Address.describe("The sender's address."),
     to: Address.describe("One recipient's address, which may be a mailing list's."),
   })

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 
 /** Marks a setting that a form should mask. */
-export function secret<Schema extends z.ZodType>(schema: Schema, description: string): Schema {
+export function asSecret<Schema extends z.ZodType>(schema: Schema, description: string): Schema {
   return schema.meta({ description, writeOnly: true });
 }
 

@@ -4,7 +4,7 @@ import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { ChannelType } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { errorBodyOf, type Faults, judge } from './replies.js';
 import { byteSize, clip, fit } from './text.js';
 
@@ -16,7 +16,7 @@ const DAILY_QUOTA_SPENT = 42_908;
 const PRIORITIES: Record<Severity, number> = { critical: 5, error: 4, warning: 3, info: 3 };
 
 const NtfyConfig = z.strictObject({
-  topic: secret(
+  topic: asSecret(
     z.string().regex(/^[\w-]{1,64}$/, 'must be 1 to 64 letters, digits, "-" and "_"'),
     'The topic. On an open server, whoever knows it can read it.',
   ),
@@ -24,7 +24,7 @@ const NtfyConfig = z.strictObject({
   url: HttpUrl.regex(/^[^/]*\/\/[^/]+\/?$/, 'must be the server alone; the topic is a setting of its own')
     .default('https://ntfy.sh')
     .describe('The server. It may hold a user name and password.'),
-  token: secret(
+  token: asSecret(
     z
       .string()
       .trim()

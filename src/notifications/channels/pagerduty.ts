@@ -3,7 +3,7 @@ import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { ChannelType, SendResult } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
 import { clip, LINK_TEXT } from './text.js';
 
@@ -17,7 +17,7 @@ const ENDPOINTS = {
 };
 
 const PagerDutyConfig = z.strictObject({
-  routingKey: secret(
+  routingKey: asSecret(
     z
       .string()
       .trim()

@@ -3,7 +3,7 @@ import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import type { ChannelType } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
 import { clip, escapeAngles, fit, LINK_TEXT } from './text.js';
 
@@ -11,7 +11,7 @@ const MAX_HEADER = 150;
 const MAX_TEXT = 3000;
 
 const SlackConfig = z.strictObject({
-  url: secret(HttpUrl, 'The URL of an incoming webhook.').refine(
+  url: asSecret(HttpUrl, 'The URL of an incoming webhook.').refine(
     (url) => !/^https:\/\/hooks\.slack\.com\/(triggers|workflows)\//i.test(url),
     'must be an incoming webhook, not a Workflow Builder trigger',
   ),

@@ -3,7 +3,7 @@ import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import type { Words } from '../messages/wording.js';
 import type { ChannelType } from './channel-type.js';
-import { hostOf, secret } from './fields.js';
+import { asSecret, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
 import { byteSize, fit, LINK_TEXT, ZERO_WIDTH_SPACE } from './text.js';
 
@@ -11,7 +11,7 @@ import { byteSize, fit, LINK_TEXT, ZERO_WIDTH_SPACE } from './text.js';
 const MAX_BYTES = 20_000;
 
 const TeamsConfig = z.strictObject({
-  url: secret(HttpUrl, 'The URL of a Workflows webhook that anyone may trigger.'),
+  url: asSecret(HttpUrl, 'The URL of a Workflows webhook that anyone may trigger.'),
 });
 
 const BAD_URL = 'the workflow does not accept the URL, or is not open to anyone';

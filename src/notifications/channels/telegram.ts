@@ -4,7 +4,7 @@ import { SECOND } from '../../support/time.js';
 import type { Message } from '../message.js';
 import { type HttpReply, retryAfterOf } from '../transport.js';
 import type { ChannelType, SendResult } from './channel-type.js';
-import { endpointAt, hostOf, secret, wholeNumber } from './fields.js';
+import { asSecret, endpointAt, hostOf, wholeNumber } from './fields.js';
 import { errorBodyOf, type Faults, judge } from './replies.js';
 import { escapeAngles, fit } from './text.js';
 
@@ -12,7 +12,7 @@ const MAX_TEXT = 4096;
 const BAD_CHAT = 'must be a number such as -1001234567890, or @channelname';
 
 const TelegramConfig = z.strictObject({
-  botToken: secret(
+  botToken: asSecret(
     z
       .string()
       .trim()

@@ -4,15 +4,17 @@ import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import { resultOf } from '../transport.js';
 import type { ChannelType } from './channel-type.js';
+import { asSecret, hostOf } from './fields.js';
 
 const PREFIX = 'whsec_';
 
 export const WebhookConfig = z.strictObject({
-  url: HttpUrl,
+  url: asSecret(HttpUrl, 'Where to post. It may hold a user name and password.'),
   secret: z
     .string()
     .regex(/^whsec_[A-Za-z0-9+/]{32,86}={0,2}$/, 'must be whsec_ and then 24 to 64 bytes in base64')
     .optional()
+    .meta({ description: 'The signing secret. One is made if it is left out.', writeOnly: true })
     .transform((given) => given ?? PREFIX + randomBytes(32).toString('base64')),
 });
 
@@ -25,7 +27,7 @@ export function signWebhook(secret: string, id: string, timestamp: string, body:
 export const webhook: ChannelType<typeof WebhookConfig> = {
   config: WebhookConfig,
   audience: 'machines',
-  target: ({ url }) => new URL(url).host,
+  target: hostOf,
   revealed: ({ secret }) => ({ secret }),
   async send(
     { key, event, severity, timestamp, project, episodes, title, lines, data },
