@@ -1,7 +1,9 @@
 import { existsSync, readdirSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+const CONDA_PROGRAMS = join(homedir(), '.cache/stillhere-test-programs/bin');
 
 /** The command that installs each program the tests use. */
 export const INSTALL = {
@@ -13,6 +15,10 @@ export const INSTALL = {
   curl: 'sudo apt-get install curl',
   python3: 'sudo apt-get install python3',
   'systemd-analyze': 'sudo apt-get install systemd',
+  openssl: 'sudo apt-get install openssl',
+  'prometheus-alertmanager': 'sudo apt-get install prometheus-alertmanager',
+  ntfy: 'scripts/install-test-programs.sh',
+  mailpit: 'scripts/install-test-programs.sh',
 };
 
 export type Program = keyof typeof INSTALL;
@@ -20,6 +26,7 @@ export type Program = keyof typeof INSTALL;
 export function findProgram(name: Program) {
   const postgres = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES).toSorted().toReversed() : [];
   const folders = [
+    CONDA_PROGRAMS,
     ...(process.env.PATH ?? '').split(delimiter),
     '/usr/sbin',
     ...postgres.map((version) => join(DEBIAN_POSTGRES, version, 'bin')),
