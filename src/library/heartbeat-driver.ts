@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { type Clock, systemClock } from '../support/clock.js';
+import { type Clock, systemClock } from '../client/clock.js';
 import { messageOf } from '../support/errors.js';
-import { SECOND } from '../support/time.js';
+import { MINUTE, SECOND } from '../support/time.js';
 import { check } from './arguments.js';
 import type { Presence } from './presence.js';
 
@@ -11,13 +11,16 @@ export interface HeartbeatDriverOptions {
   agents: () => Iterable<string> | Promise<Iterable<string>>;
   /** 10 s by default, a third of the server's timeout. */
   intervalMs?: number;
-  /** Told of each failure, with no id if `agents` failed. By default a run of failures is one process warning. */
+  /** Told of each failure or overrun, with no id if it is that of `agents`. The default is a process warning. */
   onError?: (error: unknown, id?: string) => unknown;
   clock?: Clock;
 }
 
 /** Node runs a longer timer at once. */
 const MAX_INTERVAL_MS = 2 ** 31 - 1;
+const STOP_PATIENCE_MS = 5 * SECOND;
+const WARNING_PERIOD_MS = 10 * MINUTE;
+const MAX_WARNINGS_PER_PERIOD = 20;
 
 const Options = z.strictObject({
   presence: z.object({ heartbeat: z.function() }),
@@ -35,14 +38,22 @@ const Options = z.strictObject({
 export class HeartbeatDriver {
   readonly intervalMs: number;
   readonly #options: HeartbeatDriverOptions;
+  readonly #clock: Clock;
+  /** Each ends within two intervals, even if a call of its own never does. */
+  readonly #rounds = new Set<Promise<void>>();
+  readonly #idsInFlight = new Set<string>();
+  readonly #warned = new Set<string>();
+  #warnedUntil = -Infinity;
   #cancelTimer: (() => void) | undefined;
-  #round: Promise<void> | undefined;
-  #failedThisRound = false;
-  #failedLastRound = false;
+  /** Present while a call of `agents` is unanswered. Resolves at the answer, or after an interval. */
+  #listing: Promise<unknown> | undefined;
+  #ids: string[] = [];
+  #stops = 0;
 
   constructor(options: HeartbeatDriverOptions) {
     this.intervalMs = check('options', Options, options).intervalMs;
     this.#options = options;
+    this.#clock = options.clock ?? systemClock;
   }
 
   get running(): boolean {
@@ -54,55 +65,88 @@ export class HeartbeatDriver {
     if (!this.running) this.#tick();
   }
 
-  /** Resolves once the round in flight has finished. */
+  /** Resolves once the beats in flight have finished, or after 5 s. */
   async stop(): Promise<void> {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    await this.#round;
+    // Without a hold, a process that awaits this could exit in the middle of the wait.
+    await this.#endsWithin(STOP_PATIENCE_MS, Promise.all(this.#rounds), { holdProcess: true });
+    if (!this.running) this.#stops++;
   }
 
-  /** Beats once for every agent, or joins the round in flight, so that rounds never pile up. It never rejects. */
-  beat(): Promise<void> {
-    this.#round ??= this.#beatAll().finally(() => {
-      this.#round = undefined;
-      this.#failedLastRound = this.#failedThisRound;
-      this.#failedThisRound = false;
-    });
-    return this.#round;
+  /** Beats once for every agent that has no beat in flight, so that calls never pile up. It never rejects. */
+  async beat(): Promise<void> {
+    const round = this.#beatAll().finally(() => this.#rounds.delete(round));
+    await Promise.all(this.#rounds.add(round));
   }
 
   #tick(): void {
-    this.#cancelTimer = (this.#options.clock ?? systemClock).after(this.intervalMs, () => this.#tick());
+    this.#cancelTimer = this.#clock.after(this.intervalMs, () => this.#tick());
     void this.beat();
   }
 
   async #beatAll(): Promise<void> {
+    const stops = this.#stops;
+    await (this.#listing ??= this.#list());
+    if (stops !== this.#stops) return;
+    const unanswered = new Set(this.#ids.filter((id) => !this.#idsInFlight.has(id)));
+    // All at once, so that they share a statement.
+    const beats = Array.from(unanswered, async (id) => {
+      await this.#beatOne(id);
+      unanswered.delete(id);
+    });
+    if (await this.#endsWithin(this.intervalMs, Promise.all(beats))) return;
+    const overrun = new Error(`heartbeat: no answer within ${this.intervalMs} ms`);
+    for (const id of unanswered) this.#report(overrun, id);
+  }
+
+  async #list(): Promise<void> {
+    const call = this.#readIds().finally(() => (this.#listing = undefined));
+    if (await this.#endsWithin(this.intervalMs, call)) return;
+    this.#report(new Error(`agents: no answer within ${this.intervalMs} ms, so the last list is used`));
+  }
+
+  async #readIds(): Promise<void> {
     try {
       const ids = await this.#options.agents();
       if (typeof ids === 'string') throw new TypeError('agents: must return a list of ids, not one id');
-      // All at once, so that they share a statement.
-      await Promise.all(Array.from(ids, (id) => this.#beatOne(id)));
+      this.#ids = [...ids];
     } catch (error) {
+      this.#ids = [];
       this.#report(error);
     }
   }
 
   async #beatOne(id: string): Promise<void> {
+    this.#idsInFlight.add(id);
     try {
       await this.#options.presence.heartbeat(id);
     } catch (error) {
       this.#report(error, id);
     }
+    this.#idsInFlight.delete(id);
+  }
+
+  #endsWithin(limitMs: number, work: Promise<unknown>, timer?: { holdProcess: boolean }): Promise<boolean> {
+    return new Promise((resolve) => {
+      const cancel = this.#clock.after(limitMs, () => resolve(false), timer);
+      void work.finally(cancel).then(() => resolve(true));
+    });
   }
 
   #report(error: unknown, id?: string): void {
-    const { onError } = this.#options;
-    if (onError) {
-      // A handler that throws or rejects must not take the host down.
-      (async () => onError(error, id))().catch(() => {});
-    } else if (!this.#failedThisRound && !this.#failedLastRound) {
-      process.emitWarning(`Heartbeats are failing: ${messageOf(error)}`, 'StillhereWarning');
+    const { onError = () => this.#warn(messageOf(error)) } = this.#options;
+    // A handler that throws or rejects must not take the host down.
+    (async () => onError(error, id))().catch(() => {});
+  }
+
+  #warn(message: string): void {
+    if (this.#clock.now() >= this.#warnedUntil) {
+      this.#warned.clear();
+      this.#warnedUntil = this.#clock.now() + WARNING_PERIOD_MS;
     }
-    this.#failedThisRound = true;
+    if (this.#warned.has(message) || this.#warned.size >= MAX_WARNINGS_PER_PERIOD) return;
+    this.#warned.add(message);
+    process.emitWarning(`Heartbeats are failing: ${message}`, 'StillhereWarning');
   }
 }
