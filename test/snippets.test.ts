@@ -49,6 +49,16 @@ describe.skipIf(lacks('curl'))('curl', () => {
     expect(snippets('ini')[1]).toContain(`${command}\${STILLHERE_PING_URL}`);
   });
 
+  it("retries a proxy's 404, and fails if it lasts", async () => {
+    const proxy = await startReceiver();
+    proxy.respond = answering(404);
+    const { exited } = start('sh', ['-c', `exec ${line} --retry 1 --retry-delay 1`], {
+      STILLHERE_PING_URL: proxy.url,
+    });
+    expect(await exited).toMatchObject({ code: 22, stderr: expect.stringContaining('404') });
+    expect(proxy.requests).toHaveLength(2);
+  });
+
   it('retries until the server is back', async () => {
     const { world, token } = await setUp();
     const { env, comeBack } = await serverDown(world.server.url, token);

@@ -21,7 +21,7 @@ interface Issued {
 }
 
 /** A fixed delay, because curl's doubling one would keep an agent away long after a restart. */
-const CURL = 'curl -sS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
+const CURL = 'curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
 
 const COLUMNS: Columns<Agent> = {
   Id: (agent) => agent.id,
