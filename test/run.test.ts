@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { isPassedOn } from '../src/cli/run-child.js';
+import { temporaryFolder } from './support/databases.js';
 import { freePort } from './support/ports.js';
 import { CLI, cli, start } from './support/processes.js';
 import { lacks, requireProgram } from './support/programs.js';
@@ -70,6 +72,7 @@ describe('stillhere run', () => {
   it.each([
     ['/no/such/command', 127],
     [import.meta.dirname, 126],
+    [`${import.meta.filename}/x`, 126],
   ])('sends no heartbeat for a command that cannot start (%#)', async (command, code) => {
     const world = await startWorld('sqlite');
     const { token } = await world.api('POST', '/agents', { id: 'a' });
@@ -89,6 +92,13 @@ describe('stillhere run', () => {
     expect(result.stderr).not.toContain('hunter2');
   });
 
+  it.each(['SIGINT', 'SIGQUIT'] as const)(
+    "passes %s on in a terminal's foreground only as process 1",
+    (signal) => {
+      expect([1, 2].map((pid) => isPassedOn(signal, pid, () => true))).toEqual([true, false]);
+    },
+  );
+
   describe.skipIf(lacks('python3'))('with what it shares with the command', () => {
     it('leaves the streams blocking', async () => {
       const script = 'import os; input(); print(os.get_blocking(1), os.get_blocking(2))';
@@ -102,6 +112,39 @@ describe('stillhere run', () => {
       await expect.poll(() => output.stderr).toContain('do not reach');
       child.stdin.end('\n');
       expect(await exited).toMatchObject({ stdout: 'True True\n' });
+    });
+
+    it('outlives its terminal when the command is under nohup', async () => {
+      const terminal = `
+import os, pty, sys
+pid, fd = pty.fork()
+if pid == 0: os.execv(sys.argv[1], sys.argv[1:])
+seen = b''
+while b'ready' not in seen: seen += os.read(fd, 1024)
+os.close(fd)
+print(pid, flush=True)
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`;
+      const world = await startWorld('sqlite');
+      const { pingUrl } = await world.api('POST', '/agents', { id: 'a', timeoutSeconds: 0.6 });
+      const worker = 'trap "exit 7" TERM; echo ready >/dev/tty; while kill -0 $PPID; do sleep 0.05; done';
+      const command = [process.execPath, CLI, 'run', '--', 'nohup', 'sh', '-c', worker];
+      const { output, exited } = start(
+        requireProgram('python3'),
+        ['-c', terminal, ...command],
+        { STILLHERE_PING_URL: pingUrl },
+        { cwd: temporaryFolder() },
+      );
+      await expect.poll(() => output.stdout).toMatch(/^\d+\n$/);
+      const pid = Number(output.stdout);
+      try {
+        await world.pass(100);
+        await expect
+          .poll(async () => Date.parse((await world.agent('a')).lastSeen))
+          .toBeGreaterThanOrEqual(world.clock.time);
+      } finally {
+        process.kill(pid, 'SIGTERM');
+      }
+      expect(await exited).toMatchObject({ stdout: `${pid}\n7\n` });
     });
 
     it("lets a terminal's Ctrl-C arrive once", async () => {

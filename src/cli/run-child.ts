@@ -1,5 +1,5 @@
-import { spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { type ChildProcess, spawn } from 'node:child_process';
+import { closeSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
 import { codeOf, messageOf } from '../support/errors.js';
@@ -21,6 +21,7 @@ const PASSED_ON = [
 const FROM_TERMINAL = new Set(['SIGINT', 'SIGQUIT', 'SIGWINCH']);
 /** Dying of any other could write a core dump of this process over the child's. */
 const RAISED_AGAIN = new Set(['SIGHUP', 'SIGINT', 'SIGTERM', 'SIGKILL', 'SIGUSR1', 'SIGUSR2', 'SIGALRM']);
+const TERMINALS_AT_START = [0, 1, 2].filter(isatty);
 
 function isInForeground(): boolean {
   if (process.platform !== 'linux') return [0, 1, 2].some(isatty);
@@ -31,25 +32,43 @@ function isInForeground(): boolean {
   return group === foregroundGroup;
 }
 
+/** Node does not say who sent a signal, so one that a terminal could have sent is taken to be the terminal's. */
+export function isPassedOn(signal: NodeJS.Signals, pid: number, inForeground: () => boolean): boolean {
+  // A container is stopped by a signal to its first process alone, and a lost one is worse than a double.
+  return pid === 1 || !FROM_TERMINAL.has(signal) || !inForeground();
+}
+
+/** Says why, and gives the code that a shell would. */
+function reportFailure(program: string, error: unknown): number {
+  const isMissing = codeOf(error) === 'ENOENT';
+  process.stderr.write(`stillhere: ${program}: ${isMissing ? 'command not found' : messageOf(error)}\n`);
+  return isMissing ? 127 : 126;
+}
+
 /** Starts a program on this process's terminal and streams, and passes signals on to it. */
 export function runChild(program: string, args: string[]): { started: boolean; ended: Promise<Ending> } {
   // Node makes a pipe non-blocking on first use, for the child too. Starting the child undoes that,
   // so the first use is here. A log that cannot be written is no reason to leave the child.
   process.stderr.on('error', () => {});
+  let child: ChildProcess | undefined;
   for (const signal of PASSED_ON) {
     process.on(signal, () => {
-      if (!FROM_TERMINAL.has(signal) || !isInForeground()) child.kill(signal);
+      if (isPassedOn(signal, process.pid, isInForeground)) child?.kill(signal);
     });
   }
-  const child = spawn(program, args, { stdio: 'inherit' });
+  try {
+    child = spawn(program, args, { stdio: 'inherit' });
+  } catch (error) {
+    // Node emits the commonest failures, and throws the rest.
+    return { started: false, ended: Promise.resolve(reportFailure(program, error)) };
+  }
   const started = child.pid !== undefined;
   const ended = new Promise<Ending>((resolve) => {
     child.on('exit', (code, signal) => resolve(signal ?? code ?? 1));
     child.on('error', (error) => {
-      const isMissing = codeOf(error) === 'ENOENT';
-      process.stderr.write(`stillhere: ${program}: ${isMissing ? 'command not found' : messageOf(error)}\n`);
-      // The codes that a shell gives. A child that could not be signalled is still running.
-      if (!started) resolve(isMissing ? 127 : 126);
+      const code = reportFailure(program, error);
+      // A child that could not be signalled is still running.
+      if (!started) resolve(code);
     });
   });
   return { started, ended };
@@ -57,6 +76,8 @@ export function runChild(program: string, args: string[]): { started: boolean; e
 
 /** Ends this process as the child ended, so that a shell or a supervisor sees no difference. */
 export function endAs(ending: Ending): never {
+  // On exit Node restores each open terminal's settings, and aborts if it has hung up.
+  for (const descriptor of TERMINALS_AT_START) if (!isatty(descriptor)) closeSync(descriptor);
   if (typeof ending === 'number') process.exit(ending);
   if (RAISED_AGAIN.has(ending)) {
     process.removeAllListeners(ending);
