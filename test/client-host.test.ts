@@ -1,6 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
 import { startRelay } from './support/agents.js';
+import { temporaryFolder } from './support/databases.js';
 import { freePort } from './support/ports.js';
 import { start } from './support/processes.js';
 import { startWorld } from './support/world.js';
@@ -68,6 +71,25 @@ describe('the SDK in a process of its own', () => {
       console.log('closed');`;
     expect(await host(script, env).exited).toMatchObject({ code: 0, stdout: 'closed\n' });
     expect(await world.agent('a')).toMatchObject({ status: 'STOPPED' });
+  });
+
+  it('can be required, and has types that take undefined but no health check that gives nothing', async () => {
+    const folder = temporaryFolder();
+    mkdirSync(join(folder, 'node_modules'));
+    const root = fileURLToPath(new URL('..', import.meta.url));
+    symlinkSync(root, join(folder, 'node_modules/stillhere'));
+    writeFileSync(
+      join(folder, 'host.cts'),
+      `import client = require('stillhere/client');
+       declare const unset: Record<keyof client.ConnectOptions, undefined>;
+       export const calls = [() => client.connect(unset), () => client.connect({ health() {} })];`,
+    );
+    const flags = ['--module', 'nodenext', '--strict', '--exactOptionalPropertyTypes', '--noEmit'];
+    const inFolder = (program: string, ...args: string[]) => start(program, args, {}, { cwd: folder }).exited;
+    const { stdout } = await inFolder(join(root, 'node_modules/.bin/tsc'), ...flags, 'host.cts');
+    expect(stdout.match(/^\S.*/gm)).toEqual([expect.stringContaining("Type '() => void' is not assignable")]);
+    const script = "typeof require('stillhere/client').connect + typeof require('stillhere').openDirectory";
+    expect(await inFolder(process.execPath, '-p', script)).toMatchObject({ stdout: 'functionfunction\n' });
   });
 
   it('loads nothing but its own folder, ws and Node', () => {

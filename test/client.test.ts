@@ -3,6 +3,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { connect } from '../src/client/index.js';
 import { STATUSES as CLIENT_STATUSES } from '../src/client/options.js';
 import { STATUSES } from '../src/db/schema.js';
+import { yieldToIo } from '../src/support/clock.js';
 import { MINUTE, SECOND } from '../src/support/time.js';
 import { startAgent, startRelay } from './support/agents.js';
 import { freePort } from './support/ports.js';
@@ -64,10 +65,19 @@ describe('beating', () => {
     expect(await lastSeen(world)).toBe(40 * SECOND);
     await world.api('PATCH', '/agents/a', { timeoutSeconds: 400 * 86_400 });
     await clock.pass(SECOND);
-    expect(clock.untilNext).toBe(86_400 * SECOND);
+    expect(clock.untilNext).toBe(30 * SECOND);
     await close();
     await expect.poll(() => world.agent('a')).toMatchObject({ state: 'offline' });
     expect([relay.connections, errors, clock.untilNext]).toEqual([1, [], Infinity]);
+  });
+
+  it('is not paged for when a long timeout is lowered while it sleeps', async () => {
+    const { world, token, url } = await setUp({ timeoutSeconds: 3600 });
+    const { clock } = startAgent({ url, token }, world);
+    await clock.rest();
+    await world.api('PATCH', '/agents/a', { timeoutSeconds: 15 });
+    await clock.pass(80 * SECOND);
+    expect([await lastSeen(world), await world.list('/episodes')]).toEqual([80 * SECOND, []]);
   });
 
   it('sets the status at once, again after a reconnect, and before closing', async () => {
@@ -158,6 +168,7 @@ describe('beating', () => {
 describe('the health check', () => {
   it.each([
     ['gives false', () => false],
+    ['gives nothing', vi.fn()],
     ['throws', () => JSON.parse('{')],
     ['rejects', () => Promise.reject(Object.create(null))],
     ['hangs', () => new Promise<boolean>(() => {})],
@@ -180,6 +191,31 @@ describe('the health check', () => {
     await clock.jump();
     await clock.pass(SECOND);
     expect(await world.agent('a')).toMatchObject({ state: 'online', status: 'ERROR', episode: null });
+  });
+
+  it('lets the first beat go, so that a worker that starts stuck enrols and pages', async () => {
+    const { world, url } = await setUp();
+    const { key } = await world.api('POST', '/enrolment-keys', { name: 'k' });
+    const { clock, codes } = startAgent({ url, key, id: 'b', health: () => false }, world);
+    await clock.pass(2 * MINUTE);
+    expect([await world.list('/episodes'), codes()]).toMatchObject([[{ agentId: 'b' }], ['unhealthy']]);
+  });
+
+  it.each([
+    ['is about to fail', () => false, 0],
+    ['has failed', () => false, 10 * SECOND],
+    ['hangs', () => new Promise<boolean>(() => {}), 10 * SECOND],
+  ])('does not hold back the last status when it %s', async (_how, health, elapsedMs) => {
+    const { world, token, url } = await setUp();
+    const { clock, setStatus, close } = startAgent({ url, token, status: 'RUNNING', health });
+    await clock.rest();
+    await clock.jump(elapsedMs);
+    await yieldToIo();
+    setStatus('ERROR');
+    const closed = close();
+    await yieldToIo();
+    await Promise.all([closed, clock.jump(50)]);
+    expect(await world.agent('a')).toMatchObject({ status: 'ERROR' });
   });
 });
 

@@ -15,6 +15,7 @@ export class Heart {
   readonly #settings: Settings;
   readonly #pacing = new Pacing();
   readonly #stop = new AbortController();
+  readonly #stopHealthChecks = new AbortController();
   readonly #link: Link;
   readonly #reported = new Set<ErrorCode>();
   #status: Status | undefined;
@@ -58,18 +59,22 @@ export class Heart {
         cancel();
         resolve();
       };
+      this.#stopHealthChecks.abort();
       if (!this.#hasNewsToSend) this.#halt();
+      else if (this.#state === 'unhealthy') this.#hurry(STATUS_DELAY_MS);
     });
     return this.#closed;
   }
 
   get #hasNewsToSend(): boolean {
-    const canSend = !this.#stop.signal.aborted && this.#state !== 'unhealthy' && !this.#link.isDown;
-    return canSend && this.#storedNews < this.#news;
+    // While health fails nothing is tried, so a link that was down may be back.
+    const mayGetThrough = this.#state === 'unhealthy' || !this.#link.isDown;
+    return !this.#stop.signal.aborted && mayGetThrough && this.#storedNews < this.#news;
   }
 
   #halt(): void {
     this.#stop.abort();
+    this.#stopHealthChecks.abort();
     this.#next?.cancel();
     this.#next = undefined;
     this.#finishClosing?.();
@@ -95,6 +100,7 @@ export class Heart {
     this.#haltIfClosing();
     if (this.#stop.signal.aborted) return;
     this.#schedule(Math.max(pauseMs, MIN_PAUSE_MS));
+    if (this.#state === 'unhealthy' && this.#closed) this.#hurry(STATUS_DELAY_MS);
     if (this.#state !== 'beating') return;
     // What happened during the round could not hurry the next.
     if (this.#hasNewsToSend) this.#hurry(STATUS_DELAY_MS);
@@ -106,7 +112,7 @@ export class Heart {
     const { clock } = this.#settings;
     const startedAt = clock.now();
     // Connecting and setting a status are heartbeats too, so nothing goes out ahead of this.
-    if (!(await this.#isHealthy())) {
+    if (!(await this.#mayBeat())) {
       this.#state = 'unhealthy';
       return startedAt + this.#pacing.retryMs - clock.now();
     }
@@ -121,18 +127,17 @@ export class Heart {
     return startedAt + this.#pacing.intervalMs - clock.now();
   }
 
-  async #isHealthy(): Promise<boolean> {
+  async #mayBeat(): Promise<boolean> {
     const { health, clock } = this.#settings;
-    if (!health) return true;
+    // An agent that has never beaten never pages, and a last status has no later chance.
+    if (!health || this.#storedNews === 0 || this.#closed) return true;
+    const stopped = this.#stopHealthChecks.signal;
     const paused = 'Heartbeats are paused until the health check passes';
     try {
-      const verdict = await within({ clock, stopped: this.#stop.signal }, this.#pacing.intervalMs, () =>
-        health(),
-      );
-      if (verdict || verdict === undefined) return true;
+      if (await within({ clock, stopped }, this.#pacing.intervalMs, () => health())) return true;
       this.#report('unhealthy', `${paused}.`);
     } catch (cause) {
-      this.#report('unhealthy', `${paused}: ${reasonOf(cause)}`, { cause });
+      if (!stopped.aborted) this.#report('unhealthy', `${paused}: ${reasonOf(cause)}`, { cause });
     }
     return false;
   }

@@ -15,25 +15,25 @@ export const STATUS_RULE = `must be one of ${STATUSES.join(', ')}`;
 
 export interface ConnectOptions {
   /** The server's address, with its sub-path if it has one. Give this or `urls`. */
-  url?: string;
+  url?: string | undefined;
   /** Addresses of replicas, tried in order. */
-  urls?: readonly string[];
+  urls?: readonly string[] | undefined;
   /** The agent's own token. Give this, or `key` and `id`. */
-  token?: string;
+  token?: string | undefined;
   /** An enrolment key. The agent is registered if it is new. */
-  key?: string;
-  id?: string;
+  key?: string | undefined;
+  id?: string | undefined;
   /** A newly enrolled agent's name. */
-  name?: string;
+  name?: string | undefined;
   /** A newly enrolled agent's labels. */
-  labels?: Readonly<Record<string, string>>;
+  labels?: Readonly<Record<string, string>> | undefined;
   /** Without it, the status on the server is left as it is. */
-  status?: Status;
-  /** Asked before each beat, which is left out if this gives false, throws or takes a whole interval. */
-  health?: () => boolean | void | Promise<boolean | void>;
+  status?: Status | undefined;
+  /** Asked before each beat after the first. Unless it gives true within an interval, the beat is left out. */
+  health?: (() => boolean | Promise<boolean>) | undefined;
   /** Told once of each kind of trouble, until a beat is stored again. The default is `console.warn`. */
-  onError?: (error: StillhereError) => unknown;
-  clock?: Clock;
+  onError?: ((error: StillhereError) => unknown) | undefined;
+  clock?: Clock | undefined;
 }
 
 export interface Credential {

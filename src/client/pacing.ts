@@ -1,6 +1,4 @@
 const DEFAULT_INTERVAL_MS = 10_000;
-/** A timer holds at most 24 days. */
-const MAX_INTERVAL_MS = 86_400_000;
 const MAX_WAIT_MS = 10_000;
 const FIRST_PATIENCE_MS = 1000;
 const FIRST_BACKOFF_MS = 250;
@@ -14,8 +12,8 @@ function jitter(ms: number): number {
 }
 
 /**
- * How long to wait for what. The server's timeout is three intervals, so a beat that is due leaves
- * two for finding a way through. A lap is one failed try of every route.
+ * How long to wait for what. The server's timeout is at least three intervals, so a beat that is due
+ * leaves two for finding a way through. A lap is one failed try of every route.
  */
 export class Pacing {
   #toldMs: number | undefined;
@@ -25,7 +23,7 @@ export class Pacing {
   }
 
   learn(intervalMs: number): void {
-    this.#toldMs = Math.min(intervalMs, MAX_INTERVAL_MS);
+    this.#toldMs = intervalMs;
   }
 
   /** The longest pause between tries. */

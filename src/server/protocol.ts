@@ -3,7 +3,7 @@ import { hashSecret } from '../access/secrets.js';
 import type { Thresholds } from '../detection/silence.js';
 import { AgentId, LabelPairs } from '../directory/agent.js';
 import { Name } from '../support/fields.js';
-import { toSeconds } from '../support/time.js';
+import { SECOND, toSeconds } from '../support/time.js';
 import type { Beat, Credential } from './ingest.js';
 
 /** What goes with an enrolment key, in the query of a ping or of a WebSocket. */
@@ -24,7 +24,10 @@ export function credentialOf(
   return { hash, agent: { id, name, labels: label }, create: create === '1' || create === 'true' };
 }
 
-/** A third of the timeout, so that two beats in a row can be lost. */
+/** An agent hears of a lowered timeout only at its next beat, which must come well within the default grace. */
+const MAX_INTERVAL_MS = 30 * SECOND;
+
+/** At most a third of the timeout, so that two beats in a row can be lost. */
 export function intervalSecondsOf({ timeoutMs }: Beat, defaults: Thresholds): number {
-  return toSeconds(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3));
+  return toSeconds(Math.min(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3), MAX_INTERVAL_MS));
 }
