@@ -1,0 +1,40 @@
+export type Labels = Record<string, string>;
+
+export function rawOf(form: FormData, name: string): string {
+  const value = form.get(name);
+  return typeof value === 'string' ? value : '';
+}
+
+/** Undefined if the field was left empty. */
+export function textOf(form: FormData, name: string): string | undefined {
+  return rawOf(form, name).trim() || undefined;
+}
+
+export function numberOf(form: FormData, name: string): number | undefined {
+  const text = textOf(form, name);
+  return text === undefined ? undefined : Number(text);
+}
+
+export function linesOf(form: FormData, name: string): string[] {
+  return rawOf(form, name)
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
+}
+
+/** One `name=value` on each line, since a value may hold spaces and commas. */
+export function labelsOf(form: FormData, name: string): Labels {
+  const labels = new Map<string, string>();
+  for (const line of linesOf(form, name)) {
+    const at = line.indexOf('=');
+    if (at < 1) throw new Error(`"${line}" must look like name=value.`);
+    const label = line.slice(0, at).trim();
+    if (labels.has(label)) throw new Error(`"${label}" is given twice.`);
+    labels.set(label, line.slice(at + 1).trim());
+  }
+  return Object.fromEntries(labels);
+}
+
+export function pairsOf(labels: Labels): string[] {
+  return Object.entries(labels).map((pair) => pair.join('='));
+}

@@ -1,0 +1,39 @@
+import type { ReactNode } from 'react';
+import { useChange } from '../api/queries.js';
+import { Button } from './button.js';
+import { Notice } from './layout.js';
+
+export interface FormProps<Result> {
+  submit: (form: FormData) => Promise<Result>;
+  submitText: string;
+  danger?: boolean;
+  onDone?: (result: Result, form: HTMLFormElement) => void;
+  onCancel?: () => void;
+  children?: ReactNode;
+}
+
+/** The server validates. What was typed stays in place beside its refusal. */
+export function Form<Result>({ submit, submitText, danger, onDone, onCancel, children }: FormProps<Result>): ReactNode {
+  const change = useChange(async (form: HTMLFormElement) => {
+    const result = await submit(new FormData(form));
+    onDone?.(result, form);
+  });
+  return (
+    <form
+      className="form"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (!change.isPending) change.mutate(event.currentTarget);
+      }}
+    >
+      {children}
+      {change.error && <Notice tone="bad">{change.error.message}</Notice>}
+      <div className="form-foot">
+        {onCancel && <Button onClick={onCancel}>Cancel</Button>}
+        <Button type="submit" variant={danger ? 'danger' : 'primary'} aria-disabled={change.isPending}>
+          {submitText}
+        </Button>
+      </div>
+    </form>
+  );
+}
