@@ -11,7 +11,10 @@ const precompress: Plugin = {
       const content = file.type === 'chunk' ? file.code : file.source;
       const path = join(dir, file.fileName);
       writeFileSync(`${path}.gz`, gzipSync(content));
-      writeFileSync(`${path}.br`, brotliCompressSync(content, { params: { [constants.BROTLI_PARAM_QUALITY]: 9 } }));
+      writeFileSync(
+        `${path}.br`,
+        brotliCompressSync(content, { params: { [constants.BROTLI_PARAM_QUALITY]: 9 } }),
+      );
     }
   },
 };

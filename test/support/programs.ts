@@ -12,6 +12,7 @@ export const INSTALL = {
   pgbouncer: 'sudo apt-get install pgbouncer',
   prlimit: 'sudo apt-get install util-linux',
   nginx: 'sudo apt-get install nginx-light',
+  chromium: 'sudo apt-get install chromium',
   curl: 'sudo apt-get install curl',
   python3: 'sudo apt-get install python3',
   'systemd-analyze': 'sudo apt-get install systemd',

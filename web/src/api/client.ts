@@ -6,7 +6,7 @@ export type Parameters = Record<string, string | number | string[] | undefined>;
 const READ_TIMEOUT_MS = 8000;
 const WRITE_TIMEOUT_MS = 120_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(
     message: string,
     /** 0 if no answer came. */
@@ -19,6 +19,10 @@ export class ApiError extends Error {
 /** The server understood and said no, so asking again will not help. */
 export function isRefusal(error: unknown): error is ApiError {
   return error instanceof ApiError && error.status >= 400 && error.status < 500 && error.status !== 429;
+}
+
+export function isLoggedOut(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 401;
 }
 
 export function queryString(parameters: Parameters): string {

@@ -1,5 +1,6 @@
 import {
   keepPreviousData,
+  QueryCache,
   QueryClient,
   type UseMutationResult,
   type UseQueryOptions,
@@ -8,14 +9,21 @@ import {
   useQuery,
 } from '@tanstack/react-query';
 import { useState } from 'react';
-import type { Page } from '../../../src/db/page.js';
-import { type Parameters, read } from './client.js';
+import { isLoggedOut, isRefusal, type Parameters, read } from './client.js';
+import type { List } from './types.js';
 
-const POLL_MS = 3000;
+export const POLL_MS = 3000;
 /** Longer than the server keeps a shared answer. */
 const OWN_CHANGE_MS = 15_000;
 
-export const queryClient = new QueryClient({
+export const SESSION_KEY = ['/session'];
+
+export const queryClient: QueryClient = new QueryClient({
+  queryCache: new QueryCache({
+    onError(error) {
+      if (isLoggedOut(error)) queryClient.setQueryData(SESSION_KEY, null);
+    },
+  }),
   defaultOptions: {
     // The next poll is the retry. A browser that believes it is offline may still reach this server.
     queries: { retry: false, networkMode: 'always', gcTime: 5000, staleTime: 1000 },
@@ -31,7 +39,11 @@ export function poll<Result>(path: string, parameters?: Parameters): Promise<Res
 }
 
 export function live<Result>(path: string, parameters: Parameters = {}): UseQueryOptions<Result> {
-  return { queryKey: [path, parameters], queryFn: () => poll(path, parameters), refetchInterval: POLL_MS };
+  return {
+    queryKey: [path, parameters],
+    queryFn: () => poll(path, parameters),
+    refetchInterval: ({ state }) => !isRefusal(state.error) && POLL_MS,
+  };
 }
 
 /** Polls while the tab is visible. */
@@ -44,7 +56,7 @@ export function useLive<Result>(
 }
 
 export interface Paged<Item> {
-  query: UseQueryResult<Page<Item>>;
+  query: UseQueryResult<List<Item>>;
   previous?: () => void;
   next?: () => void;
 }
@@ -54,7 +66,7 @@ export function usePaged<Item>(path: string, parameters: Parameters = {}): Paged
   const list = JSON.stringify([path, parameters]);
   const [trail, setTrail] = useState<{ list: string; cursors: string[] }>({ list, cursors: [] });
   const cursors = trail.list === list ? trail.cursors : [];
-  const query = useLive<Page<Item>>(
+  const query = useLive<List<Item>>(
     path,
     { limit: 50, ...parameters, cursor: cursors.at(-1) },
     { placeholderData: keepPreviousData },

@@ -13,7 +13,15 @@ export const TONE_ICONS: Record<Tone, LucideIcon> = {
   info: Info,
 };
 
-export function Badge({ tone, icon, children }: { tone: Tone; icon?: LucideIcon; children: ReactNode }): ReactNode {
+export function Badge({
+  tone,
+  icon,
+  children,
+}: {
+  tone: Tone;
+  icon?: LucideIcon;
+  children: ReactNode;
+}): ReactNode {
   const Icon = icon ?? TONE_ICONS[tone];
   return (
     <span className={`badge ${tone}`}>

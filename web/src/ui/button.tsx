@@ -12,7 +12,13 @@ export interface ButtonProps extends ComponentProps<'button'> {
 
 export function Button({ icon: Icon, variant = 'plain', label, children, ...rest }: ButtonProps): ReactNode {
   return (
-    <button type="button" className={`button ${variant} ${label ? 'square' : ''}`} aria-label={label} title={label} {...rest}>
+    <button
+      type="button"
+      className={`button ${variant} ${label ? 'square' : ''}`}
+      aria-label={label}
+      title={label}
+      {...rest}
+    >
       {Icon && <Icon />}
       {children}
     </button>
@@ -20,12 +26,22 @@ export function Button({ icon: Icon, variant = 'plain', label, children, ...rest
 }
 
 /** Makes a change at one click, and says how it went. */
-export function ActionButton({ action, done, ...rest }: ButtonProps & { action: () => Promise<unknown>; done: string }): ReactNode {
+export function ActionButton({
+  action,
+  done,
+  ...rest
+}: ButtonProps & { action: () => Promise<unknown>; done: string }): ReactNode {
   const change = useChange(() =>
     action().then(
       () => toast(done),
       (error: Error) => toast(error.message, 'bad'),
     ),
   );
-  return <Button {...rest} aria-disabled={change.isPending} onClick={() => change.isPending || change.mutate(undefined)} />;
+  return (
+    <Button
+      {...rest}
+      aria-disabled={change.isPending}
+      onClick={() => change.isPending || change.mutate(undefined)}
+    />
+  );
 }

@@ -43,7 +43,12 @@ interface FormDialogProps<Result> extends Omit<FormProps<Result>, 'onCancel'> {
   reveal?: (result: Result) => ReactNode;
 }
 
-function Steps<Result>({ reveal, close, onDone, ...form }: Omit<FormDialogProps<Result>, 'title' | 'button'> & { close: () => void }): ReactNode {
+function Steps<Result>({
+  reveal,
+  close,
+  onDone,
+  ...form
+}: Omit<FormDialogProps<Result>, 'title' | 'button'> & { close: () => void }): ReactNode {
   const [revealed, setRevealed] = useState<ReactNode>();
   if (revealed)
     return (
@@ -71,11 +76,27 @@ function Steps<Result>({ reveal, close, onDone, ...form }: Omit<FormDialogProps<
 }
 
 export function FormDialog<Result>({ title, button, ...steps }: FormDialogProps<Result>): ReactNode {
-  return <Dialog title={title} button={button}>{(close) => <Steps {...steps} close={close} />}</Dialog>;
+  return (
+    <Dialog title={title} button={button}>
+      {(close) => <Steps {...steps} close={close} />}
+    </Dialog>
+  );
 }
 
 /** Asks first, and says what goes with it. */
-export function RemoveButton({ verb = 'Remove', what, path, onDone, children }: { verb?: string; what: string; path: string; onDone?: () => void; children: ReactNode }): ReactNode {
+export function RemoveButton({
+  verb = 'Remove',
+  what,
+  path,
+  onDone,
+  children,
+}: {
+  verb?: string;
+  what: string;
+  path: string;
+  onDone?: () => void;
+  children: ReactNode;
+}): ReactNode {
   return (
     <FormDialog
       title={`${verb} ${what}?`}

@@ -7,7 +7,11 @@ interface Described {
   hint?: ReactNode;
 }
 
-function Labelled({ label, hint, children }: Described & { children: (ids: { id: string; 'aria-describedby'?: string }) => ReactNode }): ReactNode {
+function Labelled({
+  label,
+  hint,
+  children,
+}: Described & { children: (ids: { id: string; 'aria-describedby'?: string }) => ReactNode }): ReactNode {
   const id = useId();
   return (
     <div className="field">
@@ -19,7 +23,11 @@ function Labelled({ label, hint, children }: Described & { children: (ids: { id:
 }
 
 export function Field({ label, hint, ...input }: Described & ComponentProps<'input'>): ReactNode {
-  return <Labelled label={label} hint={hint}>{(ids) => <input autoComplete="off" autoCapitalize="none" {...ids} {...input} />}</Labelled>;
+  return (
+    <Labelled label={label} hint={hint}>
+      {(ids) => <input autoComplete="off" autoCapitalize="none" {...ids} {...input} />}
+    </Labelled>
+  );
 }
 
 export function NumberField(props: ComponentProps<typeof Field>): ReactNode {
@@ -27,14 +35,39 @@ export function NumberField(props: ComponentProps<typeof Field>): ReactNode {
 }
 
 export function LinesField({ label, hint, ...area }: Described & ComponentProps<'textarea'>): ReactNode {
-  return <Labelled label={label} hint={hint}>{(ids) => <textarea rows={2} spellCheck={false} autoCapitalize="none" {...ids} {...area} />}</Labelled>;
+  return (
+    <Labelled label={label} hint={hint}>
+      {(ids) => <textarea rows={2} spellCheck={false} autoCapitalize="none" {...ids} {...area} />}
+    </Labelled>
+  );
 }
 
-export function LabelsField({ labels = {}, hint = '', ...rest }: { label: string; name: string; hint?: string; labels?: Labels }): ReactNode {
-  return <LinesField {...rest} hint={`One name=value on each line. ${hint}`} placeholder="zone=eu-1" defaultValue={pairsOf(labels).join('\n')} />;
+export function LabelsField({
+  labels = {},
+  hint = '',
+  ...rest
+}: {
+  label: string;
+  name: string;
+  hint?: string;
+  labels?: Labels;
+}): ReactNode {
+  return (
+    <LinesField
+      {...rest}
+      hint={`One name=value on each line. ${hint}`}
+      placeholder="zone=eu-1"
+      defaultValue={pairsOf(labels).join('\n')}
+    />
+  );
 }
 
-export function SelectField({ label, hint, options, ...select }: Described & ComponentProps<'select'> & { options: Record<string, string> }): ReactNode {
+export function SelectField({
+  label,
+  hint,
+  options,
+  ...select
+}: Described & ComponentProps<'select'> & { options: Record<string, string> }): ReactNode {
   return (
     <Labelled label={label} hint={hint}>
       {(ids) => (
@@ -65,7 +98,15 @@ export function Checkbox({ label, hint, ...input }: Described & ComponentProps<'
 const TYPING_PAUSE_MS = 150;
 
 /** Reports its text once typing pauses, and follows `value` when something else changes it. */
-export function SearchBox({ label, value = '', onChange }: { label: string; value?: string; onChange: (text: string | undefined) => void }): ReactNode {
+export function SearchBox({
+  label,
+  value = '',
+  onChange,
+}: {
+  label: string;
+  value?: string;
+  onChange: (text: string | undefined) => void;
+}): ReactNode {
   const [typed, setTyped] = useState<string>();
   const report = useEffectEvent((text: string) => onChange(text.trim() || undefined));
   useEffect(() => {
@@ -92,7 +133,17 @@ export function SearchBox({ label, value = '', onChange }: { label: string; valu
   );
 }
 
-export function Segments<Value extends string>({ label, options, value, onChange }: { label: string; options: [Value, string][]; value: Value; onChange: (value: Value) => void }): ReactNode {
+export function Segments<Value extends string>({
+  label,
+  options,
+  value,
+  onChange,
+}: {
+  label: string;
+  options: [Value, string][];
+  value: Value;
+  onChange: (value: Value) => void;
+}): ReactNode {
   return (
     <fieldset className="segments" aria-label={label}>
       {options.map(([option, text]) => (

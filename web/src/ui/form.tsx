@@ -13,7 +13,14 @@ export interface FormProps<Result> {
 }
 
 /** The server validates. What was typed stays in place beside its refusal. */
-export function Form<Result>({ submit, submitText, danger, onDone, onCancel, children }: FormProps<Result>): ReactNode {
+export function Form<Result>({
+  submit,
+  submitText,
+  danger,
+  onDone,
+  onCancel,
+  children,
+}: FormProps<Result>): ReactNode {
   const change = useChange(async (form: HTMLFormElement) => {
     const result = await submit(new FormData(form));
     onDone?.(result, form);

@@ -48,7 +48,15 @@ export function Card({ title, about, actions, children }: Section): ReactNode {
   );
 }
 
-export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }): ReactNode {
+export function Empty({
+  icon: Icon,
+  title,
+  children,
+}: {
+  icon: LucideIcon;
+  title: string;
+  children?: ReactNode;
+}): ReactNode {
   return (
     <div className="empty">
       <span className="empty-icon">
@@ -60,7 +68,17 @@ export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title
   );
 }
 
-export function Notice({ tone, icon, action, children }: { tone: Tone; icon?: LucideIcon; action?: ReactNode; children: ReactNode }): ReactNode {
+export function Notice({
+  tone,
+  icon,
+  action,
+  children,
+}: {
+  tone: Tone;
+  icon?: LucideIcon;
+  action?: ReactNode;
+  children: ReactNode;
+}): ReactNode {
   const Icon = icon ?? (tone === 'warn' ? TriangleAlert : TONE_ICONS[tone]);
   return (
     <div className={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
@@ -71,12 +89,12 @@ export function Notice({ tone, icon, action, children }: { tone: Tone; icon?: Lu
   );
 }
 
-/** Facts that are null, undefined or false are left out. */
+/** Empty facts are left out. */
 export function Facts({ facts }: { facts: Record<string, ReactNode> }): ReactNode {
   return (
     <dl className="facts">
       {Object.entries(facts)
-        .filter(([, value]) => value || value === 0)
+        .filter(([, value]) => Boolean(value))
         .map(([name, value]) => (
           <div key={name}>
             <dt>{name}</dt>
@@ -88,7 +106,13 @@ export function Facts({ facts }: { facts: Record<string, ReactNode> }): ReactNod
 }
 
 /** What was loaded stays through a lost connection, under the stale banner, but not through a refusal. */
-export function Loaded<Data>({ query: { data, error }, children }: { query: UseQueryResult<Data>; children: (data: Data) => ReactNode }): ReactNode {
+export function Loaded<Data>({
+  query: { data, error },
+  children,
+}: {
+  query: UseQueryResult<Data>;
+  children: (data: Data) => ReactNode;
+}): ReactNode {
   if (data !== undefined && !isRefusal(error)) return children(data);
   if (error) return <Empty icon={CircleAlert} title={error.message} />;
   return <output className="skeleton" aria-label="Loading" />;

@@ -16,7 +16,17 @@ export function Menu({ trigger, children }: { trigger: ReactNode; children: Reac
   );
 }
 
-export function MenuChoice({ label, options, value, onChange }: { label: string; options: [value: string, text: string][]; value: string; onChange: (value: string) => void }): ReactNode {
+export function MenuChoice({
+  label,
+  options,
+  value,
+  onChange,
+}: {
+  label: string;
+  options: [value: string, text: string][];
+  value: string;
+  onChange: (value: string) => void;
+}): ReactNode {
   return (
     <Dropdown.RadioGroup aria-label={label} value={value} onValueChange={onChange}>
       <Dropdown.Label className="menu-label">{label}</Dropdown.Label>

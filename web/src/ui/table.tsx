@@ -13,8 +13,15 @@ interface TableProps<Item> {
 }
 
 /** On a phone, each row becomes a block of named values. */
-export function Table<Item>({ items, columns, actions, keyOf, empty }: TableProps<Item> & { items: Item[] }): ReactNode {
-  if (items.length === 0) return typeof empty === 'string' ? <p className="card-body muted">{empty}</p> : empty;
+export function Table<Item>({
+  items,
+  columns,
+  actions,
+  keyOf,
+  empty,
+}: TableProps<Item> & { items: Item[] }): ReactNode {
+  if (items.length === 0)
+    return typeof empty === 'string' ? <p className="card-body muted">{empty}</p> : empty;
   return (
     <table>
       <thead>

@@ -1,0 +1,148 @@
+import { Plus } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { send, serverUrl } from '../../api/client.js';
+import { usePaged } from '../../api/queries.js';
+import { useProject } from '../../api/session.js';
+import type { ApiKey, EnrolmentKey } from '../../api/types.js';
+import { useNow } from '../../support/clock.js';
+import { numberOf, textOf } from '../../support/form-values.js';
+import { Badge, LabelChips } from '../../ui/badge.js';
+import { Copyable } from '../../ui/copyable.js';
+import { FormDialog, RemoveButton } from '../../ui/dialog.js';
+import { Field, NumberField } from '../../ui/fields.js';
+import { Card, Page } from '../../ui/layout.js';
+import { byId, PagedTable } from '../../ui/table.js';
+import { Ago, Moment } from '../../ui/time.js';
+import { curlLine, WatchFields, watchFieldsOf } from '../agents/agent-form.js';
+import { ROLES, RoleField } from './roles.js';
+
+const DAY_MS = 86_400_000;
+
+function KeyState({
+  revokedAt,
+  expiresAt,
+}: {
+  revokedAt: string | null;
+  expiresAt?: string | null;
+}): ReactNode {
+  const now = useNow();
+  if (revokedAt) return <Badge tone="neutral">Revoked</Badge>;
+  return expiresAt && Date.parse(expiresAt) <= now ? (
+    <Badge tone="neutral">Expired</Badge>
+  ) : (
+    <Badge tone="good">Active</Badge>
+  );
+}
+
+function revealKey({ key }: { key: string }): ReactNode {
+  return <Copyable text={key}>Copy the key now: it is shown only once.</Copyable>;
+}
+
+function apiKeyOf(form: FormData): object {
+  const days = numberOf(form, 'days');
+  return {
+    name: textOf(form, 'name'),
+    role: textOf(form, 'role'),
+    expiresAt: days && new Date(Date.now() + days * DAY_MS),
+  };
+}
+
+function ApiKeys(): ReactNode {
+  const path = `${useProject().path}/api-keys`;
+  return (
+    <Card
+      title="API keys"
+      about="For scripts and the command line."
+      actions={
+        <FormDialog
+          title="Add an API key"
+          button={{ icon: Plus, children: 'Add API key' }}
+          submitText="Add"
+          submit={(form) => send<{ key: string }>('POST', path, apiKeyOf(form))}
+          reveal={revealKey}
+        >
+          <Field label="Name" name="name" required />
+          <RoleField initial="viewer" />
+          <NumberField label="Days until it expires" name="days" min={1} max={36_500} placeholder="Never" />
+        </FormDialog>
+      }
+    >
+      <PagedTable
+        list={usePaged<ApiKey>(path)}
+        keyOf={byId}
+        empty="There are none."
+        columns={{
+          Name: ({ name }) => <strong>{name}</strong>,
+          Role: ({ role }) => ROLES[role],
+          State: (key) => <KeyState {...key} />,
+          Expires: ({ expiresAt }) => (expiresAt ? <Moment time={expiresAt} /> : 'Never'),
+          'Made by': ({ createdBy }) => createdBy,
+        }}
+        actions={({ id, name, revokedAt }) =>
+          !revokedAt && (
+            <RemoveButton verb="Revoke" what={name} path={`${path}/${id}`}>
+              It stops working at once.
+            </RemoveButton>
+          )
+        }
+      />
+    </Card>
+  );
+}
+
+function EnrolmentKeys(): ReactNode {
+  const path = `${useProject().path}/enrolment-keys`;
+  return (
+    <Card
+      title="Enrolment keys"
+      about="One key lets a whole fleet register itself with its first heartbeats."
+      actions={
+        <FormDialog
+          title="Add an enrolment key"
+          button={{ icon: Plus, children: 'Add enrolment key' }}
+          submitText="Add"
+          submit={(form) => send<{ key: string }>('POST', path, watchFieldsOf(form))}
+          reveal={(made) => (
+            <>
+              {revealKey(made)}
+              <Copyable text={curlLine(`${serverUrl(`ping/${made.key}`)}/$(hostname)?create=1`)}>
+                This line enrols a machine under its host name, and beats for it.
+              </Copyable>
+            </>
+          )}
+        >
+          <Field label="Name" name="name" required />
+          <WatchFields />
+        </FormDialog>
+      }
+    >
+      <PagedTable
+        list={usePaged<EnrolmentKey>(path)}
+        keyOf={byId}
+        empty="There are none."
+        columns={{
+          Name: ({ name }) => <strong>{name}</strong>,
+          Labels: ({ labels }) => <LabelChips labels={labels} none="None" />,
+          State: (key) => <KeyState {...key} />,
+          Made: ({ createdAt }) => <Ago time={createdAt} />,
+        }}
+        actions={({ id, name, revokedAt }) =>
+          !revokedAt && (
+            <RemoveButton verb="Revoke" what={name} path={`${path}/${id}`}>
+              Heartbeats that use it are refused at once, so the agents that rely on it will page.
+            </RemoveButton>
+          )
+        }
+      />
+    </Card>
+  );
+}
+
+export function KeysPage(): ReactNode {
+  return (
+    <Page title="Keys" about="A key is shown once, when it is made.">
+      <EnrolmentKeys />
+      <ApiKeys />
+    </Page>
+  );
+}

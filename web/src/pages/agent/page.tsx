@@ -1,0 +1,117 @@
+import { Navigate, useNavigate, useSearch } from '@tanstack/react-router';
+import { Pencil } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { send } from '../../api/client.js';
+import { useLive } from '../../api/queries.js';
+import { useAgentPath, useProject } from '../../api/session.js';
+import type { Agent } from '../../api/types.js';
+import { formatSpan } from '../../support/format.js';
+import { Chips, LabelChips } from '../../ui/badge.js';
+import { FormDialog, RemoveButton } from '../../ui/dialog.js';
+import { Field } from '../../ui/fields.js';
+import { Card, Facts, Loaded, Page } from '../../ui/layout.js';
+import { Ago, Moment } from '../../ui/time.js';
+import { WatchFields, watchFieldsOf } from '../agents/agent-form.js';
+import { ConditionBadge } from '../agents/condition.js';
+import { Acknowledge } from '../incidents/status.js';
+import { Paging } from './paging.js';
+import { Timeline } from './timeline.js';
+import { Tokens } from './tokens.js';
+
+function threshold(effective: number, own: number | null): string {
+  return formatSpan(effective, 4) + (own === null ? ' (default)' : '');
+}
+
+function Details({ agent }: { agent: Agent }): ReactNode {
+  const { effective, capabilities, adapters, metadata } = agent;
+  return (
+    <Card title="Details">
+      <Facts
+        facts={{
+          ID: <code>{agent.id}</code>,
+          Timeout: threshold(effective.timeoutSeconds, agent.timeoutSeconds),
+          Grace: threshold(effective.graceSeconds, agent.graceSeconds),
+          'Pages after': `${formatSpan(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
+          Labels: <LabelChips labels={agent.labels} none="None" />,
+          'Reported status': <code>{agent.status}</code>,
+          Type: agent.type,
+          Capabilities: capabilities.length > 0 && <Chips items={capabilities} />,
+          Adapters: adapters.length > 0 && <Chips items={adapters} />,
+          Endpoint: agent.endpoint,
+          Metadata: Object.keys(metadata).length > 0 && <code>{JSON.stringify(metadata)}</code>,
+          Added: <Moment time={agent.createdAt} />,
+        }}
+      />
+    </Card>
+  );
+}
+
+function Manage({ agent }: { agent: Agent }): ReactNode {
+  const { project } = useProject();
+  const path = useAgentPath(agent.id);
+  const navigate = useNavigate();
+  return (
+    <>
+      <FormDialog
+        title="Edit the agent"
+        button={{ icon: Pencil, children: 'Edit' }}
+        submitText="Save"
+        submit={(form) => send('PATCH', path, watchFieldsOf(form))}
+      >
+        <Field label="Name" name="name" defaultValue={agent.name} required />
+        <WatchFields agent={agent} />
+      </FormDialog>
+      <RemoveButton
+        what={agent.name}
+        path={path}
+        onDone={() => void navigate({ to: '/p/$project', params: { project } })}
+      >
+        It is no longer watched, its tokens stop working, and any open outage ends.
+      </RemoveButton>
+    </>
+  );
+}
+
+function AgentView({ id }: { id: string }): ReactNode {
+  const { isAdmin } = useProject();
+  return (
+    <Loaded query={useLive<Agent>(useAgentPath(id))}>
+      {(agent) => (
+        <Page
+          title={agent.name}
+          about={
+            <div className="actions">
+              <ConditionBadge agent={agent} />
+              {agent.lastSeen && (
+                <span>
+                  Last heartbeat <Ago time={agent.lastSeen} />
+                </span>
+              )}
+            </div>
+          }
+          actions={
+            <>
+              {agent.episode && <Acknowledge kind="episodes" subject={agent.episode} />}
+              {isAdmin && <Manage agent={agent} />}
+            </>
+          }
+        >
+          <Timeline agent={agent} />
+          <div className="columns">
+            <div className="stack">
+              <Paging id={id} />
+              {isAdmin && <Tokens id={id} />}
+            </div>
+            <Details agent={agent} />
+          </div>
+        </Page>
+      )}
+    </Loaded>
+  );
+}
+
+export function AgentPage(): ReactNode {
+  const { project } = useProject();
+  const { id } = useSearch({ from: '/in/p/$project/agent' });
+  return id ? <AgentView key={id} id={id} /> : <Navigate to="/p/$project" params={{ project }} replace />;
+}

@@ -1,0 +1,57 @@
+import { type UseQueryResult, useQueries } from '@tanstack/react-query';
+import { useState } from 'react';
+import type { Parameters } from '../../api/client.js';
+import { live, poll, queryClient } from '../../api/queries.js';
+import type { Agent, List } from '../../api/types.js';
+
+const PAGE_SIZE = 50;
+
+export interface AgentPages {
+  first: UseQueryResult<List<Agent>> | undefined;
+  agents: Agent[];
+  hasMore: boolean;
+  /** Tells it which rows are on the screen. */
+  see: (firstRow: number, lastRow: number) => void;
+}
+
+/** A list that grows as it is scrolled. Only the pages on the screen are polled. */
+export function usePagesInView(path: string, filters: Parameters): AgentPages {
+  const [view, setView] = useState({ from: 0, to: 0, count: 1 });
+  const pageAt = (page: number): ReturnType<typeof live<List<Agent>>> => live(path, { ...filters, page });
+  const results = useQueries({
+    queries: Array.from({ length: view.count }, (_value, page) => ({
+      ...pageAt(page),
+      enabled: view.from <= page && page <= view.to,
+      // Each poll starts where the page before now ends, since agents enter and leave a filtered list.
+      async queryFn(): Promise<List<Agent>> {
+        const cursor = queryClient.getQueryData<List<Agent>>(pageAt(page - 1).queryKey)?.nextCursor;
+        return page > 0 && !cursor
+          ? { items: [], nextCursor: null }
+          : poll(path, { ...filters, limit: PAGE_SIZE, cursor: cursor ?? undefined });
+      },
+    })),
+  });
+
+  const rows = new Map<string, { agent: Agent; page: number }>();
+  let loaded = 0;
+  let hasMore = false;
+  for (const { data } of results) {
+    if (!data) break;
+    for (const agent of data.items) rows.set(agent.id, { agent, page: loaded });
+    loaded++;
+    hasMore = data.nextCursor !== null;
+    if (!hasMore) break;
+  }
+  const ordered = [...rows.values()];
+  return {
+    first: results[0],
+    agents: ordered.map(({ agent }) => agent),
+    hasMore,
+    see(firstRow, lastRow) {
+      const lastPage = hasMore ? loaded : Math.max(0, loaded - 1);
+      const to = ordered[lastRow]?.page ?? lastPage;
+      const from = ordered[firstRow]?.page ?? Math.max(0, to - 1);
+      if (from !== view.from || to !== view.to) setView({ from, to, count: Math.max(view.count, to + 1) });
+    },
+  };
+}

@@ -1,0 +1,75 @@
+import type { ReactNode } from 'react';
+import { usePaged } from '../../api/queries.js';
+import { useProject } from '../../api/session.js';
+import type { Episode, IncidentMessage } from '../../api/types.js';
+import { formatCount, plural } from '../../support/format.js';
+import { Card, Loaded } from '../../ui/layout.js';
+import { byId, PagedTable } from '../../ui/table.js';
+import { Moment } from '../../ui/time.js';
+import { AgentLink } from '../agents/condition.js';
+import { DeliveryBadge, EpisodeBadge, eventName } from './status.js';
+
+function Message({
+  message: { channelName, events, status, attempts },
+}: {
+  message: IncidentMessage;
+}): ReactNode {
+  return (
+    <li className="message">
+      <div className="actions">
+        <span className="grow">
+          {events.map(eventName).join(', ')} to <strong>{channelName}</strong>
+        </span>
+        <DeliveryBadge status={status} attempts={attempts.length} />
+      </div>
+      <ol>
+        {attempts.map(({ number, at, durationMs, error }) => (
+          <li key={number}>
+            <small>
+              Attempt {number} · <Moment time={at} /> · {formatCount(Math.round(durationMs))} ms
+              {error && <span className="bad toned"> · {error}</span>}
+            </small>
+          </li>
+        ))}
+      </ol>
+    </li>
+  );
+}
+
+/** Who is in an incident, and what was sent about it. */
+export function IncidentDetail({ id, episodeCount }: { id: string; episodeCount: number }): ReactNode {
+  const path = `${useProject().path}/incidents/${id}`;
+  const episodes = usePaged<Episode>(`${path}/episodes`, { limit: 10 });
+  const messages = usePaged<IncidentMessage>(`${path}/messages`);
+  return (
+    <div className="columns">
+      <Card title={plural(episodeCount, 'agent')}>
+        <PagedTable
+          list={episodes}
+          keyOf={byId}
+          empty="Its episodes have been pruned."
+          columns={{
+            Agent: ({ agentId, agentName }) => <AgentLink id={agentId} name={agentName} />,
+            State: (episode) => <EpisodeBadge episode={episode} />,
+            'Silent since': ({ lastSeen }) => <Moment time={lastSeen} />,
+          }}
+        />
+      </Card>
+      <Card title="Deliveries">
+        <Loaded query={messages.query}>
+          {({ items }) =>
+            items.length === 0 ? (
+              <p className="card-body muted">Nothing has been sent to a channel.</p>
+            ) : (
+              <ul>
+                {items.map((message) => (
+                  <Message key={message.key} message={message} />
+                ))}
+              </ul>
+            )
+          }
+        </Loaded>
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,29 @@
+import { Link } from '@tanstack/react-router';
+import type { ReactNode } from 'react';
+import { useLive } from '../../api/queries.js';
+import { useProject } from '../../api/session.js';
+import type { Incident, List } from '../../api/types.js';
+import { IncidentRow } from './row.js';
+
+/** The newest few, for the top of another page. */
+export function OpenIncidents(): ReactNode {
+  const { project, path } = useProject();
+  const { data } = useLive<List<Incident>>(`${path}/incidents`, { state: 'open', limit: 3 });
+  if (!data?.items.length) return null;
+  return (
+    <section className="card" aria-label="Open incidents">
+      <ul>
+        {data.items.map((incident) => (
+          <IncidentRow key={incident.id} incident={incident} />
+        ))}
+      </ul>
+      {data.nextCursor && (
+        <div className="pager">
+          <Link className="link" to="/p/$project/incidents" params={{ project }}>
+            All open incidents
+          </Link>
+        </div>
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,107 @@
+import { Check, UserCheck } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { send } from '../../api/client.js';
+import { useProject } from '../../api/session.js';
+import type { Episode, Incident, IncidentMessage, NewSubscription } from '../../api/types.js';
+import { formatCount, formatSpan } from '../../support/format.js';
+import { Badge } from '../../ui/badge.js';
+import { ActionButton } from '../../ui/button.js';
+import { Elapsed } from '../../ui/time.js';
+
+export const EVENTS = {
+  'agent.offline': 'Outage',
+  'agent.online': 'Recovery',
+  'server.gap': 'Gap in watching',
+  'rule.tripped': 'Tripped rule',
+} satisfies Record<NewSubscription['events'][number], string>;
+
+export function eventName(event: string): string {
+  return Object.entries(EVENTS).find(([known]) => known === event)?.[1] ?? event;
+}
+
+export function EpisodeBadge({
+  episode: { lastSeen, durationSeconds, endReason },
+}: {
+  episode: Episode;
+}): ReactNode {
+  if (durationSeconds === null)
+    return (
+      <Badge tone="bad">
+        <span>
+          Down for <Elapsed since={lastSeen} parts={1} />
+        </span>
+      </Badge>
+    );
+  const duration = formatSpan(Math.round(durationSeconds));
+  return endReason === 'unregistered' ? (
+    <Badge tone="neutral">Removed after {duration}</Badge>
+  ) : (
+    <Badge tone="good">Back after {duration}</Badge>
+  );
+}
+
+export function IncidentBadge({ incident }: { incident: Incident }): ReactNode {
+  return incident.endedAt ? <Badge tone="good">Ended</Badge> : <Badge tone="bad">Open</Badge>;
+}
+
+export function IncidentGist({
+  incident: { silentSince, endedAt, openCount, episodeCount },
+}: {
+  incident: Incident;
+}): ReactNode {
+  if (endedAt) {
+    const seconds = Math.round((Date.parse(endedAt) - Date.parse(silentSince)) / 1000);
+    return (
+      <span>
+        Lasted {formatSpan(seconds)} · ended <Elapsed since={endedAt} parts={1} /> ago
+      </span>
+    );
+  }
+  return (
+    <span>
+      Silent for <Elapsed since={silentSince} />
+      {openCount < episodeCount && ` · ${formatCount(openCount)} of ${formatCount(episodeCount)} still down`}
+    </span>
+  );
+}
+
+export function DeliveryBadge({
+  status,
+  attempts,
+}: {
+  status: IncidentMessage['status'];
+  attempts: number;
+}): ReactNode {
+  return status === 'delivered' ? (
+    <Badge tone="good">Delivered</Badge>
+  ) : (
+    <Badge tone="warn">{attempts > 0 ? 'Retrying' : 'Queued'}</Badge>
+  );
+}
+
+/** The button, or who has pressed it. */
+export function Acknowledge({
+  kind,
+  subject,
+}: {
+  kind: 'incidents' | 'episodes';
+  subject: Incident | Episode;
+}): ReactNode {
+  const { path, isOperator } = useProject();
+  if (subject.acknowledgedBy)
+    return (
+      <Badge tone="info" icon={UserCheck}>
+        Acknowledged by {subject.acknowledgedBy}
+      </Badge>
+    );
+  if (subject.endedAt || !isOperator) return null;
+  return (
+    <ActionButton
+      icon={Check}
+      action={() => send('POST', `${path}/${kind}/${subject.id}/acknowledge`)}
+      done="Acknowledged. Reminders stop."
+    >
+      Acknowledge
+    </ActionButton>
+  );
+}

@@ -1,0 +1,96 @@
+import { Link, Outlet, useLocation, useParams } from '@tanstack/react-router';
+import { ChevronRight, MenuIcon } from 'lucide-react';
+import { type ReactNode, useMemo, useRef } from 'react';
+import { poll, useLive } from '../api/queries.js';
+import { ProjectContext, useSession } from '../api/session.js';
+import { StaleContext, useStaleSince } from '../api/staleness.js';
+import type { Session, Summary } from '../api/types.js';
+import { NotFound } from '../pages/entry/home.js';
+import { noteServerTime } from '../support/clock.js';
+import { Dialog } from '../ui/dialog.js';
+import { TrustBanner, UnheardBanner } from './banners.js';
+import { Bell } from './bell.js';
+import { Brand } from './brand.js';
+import { sectionAt } from './sections.js';
+import { Sidebar } from './sidebar.js';
+
+function TopBar({ project, name, stale }: { project: string; name: string; stale: boolean }): ReactNode {
+  const section = sectionAt(useLocation().pathname);
+  return (
+    <div className="top-bar">
+      <div className="drawer-button">
+        <Dialog title="Stillhere" kind="drawer" button={{ icon: MenuIcon, variant: 'quiet', label: 'Menu' }}>
+          {(close) => <Sidebar onNavigate={close} />}
+        </Dialog>
+      </div>
+      <div className="crumbs">
+        <span className="clip">{name}</span>
+        <ChevronRight />
+        {section && (
+          <Link to={section.to} params={{ project }}>
+            {section.title}
+          </Link>
+        )}
+      </div>
+      <span className="liveness">
+        <span className={`dot ${stale ? 'neutral' : 'good'}`} />
+        {stale ? 'Stale' : 'Live'}
+      </span>
+      <Bell />
+    </div>
+  );
+}
+
+function ProjectShell({ id: project, name, role }: Session['projects'][number]): ReactNode {
+  const path = `/projects/${project}`;
+  const { data: summary, dataUpdatedAt } = useLive<Summary>(`${path}/summary`, undefined, {
+    async queryFn() {
+      const fresh = await poll<Summary>(`${path}/summary`);
+      noteServerTime(fresh.now);
+      return fresh;
+    },
+  });
+  const staleSince = useStaleSince(dataUpdatedAt);
+  const stale = staleSince !== undefined || summary?.watching === false;
+  const main = useRef<HTMLElement>(null);
+  const current = useMemo(
+    () => ({ project, path, summary, isAdmin: role === 'admin', isOperator: role !== 'viewer' }),
+    [project, path, summary, role],
+  );
+  return (
+    <ProjectContext value={current}>
+      <StaleContext value={stale}>
+        <div className="shell" data-stale={stale}>
+          <aside className="sidebar">
+            <div className="sidebar-content">
+              {/* A link to a fragment would leave the page, because of the base element. */}
+              <button type="button" className="skip visually-hidden" onClick={() => main.current?.focus()}>
+                Skip to content
+              </button>
+              <Brand />
+              <Sidebar />
+            </div>
+          </aside>
+          <div>
+            <header className="top banner">
+              <TopBar project={project} name={name} stale={stale} />
+              <TrustBanner staleSince={staleSince} />
+            </header>
+            <main ref={main} tabIndex={-1}>
+              <div className="banner">
+                <UnheardBanner />
+              </div>
+              <Outlet />
+            </main>
+          </div>
+        </div>
+      </StaleContext>
+    </ProjectContext>
+  );
+}
+
+export function Shell(): ReactNode {
+  const { project } = useParams({ from: '/in/p/$project' });
+  const membership = useSession().projects.find(({ id }) => id === project);
+  return membership ? <ProjectShell {...membership} /> : <NotFound />;
+}
