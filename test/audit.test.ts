@@ -75,6 +75,8 @@ describe.each(ENGINES)('the audit log on %s', (engine) => {
       gapSeconds: null,
       timeoutSeconds: 30,
       graceSeconds: 5,
+      reason: 'silence',
+      heldBy: null,
     });
   });
 

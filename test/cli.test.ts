@@ -2,6 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { serverSettings, storageSettings } from '../src/cli/settings.js';
 import { engineFor, openDatabase } from '../src/db/open.js';
+import { parseDuration } from '../src/support/time.js';
 import { ENGINES } from './support/databases.js';
 import { call } from './support/http.js';
 import { cli, installation, serve } from './support/processes.js';
@@ -32,6 +33,41 @@ describe('settings', () => {
     expect(stderr).toMatch(new RegExp(`^stillhere: ${name}: must .*\n$`));
     expect(stderr).not.toContain('hunter2');
   });
+});
+
+it.each([
+  ['90', 90],
+  ['0.5', 0.5],
+  ['5m', 300],
+  [' 1H 30M ', 5400],
+  ['1d12h', 129_600],
+  ['250ms', 0.25],
+  ['5 min', 300],
+  ['5x', undefined],
+  ['1h30', undefined],
+  ['-5s', undefined],
+  ['', undefined],
+])('reads the duration %j as %j seconds', (text, seconds) => {
+  expect(parseDuration(text)).toBe(seconds);
+});
+
+it('sets up a job, a pool and a silence', async () => {
+  const env = await installation('sqlite');
+  await serve(env);
+  const outputOf = async (line: string, ...more: string[]) =>
+    (await cli(env, ...line.split(' '), ...more)).stdout;
+  await outputOf('agents add backup --label zone=b --time-zone Europe/Berlin --cron', '30 2 * * *');
+  const [job, , silence] = await Promise.all([
+    outputOf('agents set backup --grace 30m'),
+    outputOf('pools add b --label zone=b --min-share 0.8'),
+    outputOf('silences add upgrade --label zone=b --for 2h'),
+  ]);
+  expect(job).toMatch(/Next runs( +\S+Z){5}\n[^]*Grace +30 min/);
+  expect(silence).toContain('It matches 1: backup.');
+  expect(await Promise.all([outputOf('pools list'), outputOf('silences list')])).toEqual([
+    expect.stringMatching(/b +filling +0 of 0 +80%/),
+    expect.stringMatching(/active +zone=b .* local-admin +upgrade/),
+  ]);
 });
 
 describe.each(ENGINES)('the command line on %s', (engine) => {

@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { signWebhook } from '../src/notifications/channels/webhook.js';
 import { HOUR, SECOND } from '../src/support/time.js';
 import { ENGINES, failWrites } from './support/databases.js';
+import { pager } from './support/people.js';
 import { answering, startReceiver } from './support/receiver.js';
 import { startWorld } from './support/world.js';
 
@@ -126,6 +127,18 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     ]);
     expect(await world.api('GET', path)).toMatchObject({ name: 'new', target: new URL(other.url).host });
     await expect(world.api('PATCH', path, { name: 'other' })).rejects.toThrow(/409/);
+  });
+
+  it('sends a stored secret to no new address, and removes a setting given as null', async () => {
+    const world = await startWorld(engine);
+    const { channelId } = await pager(world);
+    const change = (config: object) => world.api('PATCH', `/channels/${channelId}`, { config });
+    await expect(change({ url: (await startReceiver()).url })).rejects.toThrow(
+      /config.routingKey: must be given again/,
+    );
+    expect(await change({ url: null, routingKey: 'S'.repeat(32) })).toMatchObject({
+      target: expect.stringContaining('pagerduty.com'),
+    });
   });
 
   it('sends an end to exactly the channels that heard of the outage', async () => {

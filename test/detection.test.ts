@@ -114,7 +114,7 @@ describe.each(ENGINES)('detection on %s', (engine) => {
     await world.liveAgent('dead');
     await world.pass(91 * SECOND);
     const { steady } = await timelines.confirmed(db);
-    const { candidates } = await reviewAgents(db, timelines, steady, REVIEW_START, 10);
+    const { candidates } = await reviewAgents(db, timelines, steady, REVIEW_START, 10, DAY);
     expect(candidates).toHaveLength(2);
 
     await world.ping(token);

@@ -3,13 +3,16 @@ import { member } from './support/accounts.js';
 import { ADMIN_TOKEN, bearer, P } from './support/http.js';
 import { startWorld } from './support/world.js';
 
+const PINGS = ['/ping/{token}', '/ping/{key}/{id}', '/ping/{key}/{id}/{signal}', '/api/push/{token}']
+  .flatMap((path) => ['GET', 'HEAD', 'POST', 'PUT', 'DELETE', 'OPTIONS'].map((method) => `${method} ${path}`))
+  .join();
+
 /** The least that each route needs. P stands for a project's part of the API. */
 const NEEDS = {
   nothing: `
     GET /api/v1/openapi.json, GET /healthz, GET /readyz, POST /api/v1/session,
     POST /api/v1/links/inspect, POST /api/v1/links/redeem,
-    GET /ping/{token}, HEAD /ping/{token}, POST /ping/{token},
-    GET /ping/{key}/{id}, HEAD /ping/{key}/{id}, POST /ping/{key}/{id}`,
+    PATCH /api/push/{token}, ${PINGS}`,
   known: `
     GET /api/v1/session, PUT /api/v1/session/password, GET /api/v1/system, POST /api/v1/audit/verify,
     DELETE /api/v1/session`,
@@ -19,14 +22,17 @@ const NEEDS = {
     GET P/channels, GET P/channels/{id}, GET P/subscriptions, GET P/deliveries, GET P/deliveries/{id}/attempts,
     GET P/episodes, GET P/episodes/{id}, GET P/notifications, POST P/notifications/read,
     GET P/incidents, GET P/incidents/{id}, GET P/incidents/{id}/episodes, GET P/incidents/{id}/messages,
-    GET P/rules, GET P/rules/{id}/firings, GET P/automation`,
+    GET P/rules, GET P/rules/{id}/firings, GET P/automation,
+    GET P/pools, GET P/silences, GET P/silences/preview`,
   operator: `
-    POST P/incidents/{id}/acknowledge, POST P/episodes/{id}/acknowledge`,
+    POST P/incidents/{id}/acknowledge, POST P/episodes/{id}/acknowledge,
+    POST P/silences, DELETE P/silences/{id}, GET P/agents/{id}/events`,
   admin: `
     POST P/agents, PATCH P/agents/{id}, DELETE P/agents/{id},
     GET P/agents/{id}/tokens, POST P/agents/{id}/tokens, DELETE P/agents/{id}/tokens/{tokenId},
     GET P/enrolment-keys, POST P/enrolment-keys, DELETE P/enrolment-keys/{id},
     POST P/channels, PATCH P/channels/{id}, DELETE P/channels/{id}, POST P/channels/{id}/test,
+    POST P/pools, PATCH P/pools/{id}, DELETE P/pools/{id},
     POST P/subscriptions, DELETE P/subscriptions/{id},
     POST P/rules, PATCH P/rules/{id}, DELETE P/rules/{id}, POST P/rules/{id}/reset, PUT P/automation,
     PUT P/members/{id}, DELETE P/members/{id}, GET P/invitations, POST P/invitations, DELETE P/invitations/{id},

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
 import { GraceSeconds } from '../directory/agent.js';
 import { indexBy } from '../support/collections.js';
+import { Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs } from '../support/time.js';
@@ -19,14 +20,19 @@ export interface IssuedToken extends AgentToken {
   token: string;
 }
 
-export async function issueToken(tx: Transaction, agentKey: number): Promise<IssuedToken> {
-  const token = newSecret('sha');
-  const { id, createdAt } = await tx.query
+export async function issueToken(
+  tx: Transaction,
+  agentKey: number,
+  token = newSecret('sha'),
+): Promise<IssuedToken> {
+  const row = await tx.query
     .insertInto('agent_tokens')
     .values({ hash: hashSecret(token), id: newId('tok'), agentKey, createdAt: tx.engine.now() })
+    .onConflict((conflict) => conflict.doNothing())
     .returning(['id', 'createdAt'])
-    .executeTakeFirstOrThrow();
-  return { id, token, createdAt: toIso(createdAt), expiresAt: null };
+    .executeTakeFirst();
+  if (!row) throw new Refusal('conflict', 'token: is already in use');
+  return { id: row.id, token, createdAt: toIso(row.createdAt), expiresAt: null };
 }
 
 /** Issues a token and ends the others after the overlap. One that would end sooner still does. */
@@ -74,11 +80,17 @@ export async function listTokens(db: Queries, agentKey: number): Promise<AgentTo
   }));
 }
 
+export interface TokenHolder {
+  key: number;
+  postOnly: 1 | null;
+}
+
 /** The agents whose working tokens have these hashes. */
-export async function findTokens(db: Queries, hashes: string[]): Promise<Map<string, { agentKey: number }>> {
+export async function findTokens(db: Queries, hashes: string[]): Promise<Map<string, TokenHolder>> {
   const rows = await db.query
     .selectFrom('agent_tokens')
-    .select(['hash', 'agentKey'])
+    .innerJoin('agents', 'key', 'agentKey')
+    .select(['hash', 'key', 'postOnly'])
     .where(db.engine.isAnyOf('hash', hashes))
     .where((eb) => eb.or([eb('expiresAt', 'is', null), eb('expiresAt', '>', db.engine.now())]))
     .execute();

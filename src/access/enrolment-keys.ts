@@ -11,12 +11,17 @@ import { Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs, toSeconds } from '../support/time.js';
-import { hashSecret, newSecret } from './secrets.js';
+import { GivenSecret, hashSecret, newSecret } from './secrets.js';
 
 export const NewEnrolmentKey = z.strictObject({
   name: Name,
   labels: Labels.optional(),
   ...OwnThresholds.shape,
+  ephemeral: z
+    .boolean()
+    .optional()
+    .describe('Its agents are removed by a goodbye, or after being down for long.'),
+  key: GivenSecret.optional().describe('A key that your scripts already use, instead of a new one.'),
 });
 export type NewEnrolmentKey = z.output<typeof NewEnrolmentKey>;
 
@@ -26,6 +31,7 @@ export const EnrolmentKey = AgentProfile.pick({
   labels: true,
   timeoutSeconds: true,
   graceSeconds: true,
+  ephemeral: true,
 }).extend({ createdAt: Timestamp, revokedAt: Timestamp.nullable() });
 export type EnrolmentKey = z.output<typeof EnrolmentKey>;
 
@@ -38,6 +44,7 @@ function toEnrolmentKey(row: EnrolmentKeyRow): EnrolmentKey {
     labels: fromJson(row.labels),
     timeoutSeconds: toSeconds(row.timeoutMs),
     graceSeconds: toSeconds(row.graceMs),
+    ephemeral: row.ephemeral === 1,
     createdAt: toIso(row.createdAt),
     revokedAt: toIso(row.revokedAt),
   };
@@ -48,7 +55,7 @@ export async function createEnrolmentKey(
   project: string,
   input: NewEnrolmentKey,
 ): Promise<EnrolmentKey & { key: string }> {
-  const key = newSecret('she');
+  const { key = newSecret('she') } = input;
   const row = await tx.query
     .insertInto('stillhere_enrolment_keys')
     .values({
@@ -59,10 +66,13 @@ export async function createEnrolmentKey(
       labels: toJson(input.labels ?? {}),
       timeoutMs: toMs(input.timeoutSeconds),
       graceMs: toMs(input.graceSeconds),
+      ephemeral: Number(input.ephemeral === true),
       createdAt: tx.engine.now(),
     })
+    .onConflict((conflict) => conflict.doNothing())
     .returningAll()
-    .executeTakeFirstOrThrow();
+    .executeTakeFirst();
+  if (!row) throw new Refusal('conflict', 'key: is already in use');
   return { ...toEnrolmentKey(row), key };
 }
 
@@ -112,12 +122,13 @@ export interface Enrolment {
 
 /** The key's labels win over the agent's own, since they decide who is paged. */
 export function enrolmentOf(key: EnrolmentKeyRow, own: Pick<NewAgent, 'id' | 'name' | 'labels'>): Enrolment {
-  const { labels, timeoutSeconds, graceSeconds } = toEnrolmentKey(key);
+  const { labels, timeoutSeconds, graceSeconds, ephemeral } = toEnrolmentKey(key);
   const parsed = NewAgent.safeParse({
     ...own,
     labels: { ...own.labels, ...labels },
     timeoutSeconds,
     graceSeconds,
+    ephemeral,
   });
   if (!parsed.success) throw new Refusal('invalid', describeIssues(parsed.error, 'agent'));
   return { key, agent: parsed.data };
@@ -140,13 +151,16 @@ export async function enrol(
   }
   await audit.append(
     tx,
-    [...created.keys()].map(({ key, agent: { id, ...details } }) => ({
-      project: key.project,
-      actor: `enrolment-key:${key.id}`,
-      action: 'agent.enrolled',
-      target: id,
-      details,
-    })),
+    // Ephemeral agents come and go without end, and the log must not grow with them.
+    [...created.keys()]
+      .filter(({ agent }) => !agent.ephemeral)
+      .map(({ key, agent: { id, ...details } }) => ({
+        project: key.project,
+        actor: `enrolment-key:${key.id}`,
+        action: 'agent.enrolled',
+        target: id,
+        details,
+      })),
   );
   return created;
 }

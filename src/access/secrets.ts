@@ -1,4 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
+import { z } from 'zod';
 
 /** The prefix tells a person, or a secret scanner, what a leaked credential opens. */
 export function newSecret(prefix: string): string {
@@ -9,3 +10,8 @@ export function newSecret(prefix: string): string {
 export function hashSecret(secret: string): string {
   return hash('sha256', secret, 'base64url');
 }
+
+/** One that scripts already use, such as a Healthchecks UUID or an Uptime Kuma push token. */
+export const GivenSecret = z
+  .string()
+  .regex(/^[\w-]{10,200}$/, 'must be 10 to 200 letters, digits, "_" and "-"');

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../support/time.js';
 import type { ApiClient } from './api-client.js';
-import type { OutputOptions } from './output.js';
+import { type OutputOptions, show } from './output.js';
 
 export interface ApiOptions extends OutputOptions {
   project: string;
@@ -27,6 +28,13 @@ export function parseNumber(text: string): number {
   throw new InvalidArgumentError('It must be a number with no unit.');
 }
 
+export function parseSeconds(text: string): number {
+  const seconds = parseDuration(text);
+  if (seconds === undefined)
+    throw new InvalidArgumentError('It must be a duration, such as 90s, 5m, 2h or 1d.');
+  return seconds;
+}
+
 export type Pairs = Record<string, string>;
 
 /** Gathers a repeated `name=value` option. */
@@ -37,7 +45,40 @@ export function collectPair(text: string, earlier: Pairs = {}): Pairs {
   return { ...earlier, [name]: rest.join('=') };
 }
 
+export function labelQuery(labels: Pairs | undefined): string[] | undefined {
+  return labels && Object.entries(labels).map((pair) => pair.join('='));
+}
+
+export interface ScheduleOptions {
+  cron?: string;
+  timeZone?: string;
+}
+
+export function withSchedule(command: Command, meaning: string): Command {
+  return command
+    .option('--cron <fields>', `${meaning}, such as "30 2 * * *"`)
+    .option('--time-zone <zone>', 'the zone of --cron (default: UTC)');
+}
+
+export function scheduleOf({ cron, timeZone }: ScheduleOptions): object | undefined {
+  return cron === undefined && timeZone === undefined ? undefined : { cron, timeZone };
+}
+
+/** `rm <name>`, for the things that the parent command lists. */
+export function addRemoveCommand(parent: Command, noun: string, description: string, example: string): void {
+  const list = parent.name();
+  apiCommand(parent, 'rm <name>', description, `${list} rm ${example}`).action(
+    async (name: string, options: ApiOptions) => {
+      const api = await connect(options);
+      const { id } = await api.find(list, noun, name);
+      await api.call('DELETE', [list, id]);
+      show(options, { id, removed: true }, () => `Removed ${name}.`);
+    },
+  );
+}
+
 export interface ThresholdOptions {
+  ephemeral?: boolean;
   label?: Pairs;
   timeout?: number;
   grace?: number;
@@ -46,10 +87,11 @@ export interface ThresholdOptions {
 export function withThresholds(command: Command): Command {
   return command
     .option('--label <name=value>', 'a label; repeat it for several', collectPair)
-    .option('--timeout <seconds>', "silence until it reads offline (default: the server's)", parseNumber)
-    .option('--grace <seconds>', "further silence until it pages (default: the server's)", parseNumber);
+    .option('--ephemeral', 'a goodbye removes the agent, and so does being down for long')
+    .option('--timeout <duration>', "silence until it reads offline (default: the server's)", parseSeconds)
+    .option('--grace <duration>', "further silence until it pages (default: the server's)", parseSeconds);
 }
 
-export function thresholdFields({ label, timeout, grace }: ThresholdOptions): object {
-  return { labels: label, timeoutSeconds: timeout, graceSeconds: grace };
+export function thresholdFields({ label, timeout, grace, ephemeral }: ThresholdOptions): object {
+  return { labels: label, timeoutSeconds: timeout, graceSeconds: grace, ephemeral };
 }

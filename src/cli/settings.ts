@@ -128,6 +128,9 @@ export function serverSettings(env: Environment): ServerSettings {
     maxEpisodesPerSweep: wholeNumber('STILLHERE_MAX_EPISODES_PER_SWEEP', between(1, 100_000), 100),
     episodeRetentionMs: retention('STILLHERE_EPISODE_RETENTION_DAYS', 30),
     auditRetentionMs: retention('STILLHERE_AUDIT_RETENTION_DAYS', 365),
+    ephemeralRetentionMs: toMs(
+      setting(env, 'STILLHERE_EPHEMERAL_RETENTION_SECONDS', numeric(GraceSeconds).default(3600)),
+    ),
     metricsPrefix: setting(env, 'STILLHERE_METRICS_PREFIX', Prefix.default('stillhere')).replace(/_+$/, ''),
   };
 }

@@ -1,9 +1,9 @@
-import { type Expression, type Insertable, type Selectable, type SqlBool, sql } from 'kysely';
+import { type Expression, type InsertObject, type Selectable, type SqlBool, sql } from 'kysely';
 import { isolateFailures } from '../support/isolate.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import type { Database, Queries, Transaction } from './database.js';
-import type { OutboxConsumer, OutboxTable } from './schema.js';
+import type { OutboxConsumer, OutboxTable, Schema } from './schema.js';
 import { type Moment, readMoment } from './steady-time.js';
 
 export type OutboxEntry = Selectable<OutboxTable>;
@@ -16,7 +16,10 @@ export interface Consumer {
 
 const BATCH_SIZE = 500;
 
-export async function enqueue(tx: Transaction, entries: Insertable<OutboxTable>[]): Promise<void> {
+export async function enqueue(
+  tx: Transaction,
+  entries: InsertObject<Schema, 'stillhere_outbox'>[],
+): Promise<void> {
   if (entries.length > 0) await tx.query.insertInto('stillhere_outbox').values(entries).execute();
 }
 

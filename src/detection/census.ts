@@ -1,7 +1,9 @@
 import { type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
 import type { Queries } from '../db/database.js';
-import { labelTagName } from '../directory/tags.js';
+import type { Labels } from '../db/schema.js';
+import { selectAgentKeys } from '../directory/discovery.js';
+import { hasTags, labelTagName, rareKeys } from '../directory/tags.js';
 import { yieldToIo } from '../support/clock.js';
 import { type Condition, conditionAt } from './state.js';
 import type { Timeline } from './timeline.js';
@@ -63,6 +65,27 @@ async function countBy<Group>(
 /** By project. */
 export function countConditions(db: Queries, timeline: Timeline): Promise<Map<string, ConditionCounts>> {
   return countBy(db, timeline, sql<string>`project`);
+}
+
+/** The agents of a project that have all the given labels. */
+export async function countMatching(
+  db: Queries,
+  timeline: Timeline,
+  project: string,
+  labels: Labels,
+): Promise<ConditionCounts> {
+  const keys = await rareKeys(db, { labels });
+  const counts = { ...NO_AGENTS };
+  if (!keys) {
+    const matches = sql<number>`cast(${hasTags({ labels })} as integer)`;
+    return (await countBy(db, timeline, matches, project)).get(1) ?? counts;
+  }
+  const rows = await selectAgentKeys(db, project, { labels }, keys)
+    .select((eb) => [conditionAt(timeline).as('condition'), eb.fn.countAll<number>().as('count')])
+    .groupBy(sql`1`)
+    .execute();
+  for (const { condition, count } of rows) counts[condition] = count;
+  return counts;
 }
 
 export async function countByLabel(

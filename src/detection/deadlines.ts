@@ -1,27 +1,124 @@
 import type { Selectable } from 'kysely';
-import type { AgentTable } from '../db/schema.js';
-import { silenceSince, thresholdsOf, untilConfirmed } from './silence.js';
+import { type AgentTable, type EpisodeReason, fromJson } from '../db/schema.js';
+import { slotOwedAfter } from '../support/cron.js';
+import { HOUR, MINUTE } from '../support/time.js';
+import {
+  MAX_ALLOWANCE_MS,
+  type Silence,
+  silenceSince,
+  type Thresholds,
+  thresholdsOf,
+  untilConfirmed,
+} from './silence.js';
 import type { Timeline } from './timeline.js';
 
-export const WATCHED_COLUMNS = ['key', 'lastSeen', 'newAt', 'downAt', 'timeoutMs', 'graceMs'] as const;
+export const WATCHED_COLUMNS = [
+  'key',
+  'lastSeen',
+  'newAt',
+  'downAt',
+  'timeoutMs',
+  'graceMs',
+  'firstContactMs',
+  'schedule',
+  'slotAt',
+  'slotFor',
+  'runningSince',
+  'maxRunMs',
+  'ephemeral',
+] as const;
 export type WatchedAgent = Pick<Selectable<AgentTable>, (typeof WATCHED_COLUMNS)[number]>;
 
-export function isNew({ lastSeen, newAt }: WatchedAgent): boolean {
+/** A job reports when it has finished, which the grace for a worker would not allow for. */
+export const JOB_GRACE_MS = HOUR;
+
+/** A slot is a time of day, which a gap brings nearer in steady time, so jobs are looked at this often. */
+const JOB_REVIEW_MS = MINUTE;
+
+/** One way in which an agent can become due. */
+export interface Deadline extends Silence {
+  reason: EpisodeReason;
+  /** When the trouble began. */
+  since: number;
+  /** The watched time until it is confirmed; zero or less once it is due. */
+  waitMs: number;
+}
+
+export function isNew({ lastSeen, newAt }: Pick<WatchedAgent, 'lastSeen' | 'newAt'>): boolean {
   return lastSeen === newAt;
 }
 
-/**
- * The least watched time until the agent can be confirmed down: zero or less once it is due, and
- * null while it has an open episode.
- */
-export function untilDeadline(agent: WatchedAgent, { stretches, defaults }: Timeline): number | null {
-  if (agent.downAt !== null) return null;
-  const thresholds = thresholdsOf(agent, defaults);
-  // A new agent has no deadline, but a heartbeat at this very moment would give it one.
-  const silence = isNew(agent) ? { silentMs: 0, gapMs: null } : silenceSince(stretches, agent.lastSeen);
-  return untilConfirmed(silence, thresholds);
+export function effectiveThresholds(agent: WatchedAgent, defaults: Thresholds): Thresholds {
+  return thresholdsOf(agent, agent.schedule === null ? defaults : { ...defaults, graceMs: JOB_GRACE_MS });
 }
 
-export function isDue(agent: WatchedAgent, timeline: Timeline): boolean {
-  return (untilDeadline(agent, timeline) ?? Infinity) <= 0;
+export function maxRunOf(agent: WatchedAgent, defaults: Thresholds): number {
+  // A grace of 0 cannot mean that every run is too long.
+  return agent.maxRunMs ?? (effectiveThresholds(agent, defaults).graceMs || JOB_GRACE_MS);
+}
+
+export function owedSlotOf({ schedule, lastSeen, slotAt, slotFor }: WatchedAgent): number | null {
+  if (schedule === null) return null;
+  if (slotFor === lastSeen) return slotAt;
+  return Math.min(slotOwedAfter(fromJson(schedule), lastSeen), Number.MAX_SAFE_INTEGER);
+}
+
+function afterSilence(
+  { stretches }: Timeline,
+  reason: EpisodeReason,
+  since: number,
+  thresholds: Thresholds,
+): Deadline {
+  const silence = silenceSince(stretches, since);
+  return { reason, since, ...silence, waitMs: untilConfirmed(silence, thresholds) };
+}
+
+function missedRun({ stretches, now }: Timeline, slot: number, graceMs: number): Deadline {
+  const silence = slot > now ? { silentMs: now - slot, gapMs: null } : silenceSince(stretches, slot);
+  const allowanceMs = silence.gapMs === null ? 0 : MAX_ALLOWANCE_MS;
+  return { reason: 'missed_run', since: slot, ...silence, waitMs: graceMs + allowanceMs - silence.silentMs };
+}
+
+/** The agent's nearest deadline, if it has one and has no open episode. */
+export function deadlineOf(agent: WatchedAgent, timeline: Timeline): Deadline | undefined {
+  if (agent.downAt !== null) return undefined;
+  const { lastSeen, runningSince, firstContactMs } = agent;
+  const thresholds = effectiveThresholds(agent, timeline.defaults);
+  const overrun =
+    runningSince === null
+      ? undefined
+      : afterSilence(timeline, 'overrun', runningSince, {
+          timeoutMs: maxRunOf(agent, timeline.defaults),
+          graceMs: 0,
+        });
+  if (isNew(agent)) {
+    return (
+      overrun ??
+      (firstContactMs === null
+        ? undefined
+        : afterSilence(timeline, 'never_seen', lastSeen, { timeoutMs: firstContactMs, graceMs: 0 }))
+    );
+  }
+  // A run with a maximum of its own may take longer than the grace.
+  if (overrun && agent.maxRunMs !== null) return overrun;
+  const slot = owedSlotOf(agent);
+  const silent =
+    slot === null
+      ? afterSilence(timeline, 'silence', lastSeen, thresholds)
+      : missedRun(timeline, slot, thresholds.graceMs);
+  return overrun && overrun.waitMs < silent.waitMs ? overrun : silent;
+}
+
+/** How soon a heartbeat, by cancelling an allowance or starting the watch, could give a nearer deadline. */
+export function longestReviewMs(agent: WatchedAgent, defaults: Thresholds): number {
+  const { timeoutMs, graceMs } = effectiveThresholds(agent, defaults);
+  return agent.schedule === null ? timeoutMs + graceMs : JOB_REVIEW_MS;
+}
+
+/** The watched time until an ephemeral agent that is down, or never beat, is cleared away. */
+export function untilCleared(agent: WatchedAgent, timeline: Timeline, retentionMs: number): number {
+  const isGone = agent.downAt === agent.lastSeen || (isNew(agent) && agent.firstContactMs === null);
+  if (!agent.ephemeral || !isGone) return Infinity;
+  const silence = silenceSince(timeline.stretches, agent.lastSeen);
+  return untilConfirmed(silence, effectiveThresholds(agent, timeline.defaults)) + retentionMs;
 }

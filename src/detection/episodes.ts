@@ -1,17 +1,21 @@
 import type { Expression, Selectable, SelectQueryBuilder, SqlBool } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
-import { enqueue } from '../db/outbox.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
-import { END_REASONS, type EpisodeTable, fromJson, type Schema, type Trigger } from '../db/schema.js';
-import { AgentId } from '../directory/agent.js';
+import {
+  END_REASONS,
+  EPISODE_REASONS,
+  type EpisodeTable,
+  fromJson,
+  HOLD_REASONS,
+  type Schema,
+} from '../db/schema.js';
 import { indexBy } from '../support/collections.js';
 import { notFound } from '../support/errors.js';
-import { Timestamp } from '../support/fields.js';
+import { line, Timestamp } from '../support/fields.js';
 import { toIso, toSeconds } from '../support/time.js';
 
 export type EpisodeRow = Selectable<EpisodeTable>;
-export type EpisodeEvent = 'agent.offline' | 'agent.online';
 
 export const Episode = z.object({
   id: z.string(),
@@ -19,10 +23,16 @@ export const Episode = z.object({
   agentName: z.string(),
   labels: z.record(z.string(), z.string()),
   lastSeen: Timestamp.describe('The last heartbeat before the outage.'),
+  reason: z.enum(EPISODE_REASONS),
+  detail: z.string().nullable(),
+  since: Timestamp.describe(
+    'When the trouble began: the last heartbeat, the missed slot, the start of the run or the failure.',
+  ),
+  heldBy: z.enum(HOLD_REASONS).nullable().describe('What keeps it from being announced.'),
   openedAt: Timestamp,
   endedAt: Timestamp.nullable(),
   endReason: z.enum(END_REASONS).nullable(),
-  durationSeconds: z.number().nullable().describe('From the last heartbeat to the end.'),
+  durationSeconds: z.number().nullable().describe('From the beginning of the trouble to the end.'),
   silentSeconds: z.number().describe('The silence when the outage was confirmed, less any gaps.'),
   gapSeconds: z.number().nullable().describe('Time in that silence when Stillhere was not watching.'),
   timeoutSeconds: z.number(),
@@ -34,12 +44,12 @@ export type Episode = z.output<typeof Episode>;
 
 export const EpisodeQuery = PageQuery.extend({
   state: z.enum(['open', 'ended']).optional(),
-  agentId: AgentId.optional(),
+  agentId: line(300).optional(),
 });
 export type EpisodeQuery = z.output<typeof EpisodeQuery>;
 
 export function episodeIdOf(agentKey: number, lastSeen: number): string {
-  return `ep_${agentKey.toString(36)}_${lastSeen.toString(36)}`;
+  return `ep_${agentKey < 0 ? 'pool_' : ''}${Math.abs(agentKey).toString(36)}_${lastSeen.toString(36)}`;
 }
 
 export function toEpisode(row: EpisodeRow): Episode {
@@ -49,11 +59,15 @@ export function toEpisode(row: EpisodeRow): Episode {
     agentName: row.agentName,
     labels: fromJson(row.labels),
     lastSeen: toIso(row.lastSeen),
+    reason: row.reason,
+    detail: row.detail,
+    since: toIso(row.since),
+    heldBy: row.heldBy,
     openedAt: toIso(row.openedAt),
     endedAt: toIso(row.endedAt),
     endReason: row.endReason,
     // A step back of the clock must not make an outage look shorter than its confirmed silence.
-    durationSeconds: toSeconds(row.endedAt && Math.max(row.endedAt - row.lastSeen, row.silentMs)),
+    durationSeconds: toSeconds(row.endedAt && Math.max(row.endedAt - row.since, row.silentMs)),
     silentSeconds: toSeconds(row.silentMs),
     gapSeconds: toSeconds(row.gapMs),
     timeoutSeconds: toSeconds(row.timeoutMs),
@@ -61,25 +75,6 @@ export function toEpisode(row: EpisodeRow): Episode {
     acknowledgedAt: toIso(row.acknowledgedAt),
     acknowledgedBy: row.acknowledgedBy,
   };
-}
-
-const TRIGGER_OF: Record<EpisodeEvent, Trigger> = {
-  'agent.offline': 'worker.offline',
-  'agent.online': 'worker.online',
-};
-
-/** Call it after the audit append: the head's lock then keeps the outbox in commit order. */
-export function announce(tx: Transaction, event: EpisodeEvent, episodes: EpisodeRow[]): Promise<void> {
-  return enqueue(
-    tx,
-    episodes.flatMap(({ seq, project, agentId, openedAt, endedAt }) => {
-      const about = { project, episodeSeq: seq, agentId, createdAt: endedAt ?? openedAt };
-      return [
-        { consumer: 'subscriptions', event, ...about },
-        { consumer: 'rules', event: TRIGGER_OF[event], ...about },
-      ];
-    }),
-  );
 }
 
 /** In one order, so that two changes to many episodes never deadlock. */

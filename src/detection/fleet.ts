@@ -2,22 +2,22 @@ import { type RawBuilder, type SelectQueryBuilder, sql } from 'kysely';
 import { z } from 'zod';
 import type { Queries } from '../db/database.js';
 import { type Page, PageQuery } from '../db/page.js';
-import type { Schema } from '../db/schema.js';
+import { fromJson, type Schema } from '../db/schema.js';
 import { AgentProfile, type AgentRef, LabelPairs, ReadStatus } from '../directory/agent.js';
 import {
-  type AgentRow,
   type AgentSelect,
+  type ProfileRow,
   selectAgents,
   statusWithin,
   toProfile,
 } from '../directory/discovery.js';
 import { searchAgents } from '../directory/search.js';
+import { nextSlots } from '../support/cron.js';
 import { notFound } from '../support/errors.js';
 import { line, Name, Timestamp } from '../support/fields.js';
-import { toIso, toSeconds } from '../support/time.js';
-import { isNew, untilDeadline } from './deadlines.js';
+import { DAY, toIso, toSeconds } from '../support/time.js';
+import { deadlineOf, effectiveThresholds, isNew, JOB_GRACE_MS } from './deadlines.js';
 import { Episode, type EpisodeRow, openEpisodesOf, toEpisode } from './episodes.js';
-import { thresholdsOf } from './silence.js';
 import { Condition, conditionAt, STATE_OF, State, stateAt } from './state.js';
 import type { Timeline } from './timeline.js';
 
@@ -27,6 +27,8 @@ export const Agent = AgentProfile.extend({
   status: ReadStatus.describe('What the agent last said of itself.'),
   lastSeen: Timestamp.nullable().describe('Null until the first heartbeat.'),
   pagesAt: Timestamp.nullable().describe('When an episode opens if no heartbeat comes first.'),
+  nextRuns: z.array(Timestamp).describe("A scheduled job's next five slots."),
+  runningSince: Timestamp.nullable().describe('The start of its oldest run that has not finished.'),
   episode: Episode.nullable().describe('The open episode.'),
   effective: z.object({ timeoutSeconds: z.number(), graceSeconds: z.number() }),
   createdAt: Timestamp,
@@ -42,10 +44,16 @@ export const AgentQuery = PageQuery.extend({
 });
 export type AgentQuery = z.output<typeof AgentQuery>;
 
-type ObservedRow = AgentRow & { condition: Condition; readStatus: ReadStatus };
+type ObservedRow = ProfileRow & { condition: Condition; readStatus: ReadStatus };
 
-function windowAt({ defaults }: Timeline): RawBuilder<number> {
-  return sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})`;
+const MAX_FORECAST_MS = 36_500 * DAY;
+
+/** A job's status lasts until the grace after the slot that it owes. */
+function windowAt({ defaults, now }: Timeline): RawBuilder<number> {
+  return sql`case
+    when agents.schedule is null then coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})
+    when agents."slotFor" = agents."lastSeen" then agents."slotAt" - agents."lastSeen" + coalesce(agents."graceMs", ${JOB_GRACE_MS})
+    else ${now} end`;
 }
 
 function observe(
@@ -60,15 +68,20 @@ function observe(
 }
 
 function toAgent(row: ObservedRow, timeline: Timeline, episode: EpisodeRow | undefined): Agent {
-  const { timeoutMs, graceMs } = thresholdsOf(row, timeline.defaults);
-  const waitMs = isNew(row) ? null : untilDeadline(row, timeline);
+  const { timeoutMs, graceMs } = effectiveThresholds(row, timeline.defaults);
+  const waitMs = deadlineOf(row, timeline)?.waitMs ?? Infinity;
   return {
     ...toProfile(row),
     state: STATE_OF[row.condition],
     condition: row.condition,
     status: row.readStatus,
     lastSeen: isNew(row) ? null : toIso(row.lastSeen),
-    pagesAt: waitMs === null ? null : toIso(timeline.now + waitMs),
+    pagesAt: waitMs > MAX_FORECAST_MS ? null : toIso(timeline.now + waitMs),
+    nextRuns:
+      row.schedule === null
+        ? []
+        : nextSlots(fromJson(row.schedule), timeline.now, 5).map((slot) => toIso(slot)),
+    runningSince: toIso(row.runningSince),
     episode: episode ? toEpisode(episode) : null,
     effective: { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) },
     createdAt: toIso(row.createdAt),

@@ -1,10 +1,13 @@
-import { sql } from 'kysely';
+import { type Expression, type SqlBool, sql } from 'kysely';
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
 import type { EndReason } from '../db/schema.js';
 import { lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
-import { announce, type EpisodeRow, lockEpisodes, toEpisode } from './episodes.js';
+import { announceEnds } from './announce.js';
+import { maxRunOf, WATCHED_COLUMNS, type WatchedAgent } from './deadlines.js';
+import { type EpisodeRow, lockEpisodes, toEpisode } from './episodes.js';
+import type { Timelines } from './timeline.js';
 
 export const SCAN_SIZE = 2000;
 
@@ -48,26 +51,61 @@ function auditEntryOf(row: EpisodeRow): AuditEntry {
   };
 }
 
-/** Ends these agents' open episodes, where they are over, together with their audit and outbox rows. */
+/** Ends the open episodes that meet the condition, together with their audit and outbox rows. */
+export async function recordEnds(
+  tx: Transaction,
+  audit: AuditLog,
+  wanted: Expression<SqlBool>,
+  endReason: Expression<EndReason>,
+): Promise<EpisodeRow[]> {
+  const episodes = await tx.query
+    .updateTable('agent_offline_alerts')
+    .set({ endedAt: tx.engine.now(), endReason, reviewAt: null })
+    .where(tx.engine.isAmong('seq', lockEpisodes(tx, sql`${wanted} and "endedAt" is null`)))
+    .returningAll()
+    .execute();
+  await audit.append(tx, episodes.map(auditEntryOf));
+  await announceEnds(tx, episodes);
+  return episodes;
+}
+
+/** A run that was overdue during an outage has been paged for, and must not page again as it ends. */
+async function forgetOverdueRuns(
+  tx: Transaction,
+  timelines: Timelines,
+  agents: WatchedAgent[],
+): Promise<void> {
+  for (const agent of agents) {
+    const { now, defaults } = await timelines.confirmed(tx);
+    await tx.query
+      .deleteFrom('agent_runs')
+      .where('agentKey', '=', agent.key)
+      .where('startedAt', '<=', now - maxRunOf(agent, defaults))
+      .execute();
+    const runningSince = sql<
+      number | null
+    >`(select min("startedAt") from agent_runs where "agentKey" = agents.key)`;
+    await tx.query.updateTable('agents').set({ runningSince }).where('key', '=', agent.key).execute();
+  }
+}
+
+/** Ends these agents' open episodes, where they are over. */
 export async function endEpisodes(
   tx: Transaction,
   audit: AuditLog,
+  timelines: Timelines,
   agentKeys: number[],
 ): Promise<EpisodeRow[]> {
   await lockAgents(tx, agentKeys).execute();
-  const open = sql<boolean>`${tx.engine.isAnyOf('agentKey', agentKeys)} and "endedAt" is null`;
-  const episodes = await tx.query
-    .updateTable('agent_offline_alerts')
-    .set({
-      endedAt: tx.engine.now(),
-      endReason: sql<EndReason>`case when ${agentsAnchor} is null then 'unregistered' else 'heartbeat' end`,
-    })
-    .where(tx.engine.isAmong('seq', lockEpisodes(tx, open)))
-    .where(isOver)
-    .returningAll()
-    .execute();
+  const reason = sql<EndReason>`case when ${agentsAnchor} is null then 'unregistered' else 'heartbeat' end`;
+  const episodes = await recordEnds(
+    tx,
+    audit,
+    sql`${tx.engine.isAnyOf('agentKey', agentKeys)} and ${isOver}`,
+    reason,
+  );
   if (episodes.length === 0) return [];
-  await tx.query
+  const agents = await tx.query
     .updateTable('agents')
     .set({ downAt: null, checkAt: CHECK_NOW })
     .where(
@@ -76,8 +114,12 @@ export async function endEpisodes(
         episodes.map(({ agentKey }) => agentKey),
       ),
     )
+    .returning(WATCHED_COLUMNS)
     .execute();
-  await audit.append(tx, episodes.map(auditEntryOf));
-  await announce(tx, 'agent.online', episodes);
+  await forgetOverdueRuns(
+    tx,
+    timelines,
+    agents.filter(({ runningSince }) => runningSince !== null),
+  );
   return episodes;
 }

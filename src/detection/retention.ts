@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import type { Database } from '../db/database.js';
 import { MAX_THRESHOLD_SECONDS } from '../directory/agent.js';
 import { DAY, HOUR, SECOND } from '../support/time.js';
@@ -14,6 +15,9 @@ export async function pruneEpisodes(db: Database, cutoff: number): Promise<boole
       .selectFrom('agent_offline_alerts as episode')
       .select('seq')
       .where('endedAt', '<', cutoff)
+      .where('settleAt', 'is', null)
+      // The first episode of a flapping agent holds the deliveries that its last one will answer.
+      .where(sql<boolean>`not exists (select 1 from agent_offline_alerts where continues = episode.seq)`)
       .where((eb) =>
         eb.and([
           eb.not(
@@ -42,12 +46,16 @@ export async function pruneEpisodes(db: Database, cutoff: number): Promise<boole
   return Number(numDeletedRows) === PRUNE_BATCH_SIZE;
 }
 
-/** Removes gaps that no silence can contain, and replicas that died long ago. */
-export async function pruneWatch(db: Database, now: number): Promise<void> {
+/** Removes gaps that no silence can contain, silences that ended before the cutoff, and replicas that died long ago. */
+export async function pruneWatch(db: Database, now: number, cutoff: number): Promise<void> {
   await db.write(async (tx) => {
     await tx.query
       .deleteFrom('stillhere_gaps')
       .where('endedAt', '<', now - GAP_RETENTION_MS)
+      .execute();
+    await tx.query
+      .deleteFrom('stillhere_silences')
+      .where('endsAt', '<', Math.min(cutoff, now - DAY))
       .execute();
     await tx.query
       .deleteFrom('stillhere_replicas')

@@ -1,10 +1,15 @@
 import { sql } from 'kysely';
-import type { Database, Queries, Transaction } from '../db/database.js';
-import { readMoment } from '../db/steady-time.js';
+import type { Database, Transaction } from '../db/database.js';
 import { lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
-import { untilDeadline, WATCHED_COLUMNS } from './deadlines.js';
-import { thresholdsOf } from './silence.js';
+import {
+  deadlineOf,
+  isNew,
+  longestReviewMs,
+  owedSlotOf,
+  untilCleared,
+  WATCHED_COLUMNS,
+} from './deadlines.js';
 import type { Timelines } from './timeline.js';
 
 /** An agent that looked due, and the `lastSeen` it had then. */
@@ -20,6 +25,8 @@ export interface ReviewPosition {
 
 export interface Review {
   candidates: Candidate[];
+  /** Ephemeral agents that were removed, whose episodes are now over. */
+  cleared: number[];
   /** Where to go on from; undefined once every agent that was due for a look has had one. */
   next: ReviewPosition | undefined;
 }
@@ -54,6 +61,7 @@ export function reviewAgents(
   steady: number,
   after: ReviewPosition,
   limit: number,
+  ephemeralRetentionMs: number,
 ): Promise<Review> {
   return db.write(async (tx) => {
     const agents = await tx.query
@@ -70,21 +78,35 @@ export function reviewAgents(
     const timeline = await timelines.confirmed(tx);
     const candidates: Candidate[] = [];
     const schedule = { key: new Array<number>(), checkAt: new Array<number>() };
+    const cleared: number[] = [];
     for (const agent of agents) {
-      const waitMs = untilDeadline(agent, timeline);
-      if (waitMs !== null && waitMs <= 0) {
-        candidates.push(agent);
-      } else {
-        schedule.key.push(agent.key);
-        // A heartbeat would cancel a gap's allowance, and so bring the deadline closer.
-        const { timeoutMs, graceMs } = thresholdsOf(agent, timeline.defaults);
-        schedule.checkAt.push(
-          waitMs === null ? NEVER : timeline.steady + Math.min(waitMs, timeoutMs + graceMs),
+      const slotAt = isNew(agent) ? null : owedSlotOf(agent);
+      if (slotAt !== null && agent.slotFor !== agent.lastSeen) {
+        Object.assign(agent, { slotAt, slotFor: agent.lastSeen });
+        await tx.query
+          .updateTable('agents')
+          .set({ slotAt, slotFor: agent.lastSeen })
+          .where('key', '=', agent.key)
+          .execute();
+      }
+      const waitMs = deadlineOf(agent, timeline)?.waitMs ?? Infinity;
+      const clearMs = untilCleared(agent, timeline, ephemeralRetentionMs);
+      if (waitMs <= 0) candidates.push(agent);
+      else if (clearMs <= 0) cleared.push(agent.key);
+      else {
+        const nextMs = Math.min(
+          waitMs,
+          clearMs,
+          agent.downAt === null ? longestReviewMs(agent, timeline.defaults) : Infinity,
         );
+        schedule.key.push(agent.key);
+        schedule.checkAt.push(nextMs === Infinity ? NEVER : timeline.steady + nextMs);
       }
     }
     await reschedule(tx, schedule);
-    return { candidates, next: agents[limit - 1] };
+    if (cleared.length > 0)
+      await tx.query.deleteFrom('agents').where(tx.engine.isAnyOf('key', cleared)).execute();
+    return { candidates, cleared, next: agents[limit - 1] };
   });
 }
 
@@ -127,16 +149,4 @@ export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
       .execute();
   });
   return true;
-}
-
-/** The time until some agent is due for a look. */
-export async function untilNextCheck(db: Queries): Promise<number> {
-  const next = await db.query
-    .selectFrom('agents')
-    .select('checkAt')
-    .where('checkAt', 'is not', null)
-    .orderBy('checkAt')
-    .limit(1)
-    .executeTakeFirst();
-  return (next?.checkAt ?? Infinity) - (await readMoment(db)).steady;
 }

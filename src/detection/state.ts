@@ -25,7 +25,7 @@ const MAX_STRETCHES = 50;
  * the stretch that `lastSeen` lies in, the timeout has passed or it has not.
  */
 function judgedAt<Verdict>(
-  { stretches, defaults }: Timeline,
+  { now, stretches, defaults }: Timeline,
   late: Verdict,
   down: Verdict,
 ): RawBuilder<Verdict | 'new' | 'online'> {
@@ -44,6 +44,9 @@ function judgedAt<Verdict>(
     when ${lastSeen} = agents."downAt" then ${sql.lit(down)}
     when ${lastSeen} = agents."newAt" then 'new'
     when ${lastSeen} = agents."closedAt" then ${sql.lit(late)}
+    when agents.schedule is not null then
+      case when ${lastSeen} = agents."slotFor" and agents."slotAt" < ${now} and agents."runningSince" is null
+        then ${sql.lit(late)} else 'online' end
     when (case ${sql.join(cases, sql` `)} else ${withAllowance} <= ${otherwise} end) then ${sql.lit(late)}
     else 'online' end)`;
 }

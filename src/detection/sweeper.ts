@@ -8,6 +8,7 @@ import { backoffMs } from '../support/time.js';
 import { claimEpisodes } from './claim.js';
 import type { EpisodeRow } from './episodes.js';
 import { endEpisodes, scanForRecoveries } from './recovery.js';
+import { releaseHeld } from './release.js';
 import { type Candidate, postpone, REVIEW_START, recheckAfterNewDefaults, reviewAgents } from './review.js';
 import type { Timelines } from './timeline.js';
 
@@ -20,9 +21,11 @@ export interface SweeperOptions {
   /** The longest pause between two looks at every open episode. */
   intervalMs: number;
   maxNewEpisodes: number;
+  ephemeralRetentionMs: number;
   /** Called after the commit. */
   onOpened(episodes: EpisodeRow[]): void;
-  onEnded(episodes: EpisodeRow[]): void;
+  /** Called after the commit of any other event. */
+  onEvents(): void;
 }
 
 export interface SweepResult {
@@ -59,7 +62,9 @@ export class Sweeper {
     const scanning = await this.#scan();
     const ended = await this.#endEpisodes();
     const { opened, more } = await this.#openEpisodes();
-    return { opened, ended, more: more || rechecking || scanning || this.#returned.size > 0 };
+    const holds = await releaseHeld(this.#options.db, this.#options.audit, this.#options.timelines);
+    if (holds.released > 0) this.#options.onEvents();
+    return { opened, ended, more: more || holds.more || rechecking || scanning || this.#returned.size > 0 };
   }
 
   /** A pass that needs several slices runs once an interval, or a storm would cost its size squared. */
@@ -75,7 +80,7 @@ export class Sweeper {
   }
 
   async #endEpisodes(): Promise<number> {
-    const { db, audit, log } = this.#options;
+    const { db, audit, timelines, log } = this.#options;
     const keys: number[] = [];
     for (const key of this.#returned) {
       this.#returned.delete(key);
@@ -85,13 +90,13 @@ export class Sweeper {
     for (const chunk of chunks(keys, EPISODES_PER_TRANSACTION)) {
       const ended = await isolateFailures(
         chunk,
-        (some) => db.write((tx) => endEpisodes(tx, audit, some)),
+        (some) => db.write((tx) => endEpisodes(tx, audit, timelines, some)),
         (agentKey, err) => {
           if (db.engine.isOutage(err)) throw err;
           log.error({ err, agentKey }, 'An episode could not be ended; a later sweep will try again');
         },
       );
-      if (ended.length > 0) this.#options.onEnded(ended);
+      if (ended.length > 0) this.#options.onEvents();
       count += ended.length;
       await yieldToIo();
     }
@@ -99,14 +104,22 @@ export class Sweeper {
   }
 
   async #openEpisodes(): Promise<{ opened: number; more: boolean }> {
-    const { db, timelines, maxNewEpisodes } = this.#options;
+    const { db, timelines, maxNewEpisodes, ephemeralRetentionMs } = this.#options;
     const { steady } = await timelines.confirmed(db);
     let opened = 0;
     let position = REVIEW_START;
     for (let reviews = 0; reviews < MAX_REVIEWS; reviews++) {
       // In a storm every agent looked at is due, so the first look takes only what can be claimed.
       const limit = reviews === 0 ? Math.min(maxNewEpisodes + 1, REVIEW_SIZE) : REVIEW_SIZE;
-      const { candidates, next } = await reviewAgents(db, timelines, steady, position, limit);
+      const { candidates, cleared, next } = await reviewAgents(
+        db,
+        timelines,
+        steady,
+        position,
+        limit,
+        ephemeralRetentionMs,
+      );
+      for (const key of cleared) this.#returned.add(key);
       while (candidates.length > 0) {
         if (opened === maxNewEpisodes) return { opened, more: true };
         const room = Math.min(maxNewEpisodes - opened, EPISODES_PER_TRANSACTION);

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { type Labels as LabelSet, STATUSES } from '../db/schema.js';
+import { Schedule } from '../support/cron.js';
 import { line, Name } from '../support/fields.js';
 import { DAY, SECOND } from '../support/time.js';
 
@@ -95,6 +96,22 @@ export const AgentChanges = z.strictObject({
   endpoint: line(2048).nullish(),
   metadata: Metadata.optional(),
   ...OwnThresholds.shape,
+  schedule: Schedule.nullish().describe('Makes it a job, due at these times instead of within a timeout.'),
+  maxRunSeconds: TimeoutSeconds.nullish().describe(
+    'How long a run that reported its start may take; the grace by default.',
+  ),
+  firstContactSeconds: TimeoutSeconds.nullish().describe(
+    'Pages if there is no first heartbeat this long after it was added.',
+  ),
+  stableSeconds: TimeoutSeconds.nullish().describe(
+    'People hear that it is back only once it has stayed up this long.',
+  ),
+  parent: AgentId.nullish().describe('The id of an agent whose outage explains its own.'),
+  ephemeral: z.boolean().optional().describe('A goodbye removes it, and so does being down for long.'),
+  postOnly: z
+    .boolean()
+    .optional()
+    .describe('Pings by other methods are ignored, so link previews do not count.'),
 });
 export type AgentChanges = z.output<typeof AgentChanges>;
 
@@ -113,6 +130,13 @@ export const AgentProfile = z.object({
   metadata: z.record(z.string(), z.unknown()),
   timeoutSeconds: z.number().nullable(),
   graceSeconds: z.number().nullable(),
+  schedule: z.object({ cron: z.string(), timeZone: z.string() }).nullable(),
+  maxRunSeconds: z.number().nullable(),
+  firstContactSeconds: z.number().nullable(),
+  stableSeconds: z.number().nullable(),
+  parent: z.string().nullable(),
+  ephemeral: z.boolean(),
+  postOnly: z.boolean(),
 });
 export type AgentProfile = z.output<typeof AgentProfile>;
 

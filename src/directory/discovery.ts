@@ -3,11 +3,13 @@ import type { Queries } from '../db/database.js';
 import { type AgentDetailTable, type AgentTable, fromJson, type Schema } from '../db/schema.js';
 import { toSeconds } from '../support/time.js';
 import type { AgentProfile, ReadStatus } from './agent.js';
-import { type Tagged, tagsOf } from './tags.js';
+import { hasTags, type Tagged } from './tags.js';
 
 export type AgentRow = Selectable<AgentTable> & Selectable<AgentDetailTable>;
 
-export type AgentSelect = SelectQueryBuilder<Schema, 'agents' | 'agent_details', AgentRow>;
+export type ProfileRow = AgentRow & { parent: string | null };
+
+export type AgentSelect = SelectQueryBuilder<Schema, 'agents' | 'agent_details', ProfileRow>;
 
 export type AgentKeySelect = SelectQueryBuilder<Schema, 'agents', object>;
 
@@ -23,21 +25,21 @@ export function selectAgentKeys(
 ): AgentKeySelect {
   const agents = db.query.selectFrom('agents');
   // The concatenation keeps the planner on the keys, and off the project's index.
-  let select = keys
+  const select = keys
     ? agents.where(db.engine.isAnyOf('agents.key', keys)).where(sql`agents.project || ''`, '=', project)
     : agents.where('agents.project', '=', project);
-  for (const { name, value } of tagsOf(wanted)) {
-    select = select.where(
-      sql<boolean>`exists (select 1 from agent_tags where "agentKey" = agents.key and name = ${name} and value = ${value})`,
-    );
-  }
-  return select;
+  return select.where(hasTags(wanted));
 }
 
 export function selectAgents(db: Queries, project: string, wanted?: Tagged, keys?: number[]): AgentSelect {
   return selectAgentKeys(db, project, wanted, keys)
     .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
-    .selectAll(['agents', 'agent_details']);
+    .selectAll(['agents', 'agent_details'])
+    .select(
+      sql<string | null>`(select id from agents as parent where parent.key = agents."parentKey")`.as(
+        'parent',
+      ),
+    );
 }
 
 /** The stored status, or UNKNOWN once the agent has been unseen for longer than the window. */
@@ -45,7 +47,7 @@ export function statusWithin({ engine }: Queries, windowMs: Expression<number>):
   return sql`(case when ${engine.now()} - agents."lastSeen" > ${windowMs} then 'UNKNOWN' else agents.status end)`;
 }
 
-export function toProfile(row: AgentRow): AgentProfile {
+export function toProfile(row: ProfileRow): AgentProfile {
   return {
     id: row.id,
     name: row.name,
@@ -57,5 +59,12 @@ export function toProfile(row: AgentRow): AgentProfile {
     metadata: fromJson(row.metadata),
     timeoutSeconds: toSeconds(row.timeoutMs),
     graceSeconds: toSeconds(row.graceMs),
+    schedule: row.schedule === null ? null : fromJson(row.schedule),
+    maxRunSeconds: toSeconds(row.maxRunMs),
+    firstContactSeconds: toSeconds(row.firstContactMs),
+    stableSeconds: toSeconds(row.stableMs),
+    parent: row.parent,
+    ephemeral: row.ephemeral === 1,
+    postOnly: row.postOnly === 1,
   };
 }

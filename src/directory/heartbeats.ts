@@ -24,6 +24,7 @@ export interface StoredHeartbeat {
   timeoutMs: number | null;
   /** Not null while an episode is open, which makes this heartbeat a recovery. */
   downAt: number | null;
+  runningSince: number | null;
 }
 
 export class Overtaken extends Refusal {
@@ -127,7 +128,7 @@ export class Heartbeats {
         .updateTable('agents')
         .set({ lastSeen: nextLastSeen(db.engine.now()) })
         .where(db.engine.isAmong('key', lockAgents(db, keys, db.engine.lockFreeRows)))
-        .returning(['key', 'timeoutMs', 'downAt'])
+        .returning(['key', 'timeoutMs', 'downAt', 'runningSince'])
         .execute(),
     );
     const results: Map<number, StoredHeartbeat | typeof LOCKED> = indexBy(rows, (row) => row.key);

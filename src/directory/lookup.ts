@@ -6,6 +6,7 @@ import type { AgentRef } from './agent.js';
 export interface FoundAgent {
   key: number;
   enrolledBy: number | null;
+  postOnly: 1 | null;
 }
 
 /** Finds agents by id, many in one statement. Validate an id first: a NUL would fail its whole batch. */
@@ -33,7 +34,7 @@ export class AgentLookup {
   async #findAll(project: string, ids: string[]): Promise<Map<string, FoundAgent>> {
     const rows = await this.#db.query
       .selectFrom('agents')
-      .select(['id', 'key', 'enrolledBy'])
+      .select(['id', 'key', 'enrolledBy', 'postOnly'])
       .where('project', '=', project)
       .where(this.#db.engine.isAnyOf('id', ids))
       .execute();

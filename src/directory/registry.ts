@@ -1,9 +1,11 @@
 import { sql, type Updateable } from 'kysely';
 import { readNow, type Transaction } from '../db/database.js';
-import { type AgentDetailTable, fromJson, toJson } from '../db/schema.js';
+import { type AgentDetailTable, type AgentTable, fromJson, toJson } from '../db/schema.js';
+import { type Schedule, slotOwedAfter } from '../support/cron.js';
 import { toMs } from '../support/time.js';
 import type { AgentChanges, AgentRef, NewAgent } from './agent.js';
 import { nextLastSeen } from './heartbeats.js';
+import { setParent } from './parents.js';
 import { insertTags } from './tags.js';
 
 /** A `checkAt` that makes the next sweep work out the agent's deadline. */
@@ -11,6 +13,29 @@ export const CHECK_NOW = 0;
 
 function wordsOf(id: string, name = id): string {
   return (name === id ? id : `${id}\n${name}`).toLowerCase();
+}
+
+/** Leaves out what was not given, and keeps a null, which means the default. */
+function ifGiven<Value, Column>(
+  value: Value | null | undefined,
+  toColumn: (given: Value) => Column,
+): Column | null | undefined {
+  return value === undefined ? undefined : value === null ? null : toColumn(value);
+}
+
+const millis = (seconds: number): number => toMs(seconds);
+const flag = (on: boolean): 1 | null => (on ? 1 : null);
+
+/** The columns that bear on the agent's deadline. */
+function deadlineColumns(agent: AgentChanges): Updateable<AgentTable> {
+  return {
+    timeoutMs: ifGiven(agent.timeoutSeconds, millis),
+    graceMs: ifGiven(agent.graceSeconds, millis),
+    maxRunMs: ifGiven(agent.maxRunSeconds, millis),
+    firstContactMs: ifGiven(agent.firstContactSeconds, millis),
+    schedule: ifGiven(agent.schedule, toJson),
+    ephemeral: ifGiven(agent.ephemeral, flag),
+  };
 }
 
 /** Resolves to the new agent's key, or to undefined if the id is taken. */
@@ -30,8 +55,8 @@ export async function insertAgent(
       lastSeen: now,
       newAt: now,
       checkAt: CHECK_NOW,
-      timeoutMs: toMs(agent.timeoutSeconds),
-      graceMs: toMs(agent.graceSeconds),
+      ...deadlineColumns(agent),
+      postOnly: ifGiven(agent.postOnly, flag),
       enrolledBy,
     })
     .onConflict((conflict) => conflict.columns(['project', 'id']).doNothing())
@@ -50,10 +75,12 @@ export async function insertAgent(
       adapters: toJson(agent.adapters ?? []),
       endpoint: agent.endpoint,
       metadata: toJson(agent.metadata ?? {}),
+      stableMs: toMs(agent.stableSeconds),
       createdAt: now,
     })
     .execute();
   await insertTags(tx, row.key, agent);
+  if (agent.parent) await setParent(tx, row.key, agent.parent);
   return row.key;
 }
 
@@ -78,6 +105,7 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
     name: changes.name,
     type: changes.type,
     endpoint: changes.endpoint,
+    stableMs: ifGiven(changes.stableSeconds, millis),
     labels: changes.labels && toJson(changes.labels),
     capabilities: changes.capabilities && toJson(changes.capabilities),
     adapters: changes.adapters && toJson(changes.adapters),
@@ -102,17 +130,27 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
   await insertTags(tx, key, { type, labels: fromJson(labels), capabilities: fromJson(capabilities) });
 }
 
+/** A job cannot have missed a slot of a schedule that it did not have yet. */
+async function oweFromNow(tx: Transaction, key: number, schedule: Schedule): Promise<void> {
+  await tx.query
+    .updateTable('agents')
+    .set({ slotAt: slotOwedAfter(schedule, await readNow(tx)), slotFor: sql.ref('lastSeen') })
+    .where('key', '=', key)
+    .where(sql`coalesce(schedule, '')`, '!=', toJson(schedule))
+    .execute();
+}
+
 /** Changes a locked agent. It is not a heartbeat: `lastSeen` stays. */
 export async function updateAgent(tx: Transaction, key: number, changes: AgentChanges): Promise<void> {
-  const thresholds = {
-    timeoutMs: changes.timeoutSeconds === undefined ? undefined : toMs(changes.timeoutSeconds),
-    graceMs: changes.graceSeconds === undefined ? undefined : toMs(changes.graceSeconds),
-  };
+  const deadline = deadlineColumns(changes);
   const columns = {
-    ...thresholds,
-    checkAt: setsAnything(thresholds) ? CHECK_NOW : undefined,
+    ...deadline,
+    checkAt: setsAnything(deadline) ? CHECK_NOW : undefined,
     status: changes.status,
+    postOnly: ifGiven(changes.postOnly, flag),
   };
+  if (changes.schedule) await oweFromNow(tx, key, changes.schedule);
+  if (changes.parent !== undefined) await setParent(tx, key, changes.parent);
   if (setsAnything(columns))
     await tx.query.updateTable('agents').set(columns).where('key', '=', key).execute();
   await updateDetails(tx, key, changes);

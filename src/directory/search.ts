@@ -4,31 +4,13 @@ import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
 import type { Schema } from '../db/schema.js';
 import { yieldToIo } from '../support/clock.js';
 import { type AgentSelect, selectAgents } from './discovery.js';
-import { type Tagged, tagsOf } from './tags.js';
+import { rareKeys, type Tagged } from './tags.js';
 
 const SLICE = 10_000;
 
 export interface Search extends Tagged, PageQuery {
   /** Part of an id or a name, in any letter case. */
   text?: string;
-}
-
-/** The holders of a wanted tag, if one has few enough to start from. */
-async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | undefined> {
-  for (const { name, value } of tagsOf(wanted)) {
-    const holders = db.query
-      .selectFrom('agent_tags')
-      .select('agentKey')
-      .where('name', '=', name)
-      .where('value', '=', value)
-      .limit(SLICE);
-    const { count } = await db.query
-      .selectFrom(holders.as('holders'))
-      .select((eb) => eb.fn.countAll<number>().as('count'))
-      .executeTakeFirstOrThrow();
-    if (count < SLICE) return (await holders.execute()).map(({ agentKey }) => agentKey);
-  }
-  return undefined;
 }
 
 async function endOfSlice(db: Queries, project: string, after: string): Promise<string | undefined> {

@@ -5,7 +5,10 @@ import { Batcher } from '../support/batcher.js';
 import { LOCKED, lockAgents, onceUnlocked, stillExisting } from './locks.js';
 
 type Report =
-  { key: number; opened: number } | { key: number; closed: number } | { key: number; status: StoredStatus };
+  | { key: number; opened: number }
+  | { key: number; closed: number }
+  | { key: number; status: StoredStatus }
+  | { key: number; goodbye: true };
 
 async function apply(tx: Transaction, report: Report): Promise<void> {
   const update = tx.query.updateTable('agents').where('key', '=', report.key);
@@ -17,6 +20,9 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
       .set((eb) => ({ closedAt: eb.ref('lastSeen'), connection: null }))
       .where('connection', '=', report.closed)
       .execute();
+  } else if ('goodbye' in report) {
+    await tx.query.deleteFrom('agents').where('key', '=', report.key).where('ephemeral', '=', 1).execute();
+    await update.set((eb) => ({ closedAt: eb.ref('lastSeen') })).execute();
   } else {
     await update.set({ status: report.status }).where('status', '!=', report.status).execute();
   }
@@ -56,6 +62,11 @@ export class SelfReports {
 
   async status(key: number, status: StoredStatus): Promise<void> {
     await this.#store({ key, status });
+  }
+
+  /** Removes an ephemeral agent. Any other reads offline at once, and pages if it stays away. */
+  async goodbye(key: number): Promise<void> {
+    await this.#store({ key, goodbye: true });
   }
 
   settled(): Promise<void> {

@@ -1,4 +1,4 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import type { Labels } from '../db/schema.js';
 
@@ -51,4 +51,29 @@ export async function labelNames(db: Queries, project: string): Promise<string[]
     after = next.name;
   }
   return names;
+}
+
+/** True for an agent that has all the wanted tags. */
+export function hasTags(wanted: Tagged): RawBuilder<boolean> {
+  const each = tagsOf(wanted).map(
+    ({ name, value }) =>
+      sql`exists (select 1 from agent_tags where "agentKey" = agents.key and name = ${name} and value = ${value})`,
+  );
+  return sql`(${sql.join([sql`true`, ...each], sql` and `)})`;
+}
+
+const MAX_RARE_HOLDERS = 10_000;
+
+/** The holders of a wanted tag, if one has few enough to start from. */
+export async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | undefined> {
+  for (const { name, value } of tagsOf(wanted)) {
+    const holders = db.query
+      .selectFrom('agent_tags')
+      .select('agentKey')
+      .where('name', '=', name)
+      .where('value', '=', value);
+    if (await holders.limit(1).offset(MAX_RARE_HOLDERS).executeTakeFirst()) continue;
+    return (await holders.execute()).map(({ agentKey }) => agentKey);
+  }
+  return undefined;
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { PageQuery } from '../db/page.js';
 import { AgentChanges, type AgentProfile, ReadStatus } from '../directory/agent.js';
-import { type AgentRow, selectAgents, toProfile } from '../directory/discovery.js';
+import { type ProfileRow, selectAgents, toProfile } from '../directory/discovery.js';
 import { searchAgents } from '../directory/search.js';
 import { Name } from '../support/fields.js';
 import { check, checkId } from './arguments.js';
@@ -47,7 +47,7 @@ export interface Discovery {
   resolveEndpoint(id: string): Promise<string | undefined>;
 }
 
-function toDescriptor(row: AgentRow & { readStatus: ReadStatus }): AgentDescriptor {
+function toDescriptor(row: ProfileRow & { readStatus: ReadStatus }): AgentDescriptor {
   return { ...toProfile(row), status: row.readStatus, lastSeen: new Date(row.lastSeen) };
 }
 

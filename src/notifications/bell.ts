@@ -7,7 +7,7 @@ import { indexBy } from '../support/collections.js';
 import { Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 import { tellingLabels } from './incidents/incidents.js';
-import { incidentTitle, silentSince } from './messages/wording.js';
+import { incidentTitle, sinceLine } from './messages/wording.js';
 
 export const BellItem = z.object({
   id: z.number().describe('Higher is newer.'),
@@ -54,11 +54,11 @@ export async function listBell(db: Queries, project: string, page: PageQuery): P
       const incident = incidents.get(incidentSeq);
       const { title = '', text = '' } = notice === null ? {} : fromJson(notice);
       if (!incident || notice !== null) return { ...item, title, text, incidentId: incident?.id ?? null };
-      const state = event === 'agent.offline' ? 'down' : 'back';
+      const state = event === 'agent.offline' ? incident.reason : 'back';
       return {
         ...item,
         title: incidentTitle(incident.firstName, incident.episodeCount, tellingLabels(incident), state),
-        text: state === 'down' ? silentSince(incident.silentFrom) : '',
+        text: state === 'back' ? '' : sinceLine(state, incident.silentFrom),
         incidentId: incident.id,
       };
     }),

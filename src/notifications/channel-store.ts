@@ -26,7 +26,7 @@ export const ChannelChanges = z.strictObject({
   config: z
     .record(z.string(), z.unknown())
     .optional()
-    .describe('Settings that are left out keep their values.'),
+    .describe('Settings that are left out keep their values, and null removes one.'),
 });
 export type ChannelChanges = z.output<typeof ChannelChanges>;
 
@@ -149,6 +149,28 @@ export async function followMove(
     .execute();
 }
 
+const ADDRESS_SETTINGS = ['url', 'host', 'port', 'tls'];
+
+/** Whoever changes the address must know the secrets, or they could have the stored ones sent to themselves. */
+function mergeConfig(
+  type: ChannelType,
+  stored: Record<string, unknown>,
+  changes: Record<string, unknown> = {},
+): Record<string, unknown> {
+  const moves = ADDRESS_SETTINGS.some(
+    (name) => name in changes && JSON.stringify(changes[name]) !== JSON.stringify(stored[name]),
+  );
+  const { properties = {} } = z.toJSONSchema(type.config, { io: 'input' });
+  // A signing secret is never sent anywhere.
+  const neverSent = Object.keys(type.revealed?.(stored) ?? {});
+  const kept = Object.keys(stored).find(
+    (name) => Object(properties[name]).writeOnly && !(name in changes) && !neverSent.includes(name),
+  );
+  if (moves && kept)
+    throw new Refusal('invalid', `config.${kept}: must be given again, or null, when the address changes`);
+  return Object.fromEntries(Object.entries({ ...stored, ...changes }).filter(([, value]) => value !== null));
+}
+
 /** New settings count as a mending, and are trusted only if whoever gave them is. */
 export async function updateChannel(
   tx: Transaction,
@@ -160,7 +182,7 @@ export async function updateChannel(
   const type = typeOf(channel);
   const merged = z
     .object({ config: type.config })
-    .safeParse({ config: { ...configOf(keyring, channel), ...config } });
+    .safeParse({ config: mergeConfig(type, configOf(keyring, channel), config) });
   if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
   if (config) await markMended(tx, channel.id);
   const row = await tx.query

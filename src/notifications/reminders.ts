@@ -3,7 +3,7 @@ import type { Database, Queries, Transaction } from '../db/database.js';
 import { type Schema, toJson } from '../db/schema.js';
 import { type Moment, readMoment } from '../db/steady-time.js';
 import { incidentBySeq } from './incidents/incidents.js';
-import { sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
+import { isDownNow, sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
 import { reminder } from './messages/wording.js';
 
 const BATCH_SIZE = 100;
@@ -11,13 +11,11 @@ const BATCH_SIZE = 100;
 async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Moment): Promise<void> {
   const { incidentSeq, channelId, severity, remindMs } = thread;
   const unattended = await sampleOf(
-    selectOpenings(tx, thread)
-      .where('episode.endedAt', 'is', null)
-      .where('episode.acknowledgedAt', 'is', null),
+    selectOpenings(tx, thread).where(isDownNow).where('episode.acknowledgedAt', 'is', null),
   );
   await tx.query
     .updateTable('stillhere_threads')
-    .set({ remindAt: unattended.count > 0 && remindMs !== null ? steady + remindMs : null })
+    .set({ remindAt: thread.down > thread.back && remindMs !== null ? steady + remindMs : null })
     .where('incidentSeq', '=', incidentSeq)
     .where('channelId', '=', channelId)
     .execute();
@@ -31,8 +29,8 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .limit(1)
     .executeTakeFirst();
   if (unattended.count === 0 || backlog) return;
-  const { id, project, silentFrom } = await incidentBySeq(tx, incidentSeq);
-  const { title, lines } = reminder(unattended, silentFrom, now);
+  const { id, project, reason, silentFrom } = await incidentBySeq(tx, incidentSeq);
+  const { title, lines } = reminder(unattended, reason, silentFrom, now);
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down: unattended.count } });
   await tx.query
     .insertInto('stillhere_deliveries')

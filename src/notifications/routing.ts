@@ -8,13 +8,16 @@ import {
   SEVERITIES,
   type SubscriptionTable,
 } from '../db/schema.js';
-import { type EpisodeRow, episodesBySeq } from '../detection/episodes.js';
+import type { EpisodeRow } from '../detection/episodes.js';
 import type { Timelines } from '../detection/timeline.js';
 import { matchesSelector } from '../directory/agent.js';
 import { projectIds } from '../directory/projects.js';
 import { chunks, groupBy } from '../support/collections.js';
 import { ringBell } from './bell.js';
+import { typeOf } from './channel-store.js';
+import { shareIncidents } from './flapping.js';
 import { countEnds, groupEpisodes } from './incidents/grouping.js';
+import { type News, newsOf } from './news.js';
 
 type SubscriptionRow = Selectable<SubscriptionTable>;
 type Recipient = Pick<SubscriptionRow, 'project' | 'channelId' | 'severity'> & Partial<SubscriptionRow>;
@@ -60,7 +63,7 @@ async function openingRecipients(
 }
 
 /** Nobody subscribes to this: a channel that cannot page is news for all the others. */
-async function otherChannels(tx: Transaction, { project, notice }: OutboxEntry): Promise<Recipient[]> {
+async function otherChannels(tx: Transaction, { project, notice }: News): Promise<Recipient[]> {
   const rows = await tx.query
     .selectFrom('stillhere_channels')
     .select(['project', 'id as channelId'])
@@ -131,17 +134,14 @@ async function ringNotices(tx: Transaction, entries: OutboxEntry[]): Promise<voi
 export function subscriptionRouter(timelines: Timelines): Consumer {
   return {
     name: 'subscriptions',
-    async handle(tx, entries, { steady }) {
-      const episodes = await episodesBySeq(
-        tx,
-        entries.map(({ episodeSeq }) => episodeSeq),
-      );
-      const episodesOf = (wanted: string): EpisodeRow[] =>
-        entries.flatMap(({ event, episodeSeq }) =>
-          event === wanted ? (episodes.get(episodeSeq) ?? []) : [],
-        );
-      await groupEpisodes(tx, await timelines.confirmed(tx), episodesOf('agent.offline'));
-      await countEnds(tx, episodesOf('agent.online'));
+    async handle(tx, entries, { now, steady }) {
+      const news = await newsOf(tx, entries, steady);
+      const episodesOf = (wanted: string, from = news): EpisodeRow[] =>
+        from.flatMap(({ event, episode }) => (event === wanted ? (episode ?? []) : []));
+      const forPeople = news.filter(({ audience }) => audience !== 'machines');
+      await groupEpisodes(tx, await timelines.confirmed(tx), episodesOf('agent.offline', forPeople));
+      await shareIncidents(tx, episodesOf('agent.offline'));
+      await countEnds(tx, episodesOf('agent.online', forPeople), now);
       await ringNotices(tx, entries);
 
       const subscriptions = await tx.query
@@ -150,34 +150,35 @@ export function subscriptionRouter(timelines: Timelines): Consumer {
         .orderBy('createdAt')
         .execute();
       const told = await openingRecipients(tx, episodesOf('agent.online'));
+      const channels = await tx.query.selectFrom('stillhere_channels').select(['id', 'type']).execute();
+      const audienceOf = new Map(channels.map((channel) => [channel.id, typeOf(channel).audience]));
       const subscribers = new Map<string, Recipient[]>();
-      const recipientsOf = async (
-        entry: OutboxEntry,
-        episode: EpisodeRow | undefined,
-      ): Promise<Recipient[]> => {
-        const { event, project, episodeSeq } = entry;
-        if (event === 'agent.online') return told.get(episodeSeq) ?? [];
-        if (event === 'channel.broken') return otherChannels(tx, entry);
+      const recipientsOf = async (item: News): Promise<Recipient[]> => {
+        const { event, project, episode } = item;
+        if (event === 'agent.online') return told.get(episode?.seq ?? null) ?? [];
+        if (event === 'channel.broken') return otherChannels(tx, item);
         // A storm's agents mostly share their labels, so each set is matched once.
         const key = `${event} ${project} ${episode?.labels}`;
         const found =
           subscribers.get(key) ??
           subscribersOf(subscriptions, event, project, episode && fromJson(episode.labels));
         subscribers.set(key, found);
-        told.set(episodeSeq, found);
         return found;
       };
 
       const routed: Routed[] = [];
-      for (const entry of entries) {
-        const { event, episodeSeq, notice, createdAt } = entry;
-        const episode = episodes.get(episodeSeq);
-        for (const recipient of await recipientsOf(entry, episode)) {
+      for (const item of news) {
+        const { event, episode, notice, createdAt, audience } = item;
+        const recipients = (await recipientsOf(item)).filter(
+          ({ channelId }) => !audience || audience === audienceOf.get(channelId),
+        );
+        if (episode && event === 'agent.offline') told.set(episode.seq, recipients);
+        for (const recipient of recipients) {
           const { project, channelId } = recipient;
           const about = episode
             ? {
                 severity: recipient.severity,
-                episodeSeq,
+                episodeSeq: episode.seq,
                 incidentSeq: episode.incidentSeq,
                 agentId: episode.agentId,
               }

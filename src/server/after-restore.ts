@@ -66,9 +66,15 @@ export async function forgetStaleNews(tx: Transaction, audit: AuditLog, actor: s
     .execute();
   await query
     .deleteFrom('stillhere_outbox')
-    .where('event', 'in', ['agent.offline', 'worker.offline'])
+    .where('event', 'in', ['agent.offline', 'worker.offline', 'job.failed'])
     .execute();
   await query.deleteFrom('stillhere_firings').where('outcome', 'is', null).execute();
+  await query.deleteFrom('agent_runs').execute();
+  await query
+    .updateTable('agents')
+    .set({ runningSince: null })
+    .where('runningSince', 'is not', null)
+    .execute();
   await withdrawCalls(tx, sql`true`);
   await recountThreads(tx);
   await query.deleteFrom('stillhere_replicas').execute();

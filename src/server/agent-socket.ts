@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { StoredStatus } from '../db/schema.js';
 import { Status } from '../directory/agent.js';
 import { describeIssues } from '../support/fields.js';
-import type { Beat, Credential } from './ingest.js';
+import type { Credential, Receipt } from './ingest.js';
 import { intervalSecondsOf } from './protocol.js';
 import type { Replica } from './replica.js';
 
@@ -38,7 +38,7 @@ export class AgentSocket {
   #idleTicks = 0;
   #sentAway = false;
 
-  constructor(socket: WebSocket, replica: Replica, credential: Credential, first: Beat) {
+  constructor(socket: WebSocket, replica: Replica, credential: Credential, first: Receipt) {
     this.#socket = socket;
     this.#replica = replica;
     this.#credential = credential;
@@ -101,15 +101,14 @@ export class AgentSocket {
   }
 
   async #write(): Promise<void> {
-    const { ingest, selfReports, settings } = this.#replica;
+    const { ingest, settings } = this.#replica;
     try {
       while (this.#unanswered > 0) {
         const frames = this.#unanswered;
         const status = this.#status;
         this.#status = undefined;
-        const beat = await ingest.beat(this.#credential);
+        const beat = await ingest.receive(this.#credential, { isPost: true, status });
         if (!beat) return this.sendAway(CloseCode.refused, 'the token was revoked or the agent removed');
-        if (status) await selfReports.status(beat.key, status);
         this.#intervalSeconds = intervalSecondsOf(beat, settings.defaults);
         this.#unanswered -= frames;
         for (let frame = 0; frame < frames; frame++) this.#answer('ack');

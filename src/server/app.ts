@@ -22,9 +22,11 @@ import { incidentRoutes } from './routes/incidents.js';
 import { memberRoutes } from './routes/members.js';
 import { overviewRoutes } from './routes/overview.js';
 import { pingRoutes } from './routes/ping.js';
+import { poolRoutes } from './routes/pools.js';
 import { projectRoutes } from './routes/projects.js';
 import { ruleRoutes } from './routes/rules.js';
 import { sessionRoutes } from './routes/session.js';
+import { silenceRoutes } from './routes/silences.js';
 import { systemRoutes } from './routes/system.js';
 import { userRoutes } from './routes/users.js';
 
@@ -47,6 +49,8 @@ const GUARDED_ROUTES = [
   channelRoutes,
   historyRoutes,
   incidentRoutes,
+  poolRoutes,
+  silenceRoutes,
   ruleRoutes,
   auditRoutes,
   metricsRoute,

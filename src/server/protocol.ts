@@ -4,7 +4,7 @@ import type { Thresholds } from '../detection/silence.js';
 import { AgentId, LabelPairs } from '../directory/agent.js';
 import { Name } from '../support/fields.js';
 import { SECOND, toSeconds } from '../support/time.js';
-import type { Beat, Credential } from './ingest.js';
+import type { Credential, Receipt } from './ingest.js';
 
 /** What goes with an enrolment key, in the query of a ping or of a WebSocket. */
 export const EnrolmentQuery = z.object({
@@ -28,6 +28,6 @@ export function credentialOf(
 const MAX_INTERVAL_MS = 30 * SECOND;
 
 /** At most a third of the timeout, so that two beats in a row can be lost. */
-export function intervalSecondsOf({ timeoutMs }: Beat, defaults: Thresholds): number {
+export function intervalSecondsOf({ timeoutMs }: Receipt, defaults: Thresholds): number {
   return toSeconds(Math.min(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3), MAX_INTERVAL_MS));
 }

@@ -3,14 +3,18 @@ import { Executor } from '../automation/executor.js';
 import { triggerRouter } from '../automation/firings.js';
 import { type Database, readNow } from '../db/database.js';
 import { drainOutbox } from '../db/outbox.js';
+import type { EpisodeRow } from '../detection/episodes.js';
+import { checkPools } from '../detection/pool-watch.js';
+import { untilNextLook } from '../detection/release.js';
 import { pruneEpisodes, pruneWatch } from '../detection/retention.js';
-import { untilNextCheck } from '../detection/review.js';
+import { recordFailure } from '../detection/runs.js';
 import { Sweeper, type SweepResult } from '../detection/sweeper.js';
 import { Timelines } from '../detection/timeline.js';
 import { Watch } from '../detection/watch.js';
 import { SelfReports } from '../directory/self-reports.js';
 import { reencryptChannels } from '../notifications/channel-store.js';
 import { Dispatcher } from '../notifications/dispatcher.js';
+import { queueSettled } from '../notifications/flapping.js';
 import { queueReminders } from '../notifications/reminders.js';
 import { pruneNotifications } from '../notifications/retention.js';
 import { subscriptionRouter } from '../notifications/routing.js';
@@ -22,7 +26,7 @@ import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { Loop, type LoopOptions } from '../support/loop.js';
 import { HOUR, SECOND } from '../support/time.js';
-import { type Beat, Ingest } from './ingest.js';
+import { Ingest } from './ingest.js';
 import { Metrics } from './metrics.js';
 import type { ReplicaSettings } from './settings.js';
 
@@ -52,9 +56,11 @@ export class Replica {
   readonly selfReports: SelfReports;
   readonly dispatcher: Dispatcher;
   readonly metrics: Metrics;
-  readonly loops: Record<'watch' | 'sweep' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
+  readonly loops: Record<'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
   readonly #id = newId('replica');
   readonly #log: Log;
+  /** Counts each error, which is an outage or a recovery left for later. */
+  readonly #sweepLog: Log;
   readonly #watch: Watch;
   readonly #sweeper: Sweeper;
   readonly #executor: Executor;
@@ -85,31 +91,36 @@ export class Replica {
     this.ingest = new Ingest({
       db,
       audit,
+      selfReports: this.selfReports,
+      clock,
       log,
-      onStored: (beat) => this.#onHeartbeat(beat),
+      onStored: () => this.metrics.heartbeats.stored++,
       onRefused: () => this.metrics.heartbeats.refused++,
+      onReturn: (key) => this.noteReturn(key),
+      onDeadline: () => this.loops.sweep.wake(),
+      onFailure: async (key, signal) =>
+        this.#onEpisodes(await db.write((tx) => recordFailure(tx, audit, timelines, key, signal))),
     });
+    this.#sweepLog = {
+      info: log.info.bind(log),
+      warn: log.warn.bind(log),
+      error: (...args: Parameters<Log['error']>) => {
+        this.#sweepFailedAt = clock.now();
+        this.metrics.sweepFailures.inc();
+        log.error(...args);
+      },
+    };
     this.#sweeper = new Sweeper({
       db,
       audit,
       timelines,
       clock,
-      log: {
-        info: log.info.bind(log),
-        warn: log.warn.bind(log),
-        error: (...args: Parameters<Log['error']>) => {
-          this.#sweepFailedAt = clock.now();
-          this.metrics.sweepFailures.inc();
-          log.error(...args);
-        },
-      },
+      log: this.#sweepLog,
       intervalMs: settings.sweepMs,
       maxNewEpisodes: settings.maxEpisodesPerSweep,
-      onOpened: (episodes) => {
-        for (const { project } of episodes) this.metrics.offlineDetected.inc({ project });
-        this.#onEvents();
-      },
-      onEnded: () => this.#onEvents(),
+      ephemeralRetentionMs: settings.ephemeralRetentionMs,
+      onOpened: (episodes) => this.#onEpisodes(episodes),
+      onEvents: () => this.#onEpisodes([]),
     });
     this.#executor = new Executor({
       db,
@@ -140,14 +151,20 @@ export class Replica {
       watch: loop('The watch', SECOND, async () => {
         await this.advanceWatch();
         // Other replicas and the library add agents too.
-        this.loops.sweep.wake((await untilNextCheck(db)) + TIMER_SLACK_MS);
+        this.loops.sweep.wake((await untilNextLook(db)) + TIMER_SLACK_MS);
       }),
       sweep: loop(
         'The sweep',
         settings.sweepMs,
-        async () => ((await this.sweep()).more ? 'more' : (await untilNextCheck(db)) + TIMER_SLACK_MS),
+        async () => ((await this.sweep()).more ? 'more' : (await untilNextLook(db)) + TIMER_SLACK_MS),
         SWEEP_SPACING_MS,
       ),
+      pools: loop('The check of pools', Math.max(SECOND, settings.sweepMs), async () => {
+        const startedAt = clock.now();
+        await this.checkPools();
+        // Counting very large pools takes a twentieth of the time at most.
+        return Math.max(SECOND, 20 * (clock.now() - startedAt));
+      }),
       routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? 'more' : undefined)),
       rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? 'more' : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
@@ -219,11 +236,22 @@ export class Replica {
     return result;
   }
 
+  async checkPools(): Promise<void> {
+    const episodes = await checkPools({
+      db: this.db,
+      audit: this.audit,
+      timelines: this.timelines,
+      log: this.#sweepLog,
+    });
+    if (episodes.length > 0) this.#onEpisodes(episodes);
+  }
+
   /** Turns one batch of events into deliveries, and says how many it took. */
   async route(): Promise<number> {
     const routed =
       (await drainOutbox(this.db, subscriptionRouter(this.timelines), this.#log)) +
-      (await queueReminders(this.db));
+      (await queueReminders(this.db)) +
+      (await queueSettled(this.db, this.timelines));
     if (routed > 0) this.loops.delivery.wake();
     return routed;
   }
@@ -247,7 +275,7 @@ export class Replica {
     const now = await readNow(db);
     const cutoff = now - settings.episodeRetentionMs;
     if ((await pruneEpisodes(db, cutoff)) || (await pruneNotifications(db, cutoff))) return true;
-    await pruneWatch(db, now);
+    await pruneWatch(db, now, cutoff);
     try {
       return await this.audit.prune(db, now - settings.auditRetentionMs);
     } catch (err) {
@@ -258,14 +286,11 @@ export class Replica {
     }
   }
 
-  #onEvents(): void {
+  /** After a commit that opened or ended these, or queued other events. */
+  #onEpisodes(episodes: EpisodeRow[]): void {
+    for (const { project, endedAt } of episodes)
+      if (endedAt === null) this.metrics.offlineDetected.inc({ project });
     this.loops.routing.wake();
     this.loops.rules.wake();
-  }
-
-  #onHeartbeat({ key, downAt, created }: Beat): void {
-    this.metrics.heartbeats.stored++;
-    if (downAt !== null) this.noteReturn(key);
-    else if (created) this.loops.sweep.wake();
   }
 }

@@ -7,6 +7,7 @@ export interface ReplicaSettings {
   maxEpisodesPerSweep: number;
   episodeRetentionMs: number;
   auditRetentionMs: number;
+  ephemeralRetentionMs: number;
   metricsPrefix: string;
 }
 

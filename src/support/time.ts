@@ -46,3 +46,24 @@ export function formatDuration(ms: number): string {
     })
     .join(' ');
 }
+
+const SECONDS_IN: Record<string, number> = {
+  ms: 0.001,
+  s: 1,
+  m: 60,
+  min: 60,
+  h: 3600,
+  d: 86_400,
+  w: 604_800,
+};
+
+/** Reads `90`, `90s`, `5m` or `1h 30m` as seconds, in any letter case. */
+export function parseDuration(text: string): number | undefined {
+  const given = text.trim().toLowerCase();
+  if (/^\d+(\.\d+)?$/.test(given)) return Number(given);
+  const parts = [...given.matchAll(/(\d+(?:\.\d+)?) ?(ms|min|[smhdw]) ?/gy)];
+  if (parts.length === 0 || parts.map(([part]) => part).join('') !== given) return undefined;
+  return toSeconds(
+    toMs(parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS_IN[unit] ?? 0), 0)),
+  );
+}

@@ -18,8 +18,8 @@ export interface Mutant {
 export const MUTANTS: Record<string, Mutant> = {
   'no-recheck': {
     file: 'src/detection/claim.ts',
-    find: 'agent.lastSeen === anchors.get(agent.key)?.lastSeen && isDue(agent, timeline)',
-    replace: 'agent.downAt === null',
+    find: 'agent.lastSeen === anchors.get(agent.key)?.lastSeen && deadline.waitMs <= 0',
+    replace: 'true',
     breaks: 'no false page',
   },
   'no-gaps': {
@@ -54,8 +54,8 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'late-review': {
     file: 'src/detection/review.ts',
-    find: 'const waitMs = untilDeadline(agent, timeline);',
-    replace: 'let waitMs = untilDeadline(agent, timeline); waitMs &&= 3 * waitMs;',
+    find: 'timeline.steady + nextMs',
+    replace: 'timeline.steady + 3 * nextMs',
     breaks: 'no missed page',
   },
   'no-lease': {

@@ -83,6 +83,7 @@ export class World {
   async run(ms = 0) {
     await this.pass(ms);
     while ((await this.replica.sweep()).more);
+    await this.replica.checkPools();
     while ((await this.replica.route()) + (await this.replica.runRules()) > 0);
     await this.replica.deliver();
   }

@@ -7,10 +7,15 @@ import {
   apiCommand,
   collectPair,
   connect,
+  labelQuery,
   type Pairs,
   parseNumber,
+  parseSeconds,
+  type ScheduleOptions,
+  scheduleOf,
   type ThresholdOptions,
   thresholdFields,
+  withSchedule,
   withThresholds,
 } from '../options.js';
 import { ago, type Columns, show, showFields, showTable } from '../output.js';
@@ -35,7 +40,10 @@ const COLUMNS: Columns<Agent> = {
 const DETAILS: Columns<Agent> = {
   ...COLUMNS,
   Type: (agent) => agent.type,
-  Timeout: (agent) => formatDuration(toMs(agent.effective.timeoutSeconds)),
+  Parent: (agent) => agent.parent,
+  Schedule: ({ schedule }) => schedule && `${schedule.cron} ${schedule.timeZone}`,
+  'Next runs': (agent) => agent.nextRuns.join(' '),
+  Timeout: ({ schedule, effective }) => (schedule ? null : formatDuration(toMs(effective.timeoutSeconds))),
   Grace: (agent) => formatDuration(toMs(agent.effective.graceSeconds)),
   'Pages at': (agent) => agent.pagesAt,
   Episode: ({ episode }) => episode && `${episode.id}, opened ${ago(episode.openedAt)}`,
@@ -45,30 +53,98 @@ function describeToken({ token, pingUrl }: Issued): string {
   return `Token     ${token}\nPing URL  ${pingUrl}\n\nThe token is shown only once.`;
 }
 
+interface FieldOptions extends ApiOptions, ThresholdOptions, ScheduleOptions {
+  name?: string;
+  type?: string;
+  maxRun?: number;
+  firstContact?: number;
+  stable?: number;
+  parent?: string;
+  postOnly?: boolean;
+}
+
+function withFields(command: Command): Command {
+  return withSchedule(withThresholds(command), 'make it a job that is due at these times')
+    .option('--name <name>', 'the name that alerts use (default: the id)')
+    .option('--type <type>', 'what kind of agent it is')
+    .option('--max-run <duration>', 'how long a run may take (default: the grace)', parseSeconds)
+    .option(
+      '--first-contact <duration>',
+      'page if it has not reported this long after it was added',
+      parseSeconds,
+    )
+    .option(
+      '--stable <duration>',
+      'tell people that it is back only once it has stayed up this long',
+      parseSeconds,
+    )
+    .option('--parent <id>', 'do not page for it while this agent is down')
+    .option('--post-only', 'ignore pings by other methods, such as link previews');
+}
+
+function fieldsOf(options: FieldOptions): object {
+  const {
+    name,
+    type,
+    parent,
+    postOnly,
+    maxRun: maxRunSeconds,
+    firstContact: firstContactSeconds,
+    stable: stableSeconds,
+  } = options;
+  return {
+    name,
+    type,
+    parent,
+    postOnly,
+    maxRunSeconds,
+    firstContactSeconds,
+    stableSeconds,
+    schedule: scheduleOf(options),
+    ...thresholdFields(options),
+  };
+}
+
 export function addAgentCommands(program: Command): void {
   const agents = program.command('agents').description('add, list, show and remove agents');
 
-  withThresholds(
+  withFields(
     apiCommand(
       agents,
       'add <id>',
       'add an agent and print its ping URL',
-      'agents add worker-1 --label zone=b --timeout 90',
+      'agents add worker-1 --label zone=b --timeout 90s',
     ),
   )
-    .option('--name <name>', 'the name that alerts use (default: the id)')
-    .option('--type <type>', 'what kind of agent it is')
-    .action(async (id: string, options: ApiOptions & ThresholdOptions & { name?: string; type?: string }) => {
-      const body = { id, name: options.name, type: options.type, ...thresholdFields(options) };
+    .option('--token <token>', 'a token that the agent already has, instead of a new one')
+    .action(async (id: string, options: FieldOptions & { token?: string }) => {
+      const body = { id, token: options.token, ...fieldsOf(options) };
       const agent = await (await connect(options)).call<Agent & Issued>('POST', ['agents'], body);
-      const interval = formatDuration(toMs(agent.effective.timeoutSeconds / 3));
+      const when = agent.schedule
+        ? 'after each successful run'
+        : `every ${formatDuration(toMs(agent.effective.timeoutSeconds / 3))}`;
+      const curl = `${CURL}${agent.postOnly ? ' -X POST' : ''} ${agent.pingUrl}`;
       show(
         options,
         agent,
-        () =>
-          `Added ${id}.\n\n${describeToken(agent)} Have the agent run this every ${interval}:\n\n  ${CURL} ${agent.pingUrl}`,
+        () => `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}`,
       );
     });
+
+  withFields(
+    apiCommand(
+      agents,
+      'set <id>',
+      'change an agent; labels are replaced as a whole',
+      'agents set worker-1 --grace 5m',
+    ),
+  ).action(async (id: string, options: FieldOptions) => {
+    showFields(
+      options,
+      await (await connect(options)).call<Agent>('PATCH', ['agents', id], fieldsOf(options)),
+      DETAILS,
+    );
+  });
 
   apiCommand(agents, 'list', 'list agents', 'agents list --state offline --label zone=b')
     .addOption(
@@ -77,7 +153,7 @@ export function addAgentCommands(program: Command): void {
     .option('--label <name=value>', 'only agents with this label; repeat it for several', collectPair)
     .option('--limit <count>', 'at most this many', parseNumber)
     .action(async (options: ApiOptions & { state?: string; label?: Pairs; limit?: number }) => {
-      const label = options.label && Object.entries(options.label).map((pair) => pair.join('='));
+      const label = labelQuery(options.label);
       const items = await (await connect(options)).list<Agent>(
         ['agents'],
         { state: options.state, label },
@@ -93,7 +169,7 @@ export function addAgentCommands(program: Command): void {
   );
 
   apiCommand(agents, 'rotate <id>', 'give an agent a new token', 'agents rotate worker-1 --overlap 0')
-    .option('--overlap <seconds>', 'how long the old token keeps working (default: a day)', parseNumber)
+    .option('--overlap <duration>', 'how long the old token keeps working (default: a day)', parseSeconds)
     .action(async (id: string, options: ApiOptions & { overlap?: number }) => {
       const body = { overlapSeconds: options.overlap };
       const issued = await (await connect(options)).call<Issued>('POST', ['agents', id, 'tokens'], body);

@@ -2,7 +2,15 @@ import type { Command } from 'commander';
 import type { Channel } from '../../notifications/channel-store.js';
 import type { Subscription } from '../../notifications/subscriptions.js';
 import { formatLabels } from '../../support/format.js';
-import { type ApiOptions, apiCommand, collectPair, connect, type Pairs, parseNumber } from '../options.js';
+import {
+  type ApiOptions,
+  addRemoveCommand,
+  apiCommand,
+  collectPair,
+  connect,
+  type Pairs,
+  parseSeconds,
+} from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
 interface AddOptions extends ApiOptions {
@@ -71,7 +79,7 @@ export function addChannelCommands(program: Command): void {
     .option('--set <name=value>', 'another setting of this type; repeat it for several', collectPair)
     .option('--label <name=value>', 'hear only of agents with this label; repeat it for several', collectPair)
     .option('--severity <severity>', 'critical (the default), error, warning or info')
-    .option('--remind <seconds>', 'repeat an outage this often until it is acknowledged', parseNumber)
+    .option('--remind <duration>', 'repeat an outage this often until it is acknowledged', parseSeconds)
     .option('--no-subscribe', 'do not subscribe it to anything')
     .action(async (name: string, options: AddOptions) => {
       const channel = await addChannel(name, options);
@@ -111,15 +119,5 @@ export function addChannelCommands(program: Command): void {
     },
   );
 
-  apiCommand(
-    channels,
-    'rm <name>',
-    'remove a channel and what it has yet to deliver',
-    'channels rm ops',
-  ).action(async (name: string, options: ApiOptions) => {
-    const api = await connect(options);
-    const { id } = await api.find<Channel>('channels', 'channel', name);
-    await api.call('DELETE', ['channels', id]);
-    show(options, { id, removed: true }, () => `Removed ${name}.`);
-  });
+  addRemoveCommand(channels, 'channel', 'remove a channel and what it has yet to deliver', 'ops');
 }

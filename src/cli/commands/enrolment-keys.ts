@@ -23,16 +23,18 @@ export function addEnrolmentKeyCommands(program: Command): void {
 
   withThresholds(
     apiCommand(keys, 'add <name>', 'create a key', 'enrolment-keys add workers --label pool=workers'),
-  ).action(async (name: string, options: ApiOptions & ThresholdOptions) => {
-    const body = { name, ...thresholdFields(options) };
-    const created = await (await connect(options)).call<{ key: string }>('POST', ['enrolment-keys'], body);
-    show(
-      options,
-      created,
-      () =>
-        `Key  ${created.key}\n\nIt is shown only once. Each agent pings /ping/${created.key}/<its id>?create=1`,
-    );
-  });
+  )
+    .option('--key <key>', 'a key that your scripts already use, instead of a new one')
+    .action(async (name: string, options: ApiOptions & ThresholdOptions & { key?: string }) => {
+      const body = { name, key: options.key, ...thresholdFields(options) };
+      const created = await (await connect(options)).call<{ key: string }>('POST', ['enrolment-keys'], body);
+      show(
+        options,
+        created,
+        () =>
+          `Key  ${created.key}\n\nIt is shown only once. Each agent pings /ping/${created.key}/<its id>?create=1`,
+      );
+    });
 
   apiCommand(keys, 'list', 'list keys', 'enrolment-keys list').action(async (options: ApiOptions) => {
     showTable(

@@ -8,8 +8,10 @@ import { ago, type Columns, show, showTable } from '../output.js';
 const COLUMNS: Columns<Episode> = {
   Id: (episode) => episode.id,
   Agent: (episode) => episode.agentId,
-  State: ({ endReason }) => (endReason ? `ended (${endReason})` : 'open'),
-  'Last seen': (episode) => episode.lastSeen,
+  State: ({ endReason, heldBy }) =>
+    (endReason ? `ended (${endReason})` : 'open') + (heldBy ? `, held by ${heldBy}` : ''),
+  Reason: (episode) => episode.reason,
+  Since: (episode) => episode.since,
   Confirmed: (episode) => ago(episode.openedAt),
   Lasted: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
 };

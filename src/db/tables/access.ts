@@ -30,6 +30,7 @@ export interface EnrolmentKeyTable {
   labels: Json<Labels>;
   timeoutMs: number | null;
   graceMs: number | null;
+  ephemeral: number;
   createdAt: number;
   revokedAt: number | null;
 }

@@ -7,7 +7,7 @@ export interface AutomationTables {
   stillhere_firings: FiringTable;
 }
 
-export const TRIGGERS = ['worker.offline', 'worker.online'] as const;
+export const TRIGGERS = ['worker.offline', 'worker.online', 'job.failed'] as const;
 export type Trigger = (typeof TRIGGERS)[number];
 
 export interface RuleConditions {

@@ -1,9 +1,14 @@
 import type { Generated } from 'kysely';
+import type { Schedule } from '../../support/cron.js';
 import type { Json } from '../json.js';
 import type { Labels } from './directory.js';
 
 export interface DetectionTables {
   agent_offline_alerts: EpisodeTable;
+  agent_runs: { agentKey: number; runId: string; startedAt: number };
+  agent_events: JobEventTable;
+  stillhere_pools: PoolTable;
+  stillhere_silences: SilenceTable;
   stillhere_watch: WatchTable;
   stillhere_gaps: GapTable;
   stillhere_replicas: ReplicaTable;
@@ -11,6 +16,19 @@ export interface DetectionTables {
 
 export const END_REASONS = ['heartbeat', 'unregistered'] as const;
 export type EndReason = (typeof END_REASONS)[number];
+
+export const EPISODE_REASONS = [
+  'silence',
+  'never_seen',
+  'missed_run',
+  'overrun',
+  'failure',
+  'pool_below_minimum',
+] as const;
+export type EpisodeReason = (typeof EPISODE_REASONS)[number];
+
+export const HOLD_REASONS = ['silence', 'parent', 'pool'] as const;
+export type HoldReason = (typeof HOLD_REASONS)[number];
 
 export interface EpisodeTable {
   seq: Generated<number>;
@@ -33,6 +51,70 @@ export interface EpisodeTable {
   incidentSeq: number | null;
   acknowledgedAt: number | null;
   acknowledgedBy: string | null;
+  reason: EpisodeReason;
+  detail: string | null;
+  since: number;
+  /** Set while it is recorded but not announced, and kept if it ends so. */
+  heldBy: HoldReason | null;
+  /** Steady. When to ask whether it is still held. */
+  reviewAt: number | null;
+  /** The last time that its parent was known to be offline. */
+  freshFrom: number | null;
+  stableMs: number | null;
+  /** Steady. When people are told of its end, unless the agent goes down again first. */
+  settleAt: number | null;
+  /** The first episode of the outage that, for people, this one is part of. */
+  continues: number | null;
+}
+
+export const SIGNALS = ['start', 'success', 'failure', 'log'] as const;
+export type SignalKind = (typeof SIGNALS)[number];
+
+/** The last few signals of each job. */
+export interface JobEventTable {
+  agentKey: number;
+  number: number;
+  kind: SignalKind;
+  at: number;
+  exitCode: number | null;
+  durationMs: number | null;
+  output: string | null;
+}
+
+export interface PoolTable {
+  key: Generated<number>;
+  id: string;
+  project: string;
+  name: string;
+  selector: Json<Labels>;
+  labels: Json<Labels>;
+  minCount: number | null;
+  minShare: number | null;
+  graceMs: number | null;
+  pageMembers: number;
+  /** As last counted. */
+  alive: number;
+  members: number;
+  /** When it first reached its minimum. */
+  armedAt: number | null;
+  belowSince: number | null;
+  /** The anchor of its open episode. */
+  downAt: number | null;
+}
+
+export interface SilenceTable {
+  seq: Generated<number>;
+  id: string;
+  project: string;
+  name: string | null;
+  selector: Json<Labels>;
+  reason: string;
+  createdBy: string;
+  startsAt: number;
+  endsAt: number | null;
+  schedule: Json<Schedule> | null;
+  /** Of each occurrence of a recurring one. */
+  durationMs: number | null;
 }
 
 /** A single row. */

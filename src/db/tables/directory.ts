@@ -1,4 +1,5 @@
 import type { Generated } from 'kysely';
+import type { Schedule } from '../../support/cron.js';
 import type { Json } from '../json.js';
 
 export interface DirectoryTables {
@@ -52,6 +53,17 @@ export interface AgentTable {
   timeoutMs: number | null;
   graceMs: number | null;
   enrolledBy: number | null;
+  firstContactMs: number | null;
+  schedule: Json<Schedule> | null;
+  /** The slot that a job owes, worked out when `lastSeen` was `slotFor`. */
+  slotAt: number | null;
+  slotFor: number | null;
+  /** The start of its oldest open run. */
+  runningSince: number | null;
+  maxRunMs: number | null;
+  parentKey: number | null;
+  ephemeral: 1 | null;
+  postOnly: 1 | null;
 }
 
 export interface AgentDetailTable {
@@ -65,6 +77,7 @@ export interface AgentDetailTable {
   adapters: Json<string[]>;
   endpoint: string | null;
   metadata: Json<Record<string, unknown>>;
+  stableMs: number | null;
   createdAt: number;
 }
 

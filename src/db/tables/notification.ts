@@ -1,5 +1,6 @@
 import type { Generated } from 'kysely';
 import type { Json } from '../json.js';
+import type { EpisodeReason } from './detection.js';
 import type { Labels } from './directory.js';
 import type { Notice } from './outbox.js';
 
@@ -60,6 +61,7 @@ export interface IncidentTable {
   seq: Generated<number>;
   id: string;
   project: string;
+  reason: EpisodeReason;
   firstEpisodeId: string;
   firstName: string;
   /** The range of its agents' last heartbeats, counting those still in their grace. */

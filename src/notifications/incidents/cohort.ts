@@ -32,13 +32,19 @@ function selectSilent(
   { from, to }: Range,
   labels: Labels = {},
 ): AgentKeySelect {
-  return selectAgentKeys(db, project, { labels })
-    .where((eb) => eb.between('agents.lastSeen', from, to))
-    .where(stateAt(timeline), '=', 'offline')
-    .where(
-      sql<boolean>`(agents."downAt" is null or exists (select 1 from agent_offline_alerts as episode
-        where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null))`,
-    );
+  return (
+    selectAgentKeys(db, project, { labels })
+      .where((eb) => eb.between('agents.lastSeen', from, to))
+      .where(stateAt(timeline), '=', 'offline')
+      .where(
+        sql<boolean>`(agents."downAt" is null or exists (select 1 from agent_offline_alerts as episode
+        where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
+          and episode."heldBy" is null and episode.reason = 'silence'))`,
+      )
+      // A child may yet be held for its parent, and a job's last success says nothing of when it died.
+      .where('agents.parentKey', 'is', null)
+      .where('agents.schedule', 'is', null)
+  );
 }
 
 export async function countOf(select: AgentKeySelect): Promise<number> {

@@ -4,7 +4,7 @@ import { type EpisodeRow, lockEpisodes } from '../../detection/episodes.js';
 import type { Timeline } from '../../detection/timeline.js';
 import { matchesSelector } from '../../directory/agent.js';
 import { groupBy } from '../../support/collections.js';
-import { MINUTE } from '../../support/time.js';
+import { MINUTE, SECOND } from '../../support/time.js';
 import { ringBell } from '../bell.js';
 import { causeOf, cohortOf, countSilent, mostTelling, type Survey } from './cohort.js';
 import type { IncidentRow } from './incidents.js';
@@ -28,11 +28,18 @@ export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster 
   return { from: silentFrom, to: silentTo, size };
 }
 
-function fits(incident: IncidentRow, { lastSeen, timeoutMs, labels }: EpisodeRow): boolean {
+/** Only silence is spread out by the agents' own beats. Failures and missed slots come at their true time. */
+const EXACT_TIMEOUT_MS = 30 * SECOND;
+
+function timeoutOf({ reason, timeoutMs }: EpisodeRow): number {
+  return reason === 'silence' ? timeoutMs : EXACT_TIMEOUT_MS;
+}
+
+function fits(incident: IncidentRow, episode: EpisodeRow): boolean {
   const cluster = clusterOf(incident);
   return (
-    contains(widen(cluster, slackOf(cluster, timeoutMs)), lastSeen) &&
-    matchesSelector(fromJson(labels), fromJson(incident.cause))
+    contains(widen(cluster, slackOf(cluster, timeoutOf(episode))), episode.since) &&
+    matchesSelector(fromJson(episode.labels), fromJson(incident.cause))
   );
 }
 
@@ -58,9 +65,9 @@ async function openIncident(
   episode: EpisodeRow,
   alone: boolean,
 ): Promise<IncidentRow> {
-  const { lastSeen } = episode;
-  const lone = { from: lastSeen, to: lastSeen, size: 1, cause: {} };
-  const cohort = alone ? lone : await cohortOf(survey, episode);
+  const { since, reason } = episode;
+  const lone = { from: since, to: since, size: 1, cause: {} };
+  const cohort = alone || reason !== 'silence' ? lone : await cohortOf(survey, episode);
   const storm = { ...cohort, ...(await causeOf(survey, cohort)) };
   const isOutlier = alone || !matchesSelector(fromJson(episode.labels), storm.cause);
   const { from, to, size, cause } = isOutlier ? lone : storm;
@@ -69,6 +76,7 @@ async function openIncident(
     .values({
       id: episode.id.replace('ep_', 'inc_'),
       project: episode.project,
+      reason,
       firstEpisodeId: episode.id,
       firstName: episode.agentName,
       silentFrom: from,
@@ -91,21 +99,24 @@ async function incidentFor(
   known: IncidentRow[],
   episode: EpisodeRow,
 ): Promise<IncidentRow> {
-  const { project, lastSeen, timeoutMs } = episode;
+  const { project, since, reason } = episode;
+  const timeoutMs = timeoutOf(episode);
   const near = known.filter(
     (incident) =>
       incident.project === project &&
+      incident.reason === reason &&
       incident.joinUntil !== ALONE &&
-      lastSeen - incident.silentFrom <= maxSpanOf(timeoutMs) &&
-      contains(widen(clusterOf(incident), reachOf(clusterOf(incident), timeoutMs)), lastSeen),
+      since - incident.silentFrom <= maxSpanOf(timeoutMs) &&
+      contains(widen(clusterOf(incident), reachOf(clusterOf(incident), timeoutMs)), since),
   );
   const fitting = near.find((incident) => fits(incident, episode));
   if (fitting) return fitting;
   const [storm] = near;
-  if (storm && (await isAnotherWave(survey, storm, episode))) return storm;
+  // Nothing shows that a failure is coming, so there is no telling a second wave from a stray one.
+  if (storm && (reason !== 'silence' || (await isAnotherWave(survey, storm, episode)))) return storm;
   const withinStorm =
-    storm !== undefined && contains(widen(clusterOf(storm), beatIntervalOf(timeoutMs)), lastSeen);
-  const opened = await openIncident(tx, survey, episode, withinStorm);
+    storm !== undefined && contains(widen(clusterOf(storm), beatIntervalOf(timeoutMs)), since);
+  const opened = await openIncident(tx, survey, episode, withinStorm || reason === 'pool_below_minimum');
   known.push(opened);
   return opened;
 }
@@ -124,12 +135,12 @@ async function join(
   const shared = sharedLabels(fromJson(incident.labels), labels);
   incident.labels = toJson(shared);
   incident.cause = toJson(sharedLabels(fromJson(incident.cause), labels));
-  incident.silentFrom = Math.min(incident.silentFrom, episode.lastSeen);
-  incident.silentTo = Math.max(incident.silentTo, episode.lastSeen);
+  incident.silentFrom = Math.min(incident.silentFrom, episode.since);
+  incident.silentTo = Math.max(incident.silentTo, episode.since);
   incident.episodeCount++;
   incident.openCount++;
   if (incident.joinUntil !== ALONE)
-    incident.joinUntil = steady + JOIN_WINDOW_MS + beatIntervalOf(episode.timeoutMs);
+    incident.joinUntil = steady + JOIN_WINDOW_MS + beatIntervalOf(timeoutOf(episode));
   if (incident.episodeCount <= incident.size) return;
   incident.size = incident.episodeCount;
   // With little or no grace a storm is not seen coming, so its cause is found as it grows.
@@ -161,7 +172,7 @@ export async function groupEpisodes(
     .execute();
   known.sort((a, b) => a.seq - b.seq);
   const assigned: [IncidentRow, EpisodeRow][] = [];
-  for (const episode of episodes.toSorted((a, b) => a.lastSeen - b.lastSeen)) {
+  for (const episode of episodes.toSorted((a, b) => a.since - b.since)) {
     const incident = await incidentFor(tx, { db: tx, timeline, project: episode.project }, known, episode);
     await join(tx, incident, episode, timeline.steady);
     episode.incidentSeq = incident.seq;
@@ -207,7 +218,7 @@ export async function groupEpisodes(
 }
 
 /** Takes ended episodes out of their incidents' counts. An incident ends with its last one. */
-export async function countEnds(tx: Transaction, episodes: EpisodeRow[]): Promise<void> {
+export async function countEnds(tx: Transaction, episodes: EpisodeRow[], endedAt: number): Promise<void> {
   for (const [seq, ended] of groupBy(episodes, ({ incidentSeq }) => incidentSeq)) {
     const incident = await tx.query
       .updateTable('stillhere_incidents')
@@ -216,7 +227,6 @@ export async function countEnds(tx: Transaction, episodes: EpisodeRow[]): Promis
       .returning(['project', 'openCount'])
       .executeTakeFirst();
     if (incident?.openCount !== 0) continue;
-    const endedAt = Math.max(...ended.map((episode) => episode.endedAt ?? 0));
     await tx.query.updateTable('stillhere_incidents').set({ endedAt }).where('seq', '=', seq).execute();
     await ringBell(tx, [
       { project: incident.project, event: 'agent.online', incidentSeq: seq, createdAt: endedAt },

@@ -42,7 +42,7 @@ export function toIncident(row: IncidentRow): Incident {
       row.firstName,
       row.episodeCount,
       tellingLabels(row),
-      row.endedAt === null ? 'down' : 'back',
+      row.endedAt === null ? row.reason : 'back',
     ),
     firstEpisodeId: row.firstEpisodeId,
     episodeCount: row.episodeCount,

@@ -41,3 +41,10 @@ export async function sampleOf(openings: Openings): Promise<Sample> {
     .executeTakeFirstOrThrow();
   return { names: await namesOf(openings), count };
 }
+
+/** An outage that people were told of goes on in each episode that continues it. */
+export const isDownNow = sql<boolean>`(episode."endedAt" is null or exists (
+  select 1 from agent_offline_alerts as later where later.continues = episode.seq and later."endedAt" is null))`;
+
+export const lastEndedAt = sql<number | null>`coalesce(
+  (select max(later."endedAt") from agent_offline_alerts as later where later.continues = episode.seq), episode."endedAt")`;

@@ -10,7 +10,7 @@ import { linkTo } from '../links.js';
 import type { Thread } from '../message.js';
 import { type Composing, type DeliveryRow, type Draft, draftOf } from './draft.js';
 import { RECONSIDER_MS, updateDueAt } from './pacing.js';
-import { isMissing, namesOf, sampleOf, selectOpenings, type ThreadRow } from './thread-facts.js';
+import { isMissing, lastEndedAt, namesOf, sampleOf, selectOpenings, type ThreadRow } from './thread-facts.js';
 import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate, type Words } from './wording.js';
 
 const THREADS_PER_LOOK = 20;
@@ -79,9 +79,13 @@ async function wordsFor(
   { position, expected }: Step,
 ): Promise<Words & { labels: Labels; loneId?: string }> {
   const openings = selectOpenings(tx, thread);
-  const first = toEpisode(
-    await openings.selectAll('episode').orderBy('delivery.seq').limit(1).executeTakeFirstOrThrow(),
-  );
+  const row = await openings
+    .selectAll('episode')
+    .select(lastEndedAt.as('lastEndedAt'))
+    .orderBy('delivery.seq')
+    .limit(1)
+    .executeTakeFirstOrThrow();
+  const first = toEpisode({ ...row, endedAt: row.lastEndedAt });
   if (thread.down + expected === 1) {
     return {
       ...(position === 'last' ? loneRecovery(first) : loneOutage(first)),
@@ -103,7 +107,7 @@ async function wordsFor(
   const { removed, endedAt } = await openings
     .select((eb) => [
       eb.fn.countAll<number>().filterWhere('episode.endReason', '=', 'unregistered').as('removed'),
-      eb.fn.max('episode.endedAt').as('endedAt'),
+      eb.fn.max(lastEndedAt).as('endedAt'),
     ])
     .executeTakeFirstOrThrow();
   return { ...stormRecovery(storm, removed, (endedAt ?? 0) - incident.silentFrom), labels };

@@ -1,4 +1,4 @@
-import type { Labels } from '../../db/schema.js';
+import type { EpisodeReason, Labels } from '../../db/schema.js';
 import type { Episode } from '../../detection/episodes.js';
 import { formatCount, formatLabels } from '../../support/format.js';
 import { formatDuration, toIso, toMs } from '../../support/time.js';
@@ -24,19 +24,35 @@ export function formatSample({ names, count }: Sample): string {
   return names.join(', ') + (count > names.length ? ` and ${formatCount(count - names.length)} more` : '');
 }
 
-export function silentSince(time: number): string {
-  return `Silent since ${toIso(time).slice(0, 19).replace('T', ' ')} UTC.`;
+const WORDS: Record<EpisodeReason, { one: string; many: string; since: string }> = {
+  silence: { one: 'is down', many: 'are down', since: 'Silent since' },
+  never_seen: { one: 'has never reported', many: 'have never reported', since: 'Registered at' },
+  missed_run: { one: 'missed its run', many: 'missed their runs', since: 'Due at' },
+  overrun: { one: 'is running for too long', many: 'are running for too long', since: 'Started at' },
+  failure: { one: 'failed', many: 'failed', since: 'Reported at' },
+  pool_below_minimum: {
+    one: 'is below its minimum',
+    many: 'are below their minimum',
+    since: 'Below it since',
+  },
+};
+
+export function sinceLine(reason: EpisodeReason, time: number): string {
+  return `${WORDS[reason].since} ${toIso(time).slice(0, 19).replace('T', ' ')} UTC.`;
+}
+
+function sinceLineOf({ reason, since }: Episode): string {
+  return sinceLine(reason, Date.parse(since));
 }
 
 export function incidentTitle(
   firstName: string,
   count: number,
   labels: Labels,
-  state: 'down' | 'back',
+  state: EpisodeReason | 'back',
 ): string {
-  return count === 1
-    ? `${firstName} is ${state}`
-    : `${formatCount(count)} agents are ${state}${allWith(labels)}`;
+  const { one, many } = state === 'back' ? { one: 'is back', many: 'are back' } : WORDS[state];
+  return count === 1 ? `${firstName} ${one}` : `${formatCount(count)} agents ${many}${allWith(labels)}`;
 }
 
 function gapLines({ gapSeconds }: Episode): string[] {
@@ -53,8 +69,13 @@ function labelLines({ labels }: Episode): string[] {
 
 export function loneOutage(episode: Episode): Words {
   return {
-    title: `${episode.agentName} is down`,
-    lines: [silentSince(Date.parse(episode.lastSeen)), ...gapLines(episode), ...labelLines(episode)],
+    title: incidentTitle(episode.agentName, 1, {}, episode.reason),
+    lines: [
+      ...(episode.detail ? [episode.detail] : []),
+      sinceLineOf(episode),
+      ...gapLines(episode),
+      ...labelLines(episode),
+    ],
   };
 }
 
@@ -82,10 +103,13 @@ export interface Storm {
 export function stormOpening({ first, labels, missing }: Storm, silent: number, fleet: number): Words {
   const since = `${first.lastSeen.slice(11, 16)} UTC`;
   return {
-    title: `${formatCount(silent)} of ${formatCount(Math.max(fleet, silent))} agents silent since ${since}${allWith(labels)}`,
+    title:
+      first.reason !== 'silence'
+        ? incidentTitle(first.agentName, silent, labels, first.reason)
+        : `${formatCount(silent)} of ${formatCount(Math.max(fleet, silent))} agents silent since ${since}${allWith(labels)}`,
     lines: [
       `Down: ${formatSample({ names: missing.names, count: silent })}.`,
-      silentSince(Date.parse(first.lastSeen)),
+      sinceLineOf(first),
       ...gapLines(first),
     ],
   };
@@ -94,12 +118,12 @@ export function stormOpening({ first, labels, missing }: Storm, silent: number, 
 export function stormUpdate({ first, labels, down, back, missing }: Storm, newlyDown: Sample): Words {
   const title =
     back === 0
-      ? `${formatCount(down)} agents are down${allWith(labels)}`
+      ? incidentTitle(first.agentName, down, labels, first.reason)
       : `${formatCount(back)} of ${formatCount(down)} agents are back${allWith(labels)}`;
   const lines = [
     ...(newlyDown.count > 0 ? [`Newly confirmed: ${formatSample(newlyDown)}.`] : []),
     ...(back > 0 ? [`Still missing: ${formatSample(missing)}.`] : []),
-    silentSince(Date.parse(first.lastSeen)),
+    sinceLineOf(first),
   ];
   return { title, lines };
 }
@@ -114,14 +138,14 @@ export function stormRecovery({ labels, down }: Storm, removed: number, lastedMs
   };
 }
 
-export function reminder(unattended: Sample, since: number, now: number): Words {
+export function reminder(unattended: Sample, reason: EpisodeReason, since: number, now: number): Words {
   const what =
     unattended.count === 1 ? `${formatSample(unattended)} is` : `${formatCount(unattended.count)} agents are`;
   return {
     title: `Reminder: ${what} still down after ${formatDuration(now - since)}`,
     lines: [
       ...(unattended.count > 1 ? [`Down: ${formatSample(unattended)}.`] : []),
-      silentSince(since),
+      sinceLine(reason, since),
       'Acknowledge it to stop these reminders.',
     ],
   };

@@ -1,11 +1,16 @@
 import { z } from 'zod';
 import { meetsConditions, Rule, toRule } from '../../automation/rule.js';
 import type { Queries } from '../../db/database.js';
-import { fromJson, SEVERITIES, toJson } from '../../db/schema.js';
+import { MAX_PAGE_SIZE } from '../../db/page.js';
+import { fromJson, type HoldReason, SEVERITIES, toJson } from '../../db/schema.js';
 import { Episode, listEpisodes } from '../../detection/episodes.js';
 import type { Agent } from '../../detection/fleet.js';
+import { listPools } from '../../detection/pools.js';
+import { listSilences } from '../../detection/silences.js';
+import { matchesSelector } from '../../directory/agent.js';
 import { Channel, requireChannel, toChannel } from '../../notifications/channel-store.js';
 import { Delivery, listDeliveries } from '../../notifications/delivery-log.js';
+import { incidentTitle, sinceLine } from '../../notifications/messages/wording.js';
 import { subscribersOf } from '../../notifications/routing.js';
 import { formatDuration, toMs } from '../../support/time.js';
 
@@ -22,18 +27,62 @@ export type Explanation = z.output<typeof Explanation>;
 
 const duration = (seconds: number): string => formatDuration(toMs(seconds));
 
-function whyPaged({ silentSeconds, timeoutSeconds, graceSeconds, gapSeconds }: Episode): string {
+const HELD: Record<HoldReason, string> = {
+  silence: 'It was recorded but not announced, because a silence covered it.',
+  parent: 'It was recorded but not announced, because its parent was down too.',
+  pool: 'It was recorded but not announced, because its pool pages for it.',
+};
+
+function whyPaged(episode: Episode): string {
+  const { reason, detail, silentSeconds, timeoutSeconds, graceSeconds, gapSeconds } = episode;
+  if (reason !== 'silence')
+    return [
+      `${incidentTitle('It', 1, {}, reason)}.`,
+      detail ?? [],
+      sinceLine(reason, Date.parse(episode.since)),
+    ]
+      .flat()
+      .join(' ');
   const gap = gapSeconds === null ? '' : ' Time when Stillhere was not watching was left out.';
   return `It was silent for ${duration(silentSeconds)}, past its timeout of ${duration(timeoutSeconds)} and grace of ${duration(graceSeconds)}.${gap}`;
 }
 
-function whereItStands({ condition, effective, episode }: Agent): string {
+function whereItStands({ condition, effective, episode, schedule, firstContactSeconds }: Agent): string {
   const window = duration(effective.timeoutSeconds + effective.graceSeconds);
+  if (condition === 'new' && firstContactSeconds)
+    return `It has never sent a heartbeat, and pages ${duration(firstContactSeconds)} after it was added.`;
   if (condition === 'new') return 'It has never sent a heartbeat, and an agent pages only after its first.';
   if (condition === 'down') return `It is down. ${episode ? whyPaged(episode) : ''}`;
+  if (schedule)
+    return `It ${condition === 'late' ? 'is due' : 'is on schedule'}, and pages if a run has not succeeded ${duration(effective.graceSeconds)} after its slot.`;
   if (condition === 'late')
     return `It is offline, but nobody is paged until it has been silent for ${window}.`;
   return `It is beating. It would page after ${window} of silence; shorter blips page nobody.`;
+}
+
+async function whatWouldHold(
+  db: Queries,
+  project: string,
+  { labels, parent, stableSeconds }: Agent,
+): Promise<string[]> {
+  const page = { limit: MAX_PAGE_SIZE };
+  const silences = (await listSilences(db, project, { ...page, ended: false })).items.filter(
+    ({ state, selector }) => state === 'active' && matchesSelector(labels, selector),
+  );
+  const pools = (await listPools(db, project, page)).items.filter(
+    ({ state, pageMembers, selector }) =>
+      state !== 'filling' && !pageMembers && matchesSelector(labels, selector),
+  );
+  return [
+    ...silences.map(
+      ({ reason, createdBy, window }) => `It is silenced until ${window?.endsAt} by ${createdBy}: ${reason}`,
+    ),
+    ...pools.map(({ name }) => `It is in the pool ${name}, which pages instead of its members.`),
+    ...(parent === null ? [] : [`It does not page while its parent ${parent} is down.`]),
+    ...(stableSeconds === null
+      ? []
+      : [`People hear that it is back only after it has stayed up for ${duration(stableSeconds)}.`]),
+  ];
 }
 
 export async function explain(db: Queries, project: string, agent: Agent): Promise<Explanation> {
@@ -67,7 +116,9 @@ export async function explain(db: Queries, project: string, agent: Agent): Promi
 
   const reasons = [whereItStands(agent)];
   if (lastEpisode?.endedAt) reasons.push(`About its last outage: ${whyPaged(lastEpisode)}`);
-  if (lastEpisode && deliveries.length === 0) reasons.push('No channel was told of that outage.');
+  if (lastEpisode?.heldBy) reasons.push(HELD[lastEpisode.heldBy]);
+  else if (lastEpisode && deliveries.length === 0) reasons.push('No channel was told of that outage.');
+  reasons.push(...(await whatWouldHold(db, project, agent)));
   if (recipients.length === 0)
     reasons.push('No subscription matches its labels, so an outage would reach only the bell.');
   for (const { name, brokenAt } of recipients)

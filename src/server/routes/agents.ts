@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { issueToken } from '../../access/agent-tokens.js';
+import { GivenSecret } from '../../access/secrets.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import type { Page } from '../../db/page.js';
 import { Agent, AgentQuery, listAgents, requireAgent } from '../../detection/fleet.js';
+import { JobEvent, listJobEvents } from '../../detection/runs.js';
 import { AgentChanges, type AgentRef, NewAgent } from '../../directory/agent.js';
 import { deleteAgent, insertAgent, lockAgent, updateAgent } from '../../directory/registry.js';
 import { notFound, Refusal } from '../../support/errors.js';
@@ -49,18 +51,20 @@ export function agentRoutes(api: Api, context: RouteContext): void {
       schema: {
         summary: 'Add an agent',
         params: ProjectParams,
-        body: NewAgent,
+        body: NewAgent.extend({
+          token: GivenSecret.optional().describe('A token that the agent already has, instead of a new one.'),
+        }),
         response: { 201: Agent.extend(ShownOnce.shape) },
       },
     },
     async (request, reply) => {
       const { project } = request.params;
-      const { id, ...fields } = request.body;
+      const { id, token: given, ...fields } = request.body;
       const created = await audited(replica, request, project, async (tx, record) => {
         const key = await insertAgent(tx, project, request.body);
         if (key === undefined)
           throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(id)}`);
-        const { token } = await issueToken(tx, key);
+        const { token } = await issueToken(tx, key, given);
         record('agent.created', id, auditDetails(fields));
         return { ...(await readAgent(tx, { project, id })), ...shownOnce(context, token) };
       });
@@ -90,6 +94,23 @@ export function agentRoutes(api: Api, context: RouteContext): void {
     `${IN_PROJECT}/agents/:id`,
     { schema: { summary: 'Read an agent', params: ItemParams, response: { 200: Agent } } },
     ({ params }) => readAgent(db, params),
+  );
+
+  api.get(
+    `${IN_PROJECT}/agents/:id/events`,
+    {
+      // A job's output may hold secrets.
+      config: { access: 'operator' },
+      schema: {
+        summary: "List a job's latest starts, finishes and output",
+        params: ItemParams,
+        response: { 200: pageOf(JobEvent) },
+      },
+    },
+    async ({ params }) => ({
+      items: await listJobEvents(db, params.project, (await readAgent(db, params)).id),
+      nextCursor: null,
+    }),
   );
 
   api.patch(

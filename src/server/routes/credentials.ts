@@ -97,7 +97,7 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
       const { params, body } = request;
       const created = await audited(replica, request, params.project, async (tx, record) => {
         const key = await createEnrolmentKey(tx, params.project, body);
-        record('enrolment_key.created', key.id, body);
+        record('enrolment_key.created', key.id, { ...body, key: undefined });
         return key;
       });
       return reply.code(201).send(created);

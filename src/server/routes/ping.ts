@@ -1,67 +1,178 @@
-import type { FastifyReply } from 'fastify';
+import type { Readable } from 'node:stream';
+import type { FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { z } from 'zod';
-import type { StoredStatus } from '../../db/schema.js';
+import type { Signal } from '../../detection/runs.js';
 import { AgentId, Status } from '../../directory/agent.js';
 import { Refusal } from '../../support/errors.js';
 import type { Api, RouteContext } from '../api.js';
-import type { Credential } from '../ingest.js';
+import type { Credential, Ping, Receipt } from '../ingest.js';
 import { credentialOf, EnrolmentQuery, intervalSecondsOf } from '../protocol.js';
+
+/** The size that Healthchecks takes, and the part of it that it keeps. */
+const MAX_BODY_BYTES = 2_621_440;
+const OUTPUT_BYTES = 10_000;
+
+const METHODS: HTTPMethods[] = ['GET', 'HEAD', 'POST', 'PUT', 'DELETE', 'OPTIONS'];
+const SUFFIX = /^(start|fail|log|goodbye|\d{1,9})$/;
 
 const PingQuery = EnrolmentQuery.extend({
   status: z.string().toUpperCase().pipe(Status).optional().describe("Also sets the agent's status."),
+  rid: z.guid('must be a UUID').toLowerCase().optional().describe("Pairs a run's start with its finish."),
 });
+type PingQuery = z.output<typeof PingQuery>;
 
+const KumaQuery = z.object({ status: z.string().optional(), msg: z.string().optional() });
+
+/** Reads a body of any size up to the limit in bounded memory. The end is where a job says what went wrong. */
+async function tailOf(body: Readable): Promise<string> {
+  let tail = Buffer.alloc(0);
+  let bytes = 0;
+  for await (const chunk of body.iterator({ destroyOnReturn: false })) {
+    bytes += Buffer.byteLength(chunk);
+    if (bytes > MAX_BODY_BYTES)
+      throw new Refusal('too_large', `body: must be at most ${MAX_BODY_BYTES} bytes`);
+    tail = Buffer.concat([tail, chunk]).subarray(-OUTPUT_BYTES);
+  }
+  return tail.toString().replaceAll('\0', '\uFFFD');
+}
+
+function signalOf(suffix: string | undefined): Pick<Signal, 'kind' | 'exitCode'> | 'goodbye' {
+  if (suffix === undefined) return { kind: 'success' };
+  if (suffix === 'goodbye') return suffix;
+  if (suffix === 'start' || suffix === 'log') return { kind: suffix };
+  if (suffix === 'fail') return { kind: 'failure' };
+  const exitCode = Number(suffix);
+  if (!SUFFIX.test(suffix) || exitCode > 255) {
+    throw new Refusal('invalid', 'signal: must be start, fail, log, goodbye or an exit code from 0 to 255');
+  }
+  return { kind: exitCode === 0 ? 'success' : 'failure', exitCode };
+}
+
+function pingOf(
+  { method, body }: FastifyRequest,
+  suffix: string | undefined,
+  { rid, status }: PingQuery,
+): Ping {
+  const signal = signalOf(suffix);
+  const output = typeof body === 'string' ? body : undefined;
+  return {
+    isPost: method === 'POST',
+    status,
+    signal: signal === 'goodbye' ? signal : { ...signal, runId: rid, output },
+  };
+}
+
+/** Stillhere's own heartbeats, in the form that Healthchecks' and Uptime Kuma's clients send too. */
 export function pingRoutes(api: Api, { replica }: RouteContext): void {
+  const { ingest, settings } = replica;
   // A ping counts whatever its body holds.
-  api.addHook('onRequest', (request, _reply, done) => {
+  api.addHook('onRequest', (request, reply, done) => {
     delete request.raw.headers['content-type'];
+    reply.headers({
+      'cache-control': 'no-store',
+      'access-control-allow-origin': '*',
+      'ping-body-limit': OUTPUT_BYTES,
+    });
     done();
   });
   api.removeAllContentTypeParsers();
-  api.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, _body, done) => done(null));
+  api.addContentTypeParser('*', (_request: FastifyRequest, body: Readable) => tailOf(body));
 
-  async function ping(
-    credential: Credential,
-    status: StoredStatus | undefined,
-    reply: FastifyReply,
-  ): Promise<string> {
-    const beat = await replica.ingest.beat(credential);
-    if (!beat) {
+  function answer(reply: FastifyReply, credential: Credential, receipt: Receipt | undefined): string {
+    if (!receipt) {
       const hint = credential.agent ? 'key or agent. Add ?create=1 to enrol a new agent' : 'token';
       throw new Refusal('not_found', `Unknown ${hint}.`);
     }
-    if (status) await replica.selfReports.status(beat.key, status);
-    reply.code(beat.created ? 201 : 200).headers({
-      'cache-control': 'no-store',
-      'stillhere-interval': intervalSecondsOf(beat, replica.settings.defaults),
-    });
-    return beat.created ? 'Created' : 'OK';
+    reply
+      .code(receipt.created ? 201 : 200)
+      .header('stillhere-interval', intervalSecondsOf(receipt, settings.defaults));
+    return receipt.created ? 'Created' : 'OK';
   }
 
+  const schema = { security: [], querystring: PingQuery, response: { 200: z.string(), 201: z.string() } };
+
   api.route({
-    method: ['GET', 'HEAD', 'POST'],
+    method: METHODS,
     url: '/ping/:token',
     schema: {
-      summary: "A heartbeat, with the agent's token",
-      security: [],
+      ...schema,
+      summary: 'A heartbeat, or the success of a job',
       params: z.object({ token: z.string() }),
-      querystring: PingQuery,
-      response: { 200: z.string(), 201: z.string() },
     },
-    handler: ({ params, query }, reply) => ping(credentialOf(params.token, query), query.status, reply),
+    async handler(request, reply) {
+      const credential = credentialOf(request.params.token, request.query);
+      return answer(
+        reply,
+        credential,
+        await ingest.receive(credential, pingOf(request, undefined, request.query)),
+      );
+    },
   });
 
   api.route({
-    method: ['GET', 'HEAD', 'POST'],
+    method: METHODS,
     url: '/ping/:key/:id',
     schema: {
-      summary: 'A heartbeat, with an enrolment key',
-      security: [],
+      ...schema,
+      summary: "A heartbeat with an enrolment key and an id, or a signal with an agent's token",
+      description: 'After a token, the last part is start, fail, log, goodbye or an exit code.',
       params: z.object({ key: z.string(), id: AgentId }),
-      querystring: PingQuery.omit({ id: true }),
-      response: { 200: z.string(), 201: z.string() },
     },
-    handler: ({ params, query }, reply) =>
-      ping(credentialOf(params.key, { ...query, id: params.id }), query.status, reply),
+    async handler(request, reply) {
+      const { params, query } = request;
+      const byKey = credentialOf(params.key, { ...query, id: params.id });
+      // An id can look like a signal, so the credential decides which this is.
+      const isSignal =
+        SUFFIX.test(params.id) && (query.id !== undefined || !(await ingest.isEnrolmentKey(byKey.hash)));
+      const credential = isSignal ? credentialOf(params.key, query) : byKey;
+      return answer(
+        reply,
+        credential,
+        await ingest.receive(credential, pingOf(request, isSignal ? params.id : undefined, query)),
+      );
+    },
+  });
+
+  api.route({
+    method: METHODS,
+    url: '/ping/:key/:id/:signal',
+    schema: {
+      ...schema,
+      summary: 'A signal with an enrolment key and an id',
+      params: z.object({ key: z.string(), id: AgentId, signal: z.string() }),
+    },
+    async handler(request, reply) {
+      const { params, query } = request;
+      const credential = credentialOf(params.key, { ...query, id: params.id });
+      return answer(
+        reply,
+        credential,
+        await ingest.receive(credential, pingOf(request, params.signal, query)),
+      );
+    },
+  });
+
+  const KumaAnswer = z.object({ ok: z.boolean(), msg: z.string().optional() });
+  api.route({
+    method: [...METHODS, 'PATCH'],
+    url: '/api/push/:token',
+    schema: {
+      summary: "Uptime Kuma's push URL: any status but up is a failure",
+      security: [],
+      params: z.object({ token: z.string() }),
+      querystring: KumaQuery,
+      response: { 200: KumaAnswer, 404: KumaAnswer },
+    },
+    async handler({ method, params, query: { status, msg } }, reply) {
+      const detail = msg
+        ?.replaceAll(/\p{Cc}/gu, ' ')
+        .slice(0, 200)
+        .toWellFormed();
+      const signal: Signal =
+        !status || status === 'up' ? { kind: 'success' } : { kind: 'failure', detail, output: detail };
+      if (await ingest.receive(credentialOf(params.token, {}), { isPost: method === 'POST', signal }))
+        return { ok: true };
+      return reply.code(404).send({ ok: false, msg: 'Unknown token.' });
+    },
   });
 }

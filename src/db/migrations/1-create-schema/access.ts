@@ -10,8 +10,8 @@ export function accessTables({ serialKey, sortedText, keyedTable, project, agent
 
     create table stillhere_enrolment_keys (
       key ${serialKey}, id text not null unique, hash text not null unique, ${project}, name text not null,
-      labels text not null, "timeoutMs" bigint, "graceMs" bigint, "createdAt" bigint not null,
-      "revokedAt" bigint
+      labels text not null, "timeoutMs" bigint, "graceMs" bigint, ephemeral integer not null,
+      "createdAt" bigint not null, "revokedAt" bigint
     );
 
     create table stillhere_users (

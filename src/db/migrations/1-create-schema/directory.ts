@@ -19,14 +19,18 @@ export function directoryTables({
       key ${serialKey}, "lastSeen" bigint not null, ${project}, id ${sortedText} not null,
       status text not null, "newAt" bigint, "closedAt" bigint, "downAt" bigint, connection bigint,
       "checkAt" bigint, "timeoutMs" bigint, "graceMs" bigint, "enrolledBy" bigint,
+      "firstContactMs" bigint, schedule text, "slotAt" bigint, "slotFor" bigint, "runningSince" bigint,
+      "maxRunMs" bigint, "parentKey" bigint references agents (key) on delete set null, ephemeral integer,
+      "postOnly" integer,
       unique (project, id)
     ) ${hotTable};
     create index agents_by_check on agents ("checkAt", key);
+    create index agents_by_parent on agents ("parentKey") where "parentKey" is not null;
 
     create table agent_details (
       ${agentKey} primary key, words text not null, name text not null, type text, labels text not null,
       capabilities text not null, adapters text not null, endpoint text, metadata text not null,
-      "createdAt" bigint not null
+      "stableMs" bigint, "createdAt" bigint not null
     );
 
     create table agent_tags (

@@ -26,7 +26,9 @@ const PARTS = [
 
 export async function createSchema(tx: Transaction): Promise<void> {
   const { rows } = await tx.engine.tableNames.execute(tx.query);
-  const clash = rows.find(({ name }) => /^(agents|agent_(details|tags|tokens|offline_alerts))$/.test(name));
+  const clash = rows.find(({ name }) =>
+    /^(agents|agent_(details|tags|tokens|runs|events|offline_alerts))$/.test(name),
+  );
   if (clash) {
     throw new Refusal(
       'conflict',

@@ -22,7 +22,7 @@ export function notificationTables({
     );
 
     create table stillhere_incidents (
-      seq ${serialKey}, id text not null unique, ${project}, "firstEpisodeId" text not null,
+      seq ${serialKey}, id text not null unique, ${project}, reason text not null, "firstEpisodeId" text not null,
       "firstName" text not null, "silentFrom" bigint not null, "silentTo" bigint not null, cause text not null,
       labels text not null, size bigint not null, "episodeCount" bigint not null, "openCount" bigint not null,
       "joinUntil" bigint not null, "openedAt" bigint not null, "endedAt" bigint, "acknowledgedAt" bigint,

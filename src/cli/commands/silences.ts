@@ -1,0 +1,94 @@
+import type { Command } from 'commander';
+import type { Silence } from '../../detection/silences.js';
+import type { Preview } from '../../server/routes/silences.js';
+import { Refusal } from '../../support/errors.js';
+import { formatCount, formatLabels } from '../../support/format.js';
+import {
+  type ApiOptions,
+  apiCommand,
+  collectPair,
+  connect,
+  labelQuery,
+  type Pairs,
+  parseSeconds,
+  type ScheduleOptions,
+  scheduleOf,
+  withSchedule,
+} from '../options.js';
+import { type Columns, show, showTable } from '../output.js';
+
+interface AddOptions extends ApiOptions, ScheduleOptions {
+  label?: Pairs;
+  all?: boolean;
+  for: number;
+  from?: string;
+  dryRun?: boolean;
+}
+
+const COLUMNS: Columns<Silence> = {
+  Id: (silence) => silence.id,
+  State: (silence) => silence.state,
+  Agents: (silence) => formatLabels(silence.selector) || 'all',
+  From: (silence) => silence.window?.startsAt,
+  Until: (silence) => silence.window?.endsAt,
+  Repeats: ({ schedule }) => schedule && `${schedule.cron} ${schedule.timeZone}`,
+  By: (silence) => silence.createdBy,
+  Reason: (silence) => silence.reason,
+};
+
+function describePreview({ count, sample }: Preview): string {
+  if (count === 0) return 'It matches no agent at the moment.';
+  return `It matches ${formatCount(count)}: ${sample.join(', ')}${count > sample.length ? ' and more' : ''}.`;
+}
+
+export function addSilenceCommands(program: Command): void {
+  const silences = program.command('silences').description('hold back pages during maintenance');
+
+  withSchedule(
+    apiCommand(
+      silences,
+      'add <reason>',
+      'add a silence',
+      'silences add "Kernel upgrade" --label zone=b --for 2h',
+    ),
+    'repeat it at these times',
+  )
+    .requiredOption('--for <duration>', 'how long it lasts', parseSeconds)
+    .option('--label <name=value>', 'only agents with this label; repeat it for several', collectPair)
+    .option('--all', 'every agent of the project')
+    .option('--from <time>', 'when it starts, such as 2030-01-01T03:00:00Z (default: now)')
+    .option('--dry-run', 'only say which agents it matches')
+    .action(async (reason: string, options: AddOptions) => {
+      if (!options.label === !options.all) throw new Refusal('invalid', 'Give either --label or --all.');
+      const api = await connect(options);
+      const preview = await api.call<Preview>('GET', ['silences', 'preview'], undefined, {
+        label: labelQuery(options.label),
+      });
+      if (options.dryRun) return show(options, preview, () => describePreview(preview));
+      const body = {
+        reason,
+        selector: options.label ?? {},
+        durationSeconds: options.for,
+        startsAt: options.from,
+        schedule: scheduleOf(options),
+      };
+      const silence = await api.call<Silence>('POST', ['silences'], body);
+      show(
+        options,
+        silence,
+        () => `Added ${silence.id}, until ${silence.window?.endsAt}. ${describePreview(preview)}`,
+      );
+    });
+
+  apiCommand(silences, 'list', 'list current and coming silences', 'silences list').action(
+    async (options: ApiOptions) => {
+      showTable(options, await (await connect(options)).list<Silence>(['silences']), COLUMNS, 'No silences.');
+    },
+  );
+
+  apiCommand(silences, 'end <id>', 'end a silence now', 'silences end sil_4f0c1e9ab27d55e0').action(
+    async (id: string, options: ApiOptions) => {
+      show(options, await (await connect(options)).call('DELETE', ['silences', id]), () => `Ended ${id}.`);
+    },
+  );
+}

@@ -1,0 +1,167 @@
+import { sql } from 'kysely';
+import type { Queries } from '../db/database.js';
+import { fromJson, type HoldReason } from '../db/schema.js';
+import { matchesSelector } from '../directory/agent.js';
+import { indexBy } from '../support/collections.js';
+import { HOUR, MINUTE, SECOND } from '../support/time.js';
+import { deadlineOf, WATCHED_COLUMNS, type WatchedAgent } from './deadlines.js';
+import type { EpisodeRow } from './episodes.js';
+import { MAX_ALLOWANCE_MS, silenceSince, type Thresholds, untilConfirmed } from './silence.js';
+import { occurrenceAfter, type SilenceRow, silencesSince } from './silences.js';
+import { type Condition, conditionAt } from './state.js';
+import type { Timeline } from './timeline.js';
+
+/** Why a recorded outage is not announced, for now. */
+export interface Hold {
+  heldBy: HoldReason;
+  /** Steady. When to ask again. */
+  reviewAt: number;
+  /** The last time that its parent was known to be offline. */
+  freshFrom: number | null;
+}
+
+export type Holdable = Pick<
+  EpisodeRow,
+  'agentKey' | 'project' | 'labels' | 'reason' | 'since' | 'timeoutMs' | 'graceMs' | 'freshFrom'
+>;
+
+type Parent = WatchedAgent & {
+  childKey: number;
+  condition: Condition;
+  holdsChildren: number;
+  returnedAt: number | null;
+};
+
+/** Longer than any fresh window is likely to be, gaps included; older silences are not read. */
+const SILENCE_MEMORY_MS = 24 * HOUR;
+
+/** What an agent gets after a silence ends or its parent returns. A daily job does not get another day. */
+function freshWindowOf({ timeoutMs, graceMs }: Holdable): Thresholds {
+  return { timeoutMs: Math.min(timeoutMs, MAX_ALLOWANCE_MS), graceMs: Math.min(graceMs, HOUR) };
+}
+
+function freshWindowLeft(episode: Holdable, { stretches }: Timeline, from: number): number {
+  return untilConfirmed(silenceSince(stretches, from), freshWindowOf(episode));
+}
+
+function heldBySilence(episode: Holdable, silence: SilenceRow, timeline: Timeline): number {
+  const { now } = timeline;
+  if (
+    silence.project !== episode.project ||
+    !matchesSelector(fromJson(episode.labels), fromJson(silence.selector))
+  )
+    return 0;
+  if ((occurrenceAfter(silence, now)?.start ?? Infinity) <= now) return Infinity;
+  // Of the occurrences that have ended since the trouble began, the latest decides.
+  const { timeoutMs, graceMs } = freshWindowOf(episode);
+  const lookBackMs = silence.schedule === null ? SILENCE_MEMORY_MS : 2 * timeoutMs + graceMs + HOUR;
+  let end: number | undefined;
+  for (
+    let past = occurrenceAfter(silence, Math.max(episode.since, now - lookBackMs));
+    past && past.end <= now;
+    past = occurrenceAfter(silence, past.end)
+  ) {
+    end = past.end;
+  }
+  return end === undefined ? 0 : freshWindowLeft(episode, timeline, end);
+}
+
+/** How long the parent explains the child's silence, and whether it is offline now. */
+function heldByParent(
+  episode: Holdable,
+  parent: Parent | undefined,
+  timeline: Timeline,
+): { waitMs: number; offline: boolean } {
+  // A failure was reported, so the way to the agent was open.
+  if (episode.reason === 'failure') return { waitMs: 0, offline: false };
+  if (
+    parent &&
+    (parent.condition === 'late' || (parent.condition === 'down' && parent.holdsChildren === 1))
+  ) {
+    return { waitMs: Infinity, offline: true };
+  }
+  // A parent with a slightly later deadline has not been heard from either, and will soon show which it is.
+  const { timeoutMs, graceMs } = freshWindowOf(episode);
+  const untilPagesMs = (parent && deadlineOf(parent, timeline)?.waitMs) ?? Infinity;
+  const unheard =
+    parent !== undefined &&
+    parent.lastSeen <= episode.since + timeoutMs / 2 &&
+    untilPagesMs <= timeoutMs + graceMs;
+  if (unheard) return { waitMs: Infinity, offline: false };
+  const returnedAt = Math.max(episode.freshFrom ?? 0, parent?.returnedAt ?? 0);
+  return {
+    waitMs: returnedAt > episode.since ? freshWindowLeft(episode, timeline, returnedAt) : 0,
+    offline: false,
+  };
+}
+
+async function parentsOf(db: Queries, timeline: Timeline, childKeys: number[]): Promise<Map<number, Parent>> {
+  // A parent that merely reported a failure, or that nobody is paged for, is no cover for its children.
+  const covers = sql`episode."agentKey" = agents.key and episode.reason in ('silence', 'never_seen', 'missed_run')
+    and coalesce(episode."heldBy", '') <> 'pool'`;
+  const rows = await db.query
+    .selectFrom('agents as child')
+    .innerJoin('agents', 'agents.key', 'child.parentKey')
+    .select(WATCHED_COLUMNS.map((column) => `agents.${column}` as const))
+    .select([
+      'child.key as childKey',
+      conditionAt(timeline).as('condition'),
+      sql<number>`(select count(*) from agent_offline_alerts as episode where ${covers} and episode."endedAt" is null)`.as(
+        'holdsChildren',
+      ),
+      sql<number | null>`(select max("endedAt") from agent_offline_alerts as episode where ${covers})`.as(
+        'returnedAt',
+      ),
+    ])
+    .where(db.engine.isAnyOf('child.key', childKeys))
+    .execute();
+  return indexBy(rows, (row) => row.childKey);
+}
+
+/** Reads what can hold these episodes, and gives a function that judges each. */
+export async function readHolds(
+  db: Queries,
+  timeline: Timeline,
+  episodes: Holdable[],
+): Promise<(episode: Holdable) => Hold | undefined> {
+  const projects = [...new Set(episodes.map(({ project }) => project))];
+  const silences = await silencesSince(db, projects, timeline.now - SILENCE_MEMORY_MS);
+  const parents = await parentsOf(
+    db,
+    timeline,
+    episodes.map(({ agentKey }) => agentKey),
+  );
+  const pools = await db.query
+    .selectFrom('stillhere_pools')
+    .select(['project', 'selector'])
+    .where(db.engine.isAnyOf('project', projects))
+    .where('pageMembers', '=', 0)
+    // One that has never been full cannot page, so it must not stand in for its members.
+    .where('armedAt', 'is not', null)
+    .execute();
+
+  return (episode) => {
+    const { timeoutMs, graceMs } = freshWindowOf(episode);
+    const hold = (
+      heldBy: HoldReason,
+      waitMs: number,
+      everyMs: number,
+      freshFrom = episode.freshFrom,
+    ): Hold => ({
+      heldBy,
+      reviewAt: timeline.steady + Math.ceil(Math.min(waitMs, Math.max(SECOND, Math.min(everyMs, MINUTE)))),
+      freshFrom,
+    });
+    const silencedMs = Math.max(0, ...silences.map((silence) => heldBySilence(episode, silence, timeline)));
+    if (silencedMs > 0) return hold('silence', silencedMs, timeoutMs + graceMs);
+    const { waitMs, offline } = heldByParent(episode, parents.get(episode.agentKey), timeline);
+    if (waitMs > 0) return hold('parent', waitMs, timeoutMs / 6, offline ? timeline.now : episode.freshFrom);
+    const labels = fromJson(episode.labels);
+    const pooled =
+      episode.reason === 'silence' &&
+      pools.some(
+        ({ project, selector }) => project === episode.project && matchesSelector(labels, fromJson(selector)),
+      );
+    return pooled ? hold('pool', Infinity, MINUTE) : undefined;
+  };
+}

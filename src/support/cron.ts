@@ -1,0 +1,114 @@
+import { Cron } from 'croner';
+import { z } from 'zod';
+import { line } from './fields.js';
+import { DAY, HOUR, MINUTE, SECOND } from './time.js';
+
+const MAX_CACHED = 1000;
+const patterns = new Map<string, Cron>();
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+function cached<Value>(cache: Map<string, Value>, key: string, make: () => Value): Value {
+  const value = cache.get(key) ?? make();
+  if (cache.size >= MAX_CACHED) cache.clear();
+  cache.set(key, value);
+  return value;
+}
+
+/** Croner only matches readings of a wall clock. What a change of clocks means is decided here. */
+function nextReading(cron: string, after: number): number {
+  const pattern = cached(patterns, cron, () => new Cron(cron, { utcOffset: 0, mode: '5-part' }));
+  return pattern.nextRun(new Date(after))?.getTime() ?? Infinity;
+}
+
+function offsetAt(timeZone: string, time: number): number {
+  if (timeZone === 'UTC') return 0;
+  const format = cached(
+    formats,
+    timeZone,
+    () => new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' }),
+  );
+  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(time)) ?? [];
+  return (sign === '-' ? -1 : 1) * (Number(hours) * HOUR + Number(minutes) * MINUTE);
+}
+
+function works(attempt: () => boolean): boolean {
+  try {
+    return attempt();
+  } catch {
+    return false;
+  }
+}
+
+export const Schedule = z.strictObject({
+  cron: line(200)
+    .trim()
+    .refine(
+      (cron) => !cron.includes(':') && works(() => nextReading(cron, 0) < Infinity),
+      'must be five cron fields that match some date, such as "30 2 * * *"',
+    ),
+  timeZone: line(100)
+    .refine(
+      (zone) => works(() => Number.isFinite(offsetAt(zone, 0))),
+      'must be a time zone, such as Europe/Berlin',
+    )
+    .default('UTC'),
+});
+export type Schedule = z.output<typeof Schedule>;
+
+/** The instants at which a reading of the wall clock is due: none, one or, when clocks go back, two. */
+function instantsOf({ cron, timeZone }: Schedule, reading: number): number[] {
+  const [before, after] = [offsetAt(timeZone, reading - DAY), offsetAt(timeZone, reading + DAY)];
+  if (before === after) return [reading - before];
+  const instants = [reading - before, reading - after].filter(
+    (time) => time + offsetAt(timeZone, time) === reading,
+  );
+  const followsElapsedTime = cron === '@hourly' || /^(\S+\s+)?\*/.test(cron);
+  if (followsElapsedTime) return instants;
+  if (instants.length > 0) return instants.slice(0, 1);
+  let change = reading - after;
+  while (offsetAt(timeZone, change) === before) change += MINUTE;
+  return [change];
+}
+
+/**
+ * The first slot after the given time. As in Debian's cron, a pattern whose minute or hour starts
+ * with `*` follows elapsed time through a change of clocks. Any other is due once: at the change
+ * if its time is skipped, and the first time round if its time is repeated.
+ */
+export function nextSlot(schedule: Schedule, after: number): number {
+  const offsets = [after - 3 * HOUR, after + 3 * HOUR].map((time) => offsetAt(schedule.timeZone, time));
+  const spread = Math.max(...offsets) - Math.min(...offsets);
+  let best = Infinity;
+  let stopAt = Infinity;
+  for (let reading = after + Math.min(...offsets); ; ) {
+    reading = nextReading(schedule.cron, reading);
+    if (reading >= stopAt) return best;
+    best = Math.min(best, ...instantsOf(schedule, reading).filter((time) => time > after));
+    // Near a change a later reading can be due sooner, but only one within the size of the change.
+    if (best < Infinity && spread === 0) return best;
+    if (best < Infinity) stopAt = Math.min(stopAt, reading + spread + SECOND);
+  }
+}
+
+export function nextSlots(schedule: Schedule, after: number, count: number): number[] {
+  const slots: number[] = [];
+  for (
+    let slot = nextSlot(schedule, after);
+    slots.length < count && slot < Infinity;
+    slot = nextSlot(schedule, slot)
+  )
+    slots.push(slot);
+  return slots;
+}
+
+/** A job's host may run a little ahead: a success this soon before a slot is that slot's. */
+const MAX_EARLY_MS = MINUTE;
+
+/** The slot that must be met next, given the last success. */
+export function slotOwedAfter(schedule: Schedule, lastSuccess: number): number {
+  const next = nextSlot(schedule, lastSuccess);
+  const earlyMs = next - lastSuccess;
+  // Nearer to the slot before, it was that slot's success, and late rather than early.
+  const isEarly = earlyMs <= MAX_EARLY_MS && nextSlot(schedule, lastSuccess - earlyMs) === next;
+  return isEarly ? nextSlot(schedule, next) : next;
+}
