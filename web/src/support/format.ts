@@ -36,3 +36,8 @@ export function humanize(name: string): string {
   const words = name.replace(/(?<=[a-z])(?=[A-Z])|_/g, ' ').toLowerCase();
   return words.replace(/\b(url|id|api|tls|smtp)\b|^./g, (found) => found.toUpperCase());
 }
+
+/** A person by their username alone. Keys and tokens keep the name that the audit log gives them. */
+export function formatActor(actor: string): string {
+  return actor.replace(/^user:/, '');
+}

@@ -7,7 +7,7 @@ import { Form, type FormProps } from './form.js';
 interface DialogProps {
   title: string;
   button: ButtonProps;
-  kind?: 'wide' | 'drawer';
+  kind?: 'drawer';
   children: (close: () => void) => ReactNode;
 }
 

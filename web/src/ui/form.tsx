@@ -34,8 +34,8 @@ export function Form<Result>({
       }}
     >
       {children}
-      {change.error && <Notice tone="bad">{change.error.message}</Notice>}
       <div className="form-foot">
+        {change.error && <Notice tone="bad">{change.error.message}</Notice>}
         {onCancel && <Button onClick={onCancel}>Cancel</Button>}
         <Button type="submit" variant={danger ? 'danger' : 'primary'} aria-disabled={change.isPending}>
           {submitText}

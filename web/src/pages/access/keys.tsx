@@ -6,6 +6,7 @@ import { useProject } from '../../api/session.js';
 import type { ApiKey, EnrolmentKey } from '../../api/types.js';
 import { useNow } from '../../support/clock.js';
 import { numberOf, textOf } from '../../support/form-values.js';
+import { formatActor } from '../../support/format.js';
 import { Badge, LabelChips } from '../../ui/badge.js';
 import { Copyable } from '../../ui/copyable.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
@@ -76,7 +77,7 @@ function ApiKeys(): ReactNode {
           Role: ({ role }) => ROLES[role],
           State: (key) => <KeyState {...key} />,
           Expires: ({ expiresAt }) => (expiresAt ? <Moment time={expiresAt} /> : 'Never'),
-          'Made by': ({ createdBy }) => createdBy,
+          'Made by': ({ createdBy }) => formatActor(createdBy),
         }}
         actions={({ id, name, revokedAt }) =>
           !revokedAt && (

@@ -5,6 +5,7 @@ import { usePaged } from '../../api/queries.js';
 import { useProject, useSession } from '../../api/session.js';
 import type { IssuedLink, Member, OneTimeLink } from '../../api/types.js';
 import { textOf } from '../../support/form-values.js';
+import { formatActor } from '../../support/format.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Card, Empty, Page } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
@@ -22,7 +23,7 @@ function Invitations(): ReactNode {
         empty="There are none."
         columns={{
           Role: ({ role }) => <strong>{role && ROLES[role]}</strong>,
-          'Invited by': ({ createdBy }) => createdBy,
+          'Invited by': ({ createdBy }) => formatActor(createdBy),
           Expires: ({ expiresAt }) => <Moment time={expiresAt} />,
         }}
         actions={({ id }) => (

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from 'react';
 import { useLive } from '../../api/queries.js';
 import { useAgentPath, useProject } from '../../api/session.js';
 import type { Agent, AgentTimeline } from '../../api/types.js';
-import { formatMoment, formatSpan, plural } from '../../support/format.js';
+import { formatActor, formatMoment, formatSpan, plural } from '../../support/format.js';
 import { Segments } from '../../ui/fields.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, Table } from '../../ui/table.js';
@@ -117,7 +117,8 @@ export function Timeline({ agent }: { agent: Agent }): ReactNode {
                   </Link>
                 ),
                 State: (episode) => <EpisodeBadge episode={episode} />,
-                Acknowledged: ({ acknowledgedBy }) => acknowledgedBy ?? <span className="muted">No</span>,
+                Acknowledged: ({ acknowledgedBy }) =>
+                  acknowledgedBy ? formatActor(acknowledgedBy) : <span className="muted">No</span>,
               }}
             />
           </>

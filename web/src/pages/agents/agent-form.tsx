@@ -59,7 +59,7 @@ export function createAgent(projectPath: string, form: FormData): Promise<Connec
 
 /** With retries, so that a restart of the server loses no beat. */
 export function curlLine(url: string): string {
-  return `curl -sS -m 10 --retry 200 --retry-delay 5 --retry-all-errors "${url}"`;
+  return `curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors "${url}"`;
 }
 
 export function Credentials({ pingUrl, token }: Omit<Connectable, 'id'>): ReactNode {

@@ -10,17 +10,27 @@ export interface Filters {
   label: string[];
 }
 
+export const LIST_ID = 'agent-list';
+
+/** On a small screen, the list that a click has just filtered can be out of sight. */
+function showList(): void {
+  const list = document.getElementById(LIST_ID);
+  if (list && list.getBoundingClientRect().top > innerHeight - 100) list.scrollIntoView();
+}
+
 /** They live in the URL, so a view can be shared and Back undoes a click. */
 export function useFilters(): [Filters, (changes: Partial<Filters>) => void] {
   const { search, condition, groupBy, label = [] } = useSearch({ from: '/in/p/$project/' });
   const navigate = useNavigate({ from: '/p/$project/' });
   return [
     { search, groupBy, label, condition: CONDITIONS.find((each) => each === condition) },
-    (changes) =>
+    (changes) => {
+      if (changes.condition || changes.label) showList();
       void navigate({
         search: { search, condition, groupBy, label, ...changes },
         replace: 'search' in changes,
         resetScroll: false,
-      }),
+      });
+    },
   ];
 }

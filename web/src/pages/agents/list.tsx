@@ -11,7 +11,7 @@ import { SearchBox } from '../../ui/fields.js';
 import { Empty, Loaded } from '../../ui/layout.js';
 import { Ago } from '../../ui/time.js';
 import { ConditionBadge, LOOKS } from './condition.js';
-import { useFilters } from './filters.js';
+import { LIST_ID, useFilters } from './filters.js';
 import { type AgentPages, usePagesInView } from './pages-in-view.js';
 
 function Row({ agent }: { agent: Agent }): ReactNode {
@@ -95,7 +95,7 @@ export function AgentList(): ReactNode {
   const filters = { search, condition, label };
   return (
     // It keeps its height while a search loads, so that the page does not jump.
-    <section className="agent-list" aria-label="Agent list">
+    <section id={LIST_ID} className="agent-list" aria-label="Agent list">
       <div className="card">
         <div className="toolbar">
           <SearchBox label="Search agents" value={search} onChange={(text) => filter({ search: text })} />

@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import { send } from '../../api/client.js';
 import { useProject } from '../../api/session.js';
 import type { Episode, Incident, IncidentMessage, NewSubscription } from '../../api/types.js';
-import { formatCount, formatSpan } from '../../support/format.js';
+import { formatActor, formatCount, formatSpan } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
 import { Elapsed } from '../../ui/time.js';
@@ -91,7 +91,7 @@ export function Acknowledge({
   if (subject.acknowledgedBy)
     return (
       <Badge tone="info" icon={UserCheck}>
-        Acknowledged by {subject.acknowledgedBy}
+        Acknowledged by {formatActor(subject.acknowledgedBy)}
       </Badge>
     );
   if (subject.endedAt || !isOperator) return null;

@@ -113,7 +113,15 @@ export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): R
               Outcome: ({ outcome, actions }) => (
                 <>
                   <Badge tone={OUTCOME_TONES[outcome]}>{humanize(outcome)}</Badge>
-                  <small>{actions.map(({ type, result }) => `${type}: ${result}`).join('; ')}</small>
+                  <small>
+                    {actions
+                      .map(({ type, result }) =>
+                        outcome === 'dry_run'
+                          ? `Would run: ${type}`
+                          : `${type}: ${result.replaceAll('_', ' ')}`,
+                      )
+                      .join('; ')}
+                  </small>
                 </>
               ),
               When: ({ at }) => <Ago time={at} />,
