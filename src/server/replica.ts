@@ -6,6 +6,7 @@ import { drainOutbox } from '../db/outbox.js';
 import type { EpisodeRow } from '../detection/episodes.js';
 import { checkPools } from '../detection/pool-watch.js';
 import { untilNextLook } from '../detection/release.js';
+import { MAX_ADVANCE_MS } from '../db/steady-time.js';
 import { pruneEpisodes, pruneWatch } from '../detection/retention.js';
 import { recordFailure } from '../detection/runs.js';
 import { Sweeper, type SweepResult } from '../detection/sweeper.js';
@@ -37,6 +38,8 @@ export interface ReplicaOptions {
   settings: ReplicaSettings;
   clock: Clock;
   log: Log;
+  /** Resolves once the connections made so far have been accepted. */
+  catchUp?: () => Promise<void>;
 }
 
 const SWEEP_SPACING_MS = 200;
@@ -61,6 +64,7 @@ export class Replica {
   readonly #log: Log;
   /** Counts each error, which is an outage or a recovery left for later. */
   readonly #sweepLog: Log;
+  readonly #catchUp: ReplicaOptions['catchUp'];
   readonly #watch: Watch;
   readonly #sweeper: Sweeper;
   readonly #executor: Executor;
@@ -70,7 +74,8 @@ export class Replica {
   #refusalsRecorded = 0;
   #listening = false;
 
-  constructor({ db, keyring, transport, settings, clock, log }: ReplicaOptions) {
+  constructor({ db, keyring, transport, settings, clock, log, catchUp }: ReplicaOptions) {
+    this.#catchUp = catchUp;
     this.db = db;
     this.keyring = keyring;
     this.settings = settings;
@@ -221,9 +226,13 @@ export class Replica {
   }
 
   async advanceWatch(): Promise<void> {
+    const startedAt = this.clock.now();
+    if (this.#listening) await this.#catchUp?.();
     if (!(await this.ingest.isStoring()) || !this.#listening) return;
+    // Advances that each lag can still follow one another closely, which would hide the lag.
+    const lagged = this.clock.now() - startedAt > MAX_ADVANCE_MS;
     const { refused } = this.metrics.heartbeats;
-    await this.#watch.advance(refused > this.#refusalsRecorded);
+    await this.#watch.advance(lagged || refused > this.#refusalsRecorded);
     this.#refusalsRecorded = refused;
     this.#advancedAt = this.clock.now();
   }

@@ -11,6 +11,7 @@ import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { Loop } from '../support/loop.js';
 import { SECOND } from '../support/time.js';
+import { passAcceptQueue } from './accept-queue.js';
 import { buildApp } from './app.js';
 import { Gateway } from './gateway.js';
 import { Replica } from './replica.js';
@@ -71,7 +72,9 @@ export async function startServer({
 }: ServerOptions): Promise<Server> {
   const { host, watchdogUrl } = settings;
   const transport = new HttpTransport(settings.proxies);
-  const replica = new Replica({ db, keyring, transport, settings, clock, log });
+  const localHost = WILDCARD_HOSTS.has(host) ? '127.0.0.1' : host;
+  const catchUp = (): Promise<void> => passAcceptQueue(localHost, port());
+  const replica = new Replica({ db, keyring, transport, settings, clock, log, catchUp });
   const gateway = new Gateway(replica, log);
   const loops = [
     new Loop({ name: 'Reaping', intervalMs: SECOND, round: async () => gateway.tick(), clock, log }),
@@ -129,7 +132,7 @@ export async function startServer({
     throw error;
   });
   return {
-    url: urlOf(WILDCARD_HOSTS.has(host) ? '127.0.0.1' : host, port()),
+    url: urlOf(localHost, port()),
     publicUrl: publicUrl(),
     replica,
     gateway,

@@ -71,6 +71,15 @@ export async function freeze(stage: Stage, replicas: ReplicaProcess[], forMs: nu
   for (const replica of replicas) replica.signal('SIGCONT');
 }
 
+/** Leaves every replica too little time to keep up, in pauses too short to count as gaps. */
+export async function throttle({ replicas }: Stage, forMs: number) {
+  for (const end = Date.now() + forMs; Date.now() < end; await sleep(10)) {
+    for (const replica of replicas) replica.signal('SIGSTOP');
+    await sleep(150);
+    for (const replica of replicas) replica.signal('SIGCONT');
+  }
+}
+
 /** It gets no time to shut down, so it starts with crash recovery. */
 export async function restartPostgres(stage: Stage, downForMs: number) {
   stage.crashes++;

@@ -34,6 +34,7 @@ export const SCENARIOS: Record<string, Scenario> = {
       (stage) => faults.freeze(stage, stage.replicas, 2 * stage.windowMs),
     ),
   },
+  overload: { faults: inTurn((stage) => faults.throttle(stage, 4 * stage.windowMs)) },
   'postgres-restart': {
     faults: inTurn(
       (stage) => faults.restartPostgres(stage, 0),
