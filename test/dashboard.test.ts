@@ -72,7 +72,7 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await world.liveAgent('worker-1');
     const user = await setUp(world);
     const { page } = user;
-    user.expected.push(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|status of 50[03] /);
+    user.expected.push(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|status of (404|503)  /);
     const dotColour = () =>
       page.evaluate('getComputedStyle(document.querySelector(".liveness .dot")).backgroundColor');
     await user.sees('worker-1 Online');
@@ -89,9 +89,11 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await world.liveAgent('worker-2');
     await user.sees(/Live .*worker-1 Online .*worker-2 Online/);
 
-    // The summary still arrives, but the list does not.
-    await page.route('**/agents?*', (route) => route.fulfill({ status: 500 }));
+    // The summary still arrives, but a proxy's error page takes the place of the list.
+    await page.route('**/agents?*', (route) => route.fulfill({ status: 404, body: 'Not Found' }));
     await user.sees('This page is stale');
+    await page.unrouteAll();
+    await user.sees(/Live .*worker-1 Online/);
   });
 
   test("shows a name full of markup as text, and follows an alert's link through the login", async () => {

@@ -9,7 +9,7 @@ const WRITE_TIMEOUT_MS = 120_000;
 class ApiError extends Error {
   constructor(
     message: string,
-    /** 0 if no answer came. */
+    /** 0 unless Stillhere itself answered. */
     readonly status: number,
   ) {
     super(message);
@@ -46,9 +46,10 @@ async function call<Result>(url: string, init: RequestInit, timeoutMs: number): 
     throw new ApiError('The server did not answer.', 0);
   });
   if (response.ok) return JSON.parse((await response.text()) || 'null');
-  // A proxy's error page is not JSON.
+  // A proxy may answer anything while the server restarts, even 404, and that must not end the polling.
   const problem: Partial<Problem> = await response.json().catch(() => ({}));
-  throw new ApiError(problem.detail ?? `The server answered HTTP ${response.status}.`, response.status);
+  if (problem.detail === undefined) throw new ApiError(`The server answered HTTP ${response.status}.`, 0);
+  throw new ApiError(problem.detail, response.status);
 }
 
 /** `mayShare` lets the server give an answer that it has just worked out for someone else. */

@@ -69,11 +69,11 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
             <div className="form-row">
               <SelectField label="Severity" name="severity" options={SEVERITIES} />
               <NumberField
-                label="Minutes between reminders"
+                label="Remind every"
                 name="remind"
                 min={1}
                 placeholder="No reminders"
-                hint="Until it is acknowledged."
+                hint="In minutes, until acknowledged."
               />
             </div>
           </FormDialog>
