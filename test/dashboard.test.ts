@@ -72,7 +72,7 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await world.liveAgent('worker-1');
     const user = await setUp(world);
     const { page } = user;
-    user.expected.push(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|status of (404|503)  /);
+    user.expected.push(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|status of (404|503) /);
     const dotColour = () =>
       page.evaluate('getComputedStyle(document.querySelector(".liveness .dot")).backgroundColor');
     await user.sees('worker-1 Online');

@@ -11,6 +11,7 @@ import { revealSecret } from '../channels/forms.js';
 export const TRIGGERS: Record<Trigger, string> = {
   'worker.offline': 'An agent goes down',
   'worker.online': 'An agent comes back',
+  'job.failed': 'A job fails',
 };
 
 function actionsOf(form: FormData, rule?: Rule): NewRule['actions'] {
