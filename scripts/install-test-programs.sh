@@ -2,7 +2,7 @@
 # Installs the real programs that the tests run against, on Debian or Ubuntu.
 set -euo pipefail
 
-packages=(g++ make python3 curl postgresql pgbouncer prometheus nginx-light chromium systemd openssl prometheus-alertmanager)
+packages=(g++ make python3 curl postgresql pgbouncer prometheus nginx-light chromium systemd openssl prometheus-alertmanager borgmatic borgbackup)
 
 missing=()
 for package in "${packages[@]}"; do

@@ -46,6 +46,25 @@ describe('stillhere run', () => {
     expect(await world.agent('b')).toMatchObject({ labels: { zone: 'b' }, lastSeen: expect.any(String) });
   });
 
+  it.each([
+    ['exits with 0', 'exit 0', undefined, []],
+    ['is stopped by SIGTERM', 'exec cat', 'SIGTERM', []],
+    ['turns SIGINT into 130', 'trap "exit 130" INT; echo; while sleep 0.05; do :; done', 'SIGINT', []],
+    ['fails', 'exit 1', undefined, ['w']],
+    ["dies of someone else's SIGTERM", 'kill $$', undefined, ['w']],
+  ] as const)('says goodbye only for a clean end: the command %s', async (_how, script, signal, left) => {
+    const world = await startWorld('sqlite');
+    const { key } = await world.api('POST', '/enrolment-keys', { name: 'k', ephemeral: true });
+    const ids = async () => (await world.list('/agents')).map(({ id }) => id);
+    const env = { STILLHERE_URL: world.server.url, STILLHERE_ENROLMENT_KEY: key };
+    const { child, exited, printed } = run(env, '--id', 'w', 'sh', '-c', `read go; ${script}`);
+    await expect.poll(ids).toEqual(['w']);
+    child.stdin.write('\n\n');
+    if (signal) await printed('\n').then(() => child.kill(signal));
+    await exited;
+    expect(await ids()).toEqual(left);
+  });
+
   it('runs the command while the server is down, and passes each signal on', async () => {
     const { child, output, exited } = run(await serverDown(), '--', process.execPath, '-e', LISTENER);
     await expect.poll(() => output.stdout).toBe('ready\n');

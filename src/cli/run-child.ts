@@ -7,6 +7,22 @@ import { codeOf, messageOf } from '../support/errors.js';
 /** An exit code, or the signal that killed it. */
 export type Ending = number | NodeJS.Signals;
 
+export interface Outcome {
+  ending: Ending;
+  /** It succeeded, or ended of a SIGTERM or SIGINT that this process was sent. */
+  isClean: boolean;
+  /** Why it could not start. */
+  failure?: string;
+}
+
+export interface Child {
+  /** Absent if it could not start. */
+  process: ChildProcess | undefined;
+  ended: Promise<Outcome>;
+  /** Resolves at this process's first SIGTERM or SIGINT, past or future. */
+  askedToStop: Promise<void>;
+}
+
 const PASSED_ON = [
   'SIGHUP',
   'SIGINT',
@@ -38,15 +54,25 @@ export function isPassedOn(signal: NodeJS.Signals, pid: number, inForeground: ()
   return pid === 1 || !FROM_TERMINAL.has(signal) || !inForeground();
 }
 
-/** Says why, and gives the code that a shell would. */
-function reportFailure(program: string, error: unknown): number {
-  const isMissing = codeOf(error) === 'ENOENT';
-  process.stderr.write(`stillhere: ${program}: ${isMissing ? 'command not found' : messageOf(error)}\n`);
-  return isMissing ? 127 : 126;
+export function warn(message: string): void {
+  process.stderr.write(`stillhere: ${message}\n`);
 }
 
-/** Starts a program on this process's terminal and streams, and passes signals on to it. */
-export function runChild(program: string, args: string[]): { started: boolean; ended: Promise<Ending> } {
+/** As a shell gives it. */
+export function exitCodeOf(ending: Ending): number {
+  return typeof ending === 'number' ? ending : 128 + constants.signals[ending];
+}
+
+/** Says why, and gives the code that a shell would. */
+function reportFailure(program: string, error: unknown): Outcome {
+  const isMissing = codeOf(error) === 'ENOENT';
+  const failure = `${program}: ${isMissing ? 'command not found' : messageOf(error)}`;
+  warn(failure);
+  return { ending: isMissing ? 127 : 126, isClean: false, failure };
+}
+
+/** Starts a program on this process's terminal and, by default, its streams. Passes signals on to it. */
+export function runChild(program: string, args: string[], output: (number | 'pipe')[] = [1, 2]): Child {
   // Node makes a pipe non-blocking on first use, for the child too. Starting the child undoes that,
   // so the first use is here. A log that cannot be written is no reason to leave the child.
   process.stderr.on('error', () => {});
@@ -56,22 +82,34 @@ export function runChild(program: string, args: string[]): { started: boolean; e
       if (isPassedOn(signal, process.pid, isInForeground)) child?.kill(signal);
     });
   }
+  const cleanCodes = new Set([0]);
+  const askedToStop = new Promise<void>((resolve) => {
+    for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+      process.on(signal, () => {
+        cleanCodes.add(exitCodeOf(signal));
+        resolve();
+      });
+    }
+  });
   try {
-    child = spawn(program, args, { stdio: 'inherit' });
+    child = spawn(program, args, { stdio: ['inherit', ...output] });
   } catch (error) {
     // Node emits the commonest failures, and throws the rest.
-    return { started: false, ended: Promise.resolve(reportFailure(program, error)) };
+    return { process: undefined, ended: Promise.resolve(reportFailure(program, error)), askedToStop };
   }
   const started = child.pid !== undefined;
-  const ended = new Promise<Ending>((resolve) => {
-    child.on('exit', (code, signal) => resolve(signal ?? code ?? 1));
+  const ended = new Promise<Outcome>((resolve) => {
+    child.on('exit', (code, signal) => {
+      const ending = signal ?? code ?? 1;
+      resolve({ ending, isClean: cleanCodes.has(exitCodeOf(ending)) });
+    });
     child.on('error', (error) => {
-      const code = reportFailure(program, error);
+      const outcome = reportFailure(program, error);
       // A child that could not be signalled is still running.
-      if (!started) resolve(code);
+      if (!started) resolve(outcome);
     });
   });
-  return { started, ended };
+  return { process: started ? child : undefined, ended, askedToStop };
 }
 
 /** Ends this process as the child ended, so that a shell or a supervisor sees no difference. */
@@ -84,5 +122,5 @@ export function endAs(ending: Ending): never {
     process.kill(process.pid, ending);
   }
   // A container's first process outlives its own signal, and also ends here.
-  process.exit(128 + constants.signals[ending]);
+  process.exit(exitCodeOf(ending));
 }

@@ -1,5 +1,6 @@
 import { within } from './clock.js';
 import { type ErrorCode, reasonOf, StillhereError } from './errors.js';
+import { sayGoodbye } from './goodbye.js';
 import { Link } from './link.js';
 import { type Settings, STATUS_RULE, STATUSES, type Status } from './options.js';
 import { Pacing } from './pacing.js';
@@ -26,6 +27,7 @@ export class Heart {
   /** Absent during a round. */
   #next: { at: number; cancel(): void } | undefined;
   #closed: Promise<void> | undefined;
+  #left: Promise<void> | undefined;
   #finishClosing: (() => void) | undefined;
 
   constructor(settings: Settings) {
@@ -52,6 +54,19 @@ export class Heart {
   }
 
   close(): Promise<void> {
+    return this.#left ?? this.#close({ finishRound: false });
+  }
+
+  goodbye(): Promise<void> {
+    // A beat that the goodbye overtook would bring the agent back.
+    this.#left ??= this.#close({ finishRound: true }).then(async () => {
+      const reason = await sayGoodbye(this.#settings, this.#link.server);
+      if (reason) this.#tell('unreachable', `The goodbye did not reach ${reason}.`);
+    });
+    return this.#left;
+  }
+
+  #close({ finishRound }: { finishRound: boolean }): Promise<void> {
     this.#closed ??= new Promise((resolve) => {
       // Without a hold, a process that awaits this would exit in the middle of the wait.
       const cancel = this.#settings.clock.after(CLOSE_PATIENCE_MS, () => this.#halt(), { holdProcess: true });
@@ -60,6 +75,7 @@ export class Heart {
         resolve();
       };
       this.#stopHealthChecks.abort();
+      if (finishRound && !this.#next && !this.#stop.signal.aborted) return;
       if (!this.#hasNewsToSend) this.#halt();
       else if (this.#state === 'unhealthy') this.#hurry(STATUS_DELAY_MS);
     });
@@ -143,7 +159,11 @@ export class Heart {
   }
 
   #report(code: ErrorCode, message: string, options?: ErrorOptions): void {
-    if (this.#stop.signal.aborted || this.#reported.has(code)) return;
+    if (!this.#stop.signal.aborted) this.#tell(code, message, options);
+  }
+
+  #tell(code: ErrorCode, message: string, options?: ErrorOptions): void {
+    if (this.#reported.has(code)) return;
     this.#reported.add(code);
     const { credential, onError } = this.#settings;
     const error = new StillhereError(code, message.replaceAll(credential.secret, '[secret]'), options);

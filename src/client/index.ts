@@ -10,6 +10,8 @@ export interface ConnectedAgent {
   readonly setStatus: (status: Status) => void;
   /** Stops beating, after up to 2 s for a first beat or a status that is still unsent. Never rejects. */
   readonly close: () => Promise<void>;
+  /** Closes, then tells the server, which removes an ephemeral agent. Takes at most 5 s, and never rejects. */
+  readonly goodbye: () => Promise<void>;
 }
 
 /**
@@ -18,5 +20,9 @@ export interface ConnectedAgent {
  */
 export function connect(options: ConnectOptions): ConnectedAgent {
   const heart = new Heart(settingsOf(options));
-  return { setStatus: (status) => heart.setStatus(status), close: () => heart.close() };
+  return {
+    setStatus: (status) => heart.setStatus(status),
+    close: () => heart.close(),
+    goodbye: () => heart.goodbye(),
+  };
 }

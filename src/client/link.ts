@@ -4,7 +4,7 @@ import type { Settings, Status } from './options.js';
 import type { Pacing } from './pacing.js';
 import { ping } from './ping.js';
 import { CLOSE_REVOKED, Socket } from './socket.js';
-import type { Target } from './wire.js';
+import { nameOf, type Target } from './wire.js';
 
 export interface LinkOptions extends Pick<Settings, 'servers' | 'credential'> {
   pacing: Pacing;
@@ -16,10 +16,8 @@ export interface LinkOptions extends Pick<Settings, 'servers' | 'credential'> {
   onRevoked(): void;
 }
 
-/** Leaves out a user name and password. */
-function nameOf(server: URL): string {
-  return server.origin + server.pathname.slice(0, -1);
-}
+/** The server's timeout is at least this long, so it clears no agent away sooner. */
+const INTERVALS_IN_TIMEOUT = 3;
 
 /**
  * Gets heartbeats to a server. Its routes form a ring: a WebSocket to each server, then HTTP to
@@ -33,7 +31,9 @@ export class Link {
   #socket: Socket | undefined;
   #failures = 0;
   #refused = false;
-  #enrolled = false;
+  /** When the last heartbeat was stored, by both clocks: only the wall's runs while the machine sleeps. */
+  #stored = { at: -Infinity, wallAt: -Infinity };
+  #wasRemoved = false;
   #failedUpgrades = 0;
   #upgradeAt = -Infinity;
 
@@ -51,6 +51,12 @@ export class Link {
     return !this.#isHttp && !this.#socket;
   }
 
+  /** The one that works, or is next to be tried. */
+  get server(): URL {
+    const { servers } = this.#options;
+    return servers[this.#route % servers.length] ?? servers[0];
+  }
+
   /** The pause that a failed beat calls for. */
   retryMs(): number {
     const { pacing } = this.#options;
@@ -60,12 +66,14 @@ export class Link {
 
   /** Tries the current route, and says whether the heartbeat was stored. */
   async beat(status: Status | undefined): Promise<boolean> {
+    const target = this.#target;
     try {
       await this.#attempt((abandoned) =>
-        this.#isHttp ? ping(this.#target, status, abandoned) : this.#beatOnSocket(status),
+        this.#isHttp ? ping(target, { status }, abandoned) : this.#beatOnSocket(status),
       );
       return true;
     } catch (error) {
+      if (error instanceof Refusal && !target.create) this.#wasRemoved = true;
       this.#fail(error);
       return false;
     }
@@ -95,22 +103,29 @@ export class Link {
     return this.#route >= this.#options.servers.length;
   }
 
+  /** An agent that vanishes while it is beating was removed on purpose. After a silence it may have been cleared. */
+  get #mayEnrol(): boolean {
+    const { credential, clock, pacing } = this.#options;
+    const silentMs = Math.max(clock.now() - this.#stored.at, Date.now() - this.#stored.wallAt);
+    return (
+      !!credential.enrolment && !this.#wasRemoved && silentMs >= INTERVALS_IN_TIMEOUT * pacing.intervalMs
+    );
+  }
+
   get #target(): Target {
-    const { servers, credential } = this.#options;
-    const server = servers[this.#route % servers.length] ?? servers[0];
-    // Enrolling only once keeps a running process from bringing back an agent that was removed.
-    return { ...credential, server, create: !this.#enrolled };
+    return { ...this.#options.credential, server: this.server, create: this.#mayEnrol };
   }
 
   async #attempt(send: (abandoned: AbortSignal) => Promise<number>): Promise<void> {
-    const { pacing } = this.#options;
+    const { pacing, clock } = this.#options;
     try {
       pacing.learn(await within(this.#options, pacing.patienceMs(this.#laps), send));
     } catch (error) {
       this.#dropSocket();
       throw error;
     }
-    this.#enrolled = true;
+    this.#stored = { at: clock.now(), wallAt: Date.now() };
+    this.#wasRemoved = false;
     this.#refused = false;
     this.#failures = 0;
   }
@@ -127,7 +142,7 @@ export class Link {
     const socket: Socket = new Socket(target, (code) => {
       if (this.#socket !== socket) return;
       this.#socket = undefined;
-      if (code !== CLOSE_REVOKED) return this.#options.onLost();
+      if (code !== CLOSE_REVOKED || this.#mayEnrol) return this.#options.onLost();
       const what = target.enrolment ? 'key' : 'token';
       this.#refuse(`the ${what} was revoked or the agent removed. Heartbeats have stopped`);
       this.#options.onRevoked();
@@ -142,12 +157,12 @@ export class Link {
 
   #refuse(reason: string): void {
     this.#refused = true;
-    this.#options.report('refused', `${nameOf(this.#target.server)} refused the heartbeat: ${reason}`);
+    this.#options.report('refused', `${nameOf(this.server)} refused the heartbeat: ${reason}`);
   }
 
   #fail(error: unknown): void {
     if (error instanceof Refusal) this.#refuse(error.message);
-    if (this.#isHttp) this.#reasons.set(this.#target.server, reasonOf(error));
+    if (this.#isHttp) this.#reasons.set(this.server, reasonOf(error));
     this.#route = (this.#route + 1) % this.#routes;
     this.#failures++;
     if (!this.isDown || this.#refused) return;

@@ -4,11 +4,19 @@ import { Refusal } from './errors.js';
 import type { Status } from './options.js';
 import { fieldOf, intervalMsOf, MAX_ANSWER_BYTES, sendUnreferenced, type Target, urlOf } from './wire.js';
 
-function post(url: URL, signal: AbortSignal): Promise<IncomingMessage> {
+/** Without a suffix it is a heartbeat. */
+export interface Ping {
+  status?: Status | undefined;
+  suffix?: string;
+  runId?: string;
+  body?: Buffer | string;
+}
+
+function post(url: URL, body: Ping['body'], signal: AbortSignal): Promise<IncomingMessage> {
   const send = url.protocol === 'https:' ? httpsRequest : httpRequest;
   return new Promise((resolve, reject) => {
     // A connection of its own: a pooled one may be dead, or be shared with the host's requests.
-    sendUnreferenced(send(url, { method: 'POST', agent: false, signal }, resolve).on('error', reject));
+    sendUnreferenced(send(url, { method: 'POST', agent: false, signal }, resolve).on('error', reject), body);
   });
 }
 
@@ -26,15 +34,16 @@ function unknownCredential({ enrolment, create }: Target): string {
   return create ? 'the key is unknown or revoked' : 'the key was revoked or the agent removed';
 }
 
-/** One heartbeat over HTTP. Resolves to the interval, in milliseconds. */
+/** One ping over HTTP. Resolves to the interval, in milliseconds. */
 export async function ping(
   target: Target,
-  status: Status | undefined,
+  { status, suffix, runId, body }: Ping,
   abandoned: AbortSignal,
 ): Promise<number> {
-  const url = urlOf(target, `ping/${target.secret}`);
+  const url = urlOf(target, `ping/${target.secret}${suffix ? `/${suffix}` : ''}`);
+  if (runId) url.searchParams.set('rid', runId);
   if (status) url.searchParams.set('status', status);
-  const response = await post(url, abandoned);
+  const response = await post(url, body, abandoned);
   const { statusCode = 0, headers } = response;
   const detail = fieldOf(await bodyOf(response), 'detail');
   const intervalMs = intervalMsOf(headers['stillhere-interval']);

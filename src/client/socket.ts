@@ -21,7 +21,7 @@ export class Socket {
       headers: { authorization: `Bearer ${target.secret}` },
       perMessageDeflate: false,
       maxPayload: MAX_ANSWER_BYTES,
-      finishRequest: sendUnreferenced,
+      finishRequest: (request) => sendUnreferenced(request),
     });
     this.#socket.on('message', (data) => {
       const intervalMs = Buffer.isBuffer(data) && intervalMsOf(fieldOf(data.toString(), 'intervalSeconds'));

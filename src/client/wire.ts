@@ -10,6 +10,11 @@ export interface Target extends Credential {
 
 export const MAX_ANSWER_BYTES = 16_384;
 
+/** Leaves out a user name and password. */
+export function nameOf(server: URL): string {
+  return server.origin + server.pathname.slice(0, -1);
+}
+
 export function urlOf({ server, enrolment, create }: Target, path: string): URL {
   const url = new URL(path, server);
   // In the query, because a proxy may decode a path and so break an id that holds a slash.
@@ -36,8 +41,8 @@ export function fieldOf(json: string, name: string): unknown {
 }
 
 /** Sends a request whose socket does not keep the process alive. */
-export function sendUnreferenced(request: ClientRequest): void {
+export function sendUnreferenced(request: ClientRequest, body?: Buffer | string): void {
   // Trying a host's next address replaces the socket's handle, so it is released again once connected.
   request.on('socket', (socket) => socket.unref().once('connect', () => socket.unref()));
-  request.end();
+  request.end(body);
 }

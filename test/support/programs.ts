@@ -18,6 +18,8 @@ export const INSTALL = {
   'systemd-analyze': 'sudo apt-get install systemd',
   openssl: 'sudo apt-get install openssl',
   'prometheus-alertmanager': 'sudo apt-get install prometheus-alertmanager',
+  borgmatic: 'sudo apt-get install borgmatic',
+  borg: 'sudo apt-get install borgbackup',
   ntfy: 'scripts/install-test-programs.sh',
   mailpit: 'scripts/install-test-programs.sh',
 };
