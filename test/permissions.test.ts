@@ -33,7 +33,7 @@ const NEEDS = {
     GET P/enrolment-keys, POST P/enrolment-keys, DELETE P/enrolment-keys/{id},
     POST P/channels, PATCH P/channels/{id}, DELETE P/channels/{id}, POST P/channels/{id}/test,
     POST P/pools, PATCH P/pools/{id}, DELETE P/pools/{id},
-    POST P/subscriptions, DELETE P/subscriptions/{id},
+    POST P/subscriptions, DELETE P/subscriptions/{id}, GET P/config, POST P/config,
     POST P/rules, PATCH P/rules/{id}, DELETE P/rules/{id}, POST P/rules/{id}/reset, PUT P/automation,
     PUT P/members/{id}, DELETE P/members/{id}, GET P/invitations, POST P/invitations, DELETE P/invitations/{id},
     GET P/api-keys, POST P/api-keys, DELETE P/api-keys/{id}`,

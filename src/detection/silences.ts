@@ -141,6 +141,31 @@ export async function endSilence(tx: Transaction, project: string, id: string): 
   return toSilence(row, now);
 }
 
+/** When the occurrences that have begun will all be over, which is now if none is running. */
+export function closeOfRunning(row: SilenceRow, now: number): number {
+  const hasBegun = (time: number): boolean => (occurrenceAfter(row, time)?.start ?? Infinity) <= now;
+  if (!hasBegun(now)) return now;
+  // A search, because thousands of occurrences can overlap.
+  let [running, over] = [now, now + (row.durationMs ?? 0)];
+  while (over - running > 1) {
+    const middle = Math.floor((running + over) / 2);
+    if (hasBegun(middle)) running = middle;
+    else over = middle;
+  }
+  return over;
+}
+
+/** Stops a recurring silence from recurring. An occurrence that is running is not cut short. */
+export async function retireSilence(tx: Transaction, row: SilenceRow): Promise<void> {
+  const endsAt = closeOfRunning(row, await readNow(tx));
+  await tx.query
+    .updateTable('stillhere_silences')
+    .set({ endsAt })
+    .where('seq', '=', row.seq)
+    .where((eb) => eb.or([eb('endsAt', 'is', null), eb('endsAt', '>', endsAt)]))
+    .execute();
+}
+
 /** The projects' silences that had not ended by the given time. */
 export function silencesSince(db: Queries, projects: string[], time: number): Promise<SilenceRow[]> {
   return db.query

@@ -1,4 +1,4 @@
-import { sql, type Updateable } from 'kysely';
+import { type Insertable, sql, type Updateable } from 'kysely';
 import { readNow, type Transaction } from '../db/database.js';
 import { type AgentDetailTable, type AgentTable, fromJson, toJson } from '../db/schema.js';
 import { type Schedule, slotOwedAfter } from '../support/cron.js';
@@ -38,6 +38,35 @@ function deadlineColumns(agent: AgentChanges): Updateable<AgentTable> {
   };
 }
 
+export function agentRowOf(project: string, agent: NewAgent, now: number): Insertable<AgentTable> {
+  return {
+    project,
+    id: agent.id,
+    status: agent.status ?? 'RUNNING',
+    lastSeen: now,
+    newAt: now,
+    checkAt: CHECK_NOW,
+    ...deadlineColumns(agent),
+    postOnly: ifGiven(agent.postOnly, flag),
+  };
+}
+
+export function detailRowOf(agentKey: number, agent: NewAgent, now: number): Insertable<AgentDetailTable> {
+  return {
+    agentKey,
+    words: wordsOf(agent.id, agent.name),
+    name: agent.name ?? agent.id,
+    type: agent.type,
+    labels: toJson(agent.labels ?? {}),
+    capabilities: toJson(agent.capabilities ?? []),
+    adapters: toJson(agent.adapters ?? []),
+    endpoint: agent.endpoint,
+    metadata: toJson(agent.metadata ?? {}),
+    stableMs: toMs(agent.stableSeconds),
+    createdAt: now,
+  };
+}
+
 /** Resolves to the new agent's key, or to undefined if the id is taken. */
 export async function insertAgent(
   tx: Transaction,
@@ -48,36 +77,14 @@ export async function insertAgent(
   const now = await readNow(tx);
   const row = await tx.query
     .insertInto('agents')
-    .values({
-      project,
-      id: agent.id,
-      status: agent.status ?? 'RUNNING',
-      lastSeen: now,
-      newAt: now,
-      checkAt: CHECK_NOW,
-      ...deadlineColumns(agent),
-      postOnly: ifGiven(agent.postOnly, flag),
-      enrolledBy,
-    })
+    .values({ ...agentRowOf(project, agent, now), enrolledBy })
     .onConflict((conflict) => conflict.columns(['project', 'id']).doNothing())
     .returning('key')
     .executeTakeFirst();
   if (!row) return undefined;
   await tx.query
     .insertInto('agent_details')
-    .values({
-      agentKey: row.key,
-      words: wordsOf(agent.id, agent.name),
-      name: agent.name ?? agent.id,
-      type: agent.type,
-      labels: toJson(agent.labels ?? {}),
-      capabilities: toJson(agent.capabilities ?? []),
-      adapters: toJson(agent.adapters ?? []),
-      endpoint: agent.endpoint,
-      metadata: toJson(agent.metadata ?? {}),
-      stableMs: toMs(agent.stableSeconds),
-      createdAt: now,
-    })
+    .values(detailRowOf(row.key, agent, now))
     .execute();
   await insertTags(tx, row.key, agent);
   if (agent.parent) await setParent(tx, row.key, agent.parent);
@@ -131,17 +138,17 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
 }
 
 /** A job cannot have missed a slot of a schedule that it did not have yet. */
-async function oweFromNow(tx: Transaction, key: number, schedule: Schedule): Promise<void> {
+async function oweFromNow(tx: Transaction, keys: number[], schedule: Schedule): Promise<void> {
   await tx.query
     .updateTable('agents')
     .set({ slotAt: slotOwedAfter(schedule, await readNow(tx)), slotFor: sql.ref('lastSeen') })
-    .where('key', '=', key)
+    .where(tx.engine.isAnyOf('key', keys))
     .where(sql`coalesce(schedule, '')`, '!=', toJson(schedule))
     .execute();
 }
 
-/** Changes a locked agent. It is not a heartbeat: `lastSeen` stays. */
-export async function updateAgent(tx: Transaction, key: number, changes: AgentChanges): Promise<void> {
+/** Makes the same change to locked agents' own rows, apart from their parents. */
+export async function updateColumns(tx: Transaction, keys: number[], changes: AgentChanges): Promise<void> {
   const deadline = deadlineColumns(changes);
   const columns = {
     ...deadline,
@@ -149,10 +156,15 @@ export async function updateAgent(tx: Transaction, key: number, changes: AgentCh
     status: changes.status,
     postOnly: ifGiven(changes.postOnly, flag),
   };
-  if (changes.schedule) await oweFromNow(tx, key, changes.schedule);
-  if (changes.parent !== undefined) await setParent(tx, key, changes.parent);
+  if (changes.schedule) await oweFromNow(tx, keys, changes.schedule);
   if (setsAnything(columns))
-    await tx.query.updateTable('agents').set(columns).where('key', '=', key).execute();
+    await tx.query.updateTable('agents').set(columns).where(tx.engine.isAnyOf('key', keys)).execute();
+}
+
+/** Changes a locked agent. It is not a heartbeat: `lastSeen` stays. */
+export async function updateAgent(tx: Transaction, key: number, changes: AgentChanges): Promise<void> {
+  if (changes.parent !== undefined) await setParent(tx, key, changes.parent);
+  await updateColumns(tx, [key], changes);
   await updateDetails(tx, key, changes);
 }
 

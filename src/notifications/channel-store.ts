@@ -152,7 +152,7 @@ export async function followMove(
 const ADDRESS_SETTINGS = ['url', 'host', 'port', 'tls'];
 
 /** Whoever changes the address must know the secrets, or they could have the stored ones sent to themselves. */
-function mergeConfig(
+export function mergeConfig(
   type: ChannelType,
   stored: Record<string, unknown>,
   changes: Record<string, unknown> = {},

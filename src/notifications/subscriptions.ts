@@ -4,6 +4,7 @@ import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
 import { fromJson, SEVERITIES, type SubscriptionTable, toJson } from '../db/schema.js';
 import { GraceSeconds, Labels } from '../directory/agent.js';
+import { notFound } from '../support/errors.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs, toSeconds } from '../support/time.js';
@@ -72,6 +73,19 @@ export async function createSubscription(
     .returningAll()
     .executeTakeFirstOrThrow();
   return toSubscription(row);
+}
+
+export async function updateSubscription(
+  tx: Transaction,
+  id: string,
+  { severity, remindSeconds }: Pick<NewSubscription, 'severity' | 'remindSeconds'>,
+): Promise<void> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('stillhere_subscriptions')
+    .set({ severity, remindMs: toMs(remindSeconds) })
+    .where('id', '=', id)
+    .executeTakeFirstOrThrow();
+  if (numUpdatedRows === 0n) throw notFound('subscription', id);
 }
 
 export async function deleteSubscription(

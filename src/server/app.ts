@@ -15,6 +15,7 @@ import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './pro
 import { agentRoutes } from './routes/agents.js';
 import { auditRoutes } from './routes/audit.js';
 import { channelRoutes } from './routes/channels.js';
+import { configRoutes } from './routes/config.js';
 import { credentialRoutes } from './routes/credentials.js';
 import { healthRoutes, metricsRoute } from './routes/health.js';
 import { historyRoutes } from './routes/history.js';
@@ -52,6 +53,7 @@ const GUARDED_ROUTES = [
   poolRoutes,
   silenceRoutes,
   ruleRoutes,
+  configRoutes,
   auditRoutes,
   metricsRoute,
 ];

@@ -1,0 +1,46 @@
+import { isUtf8 } from 'node:buffer';
+import { createReadStream } from 'node:fs';
+import { stringify } from 'yaml';
+import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
+import { codeOf, messageOf, Refusal } from '../../support/errors.js';
+import type { Environment } from '../settings.js';
+import { ConfigFile, escapeVariables } from './config-yaml.js';
+
+async function readBytes(path: string): Promise<Buffer> {
+  const parts: Buffer[] = [];
+  let size = 0;
+  const stream: AsyncIterable<Buffer> = path === '-' ? process.stdin : createReadStream(path);
+  for await (const part of stream) {
+    size += part.length;
+    if (size > MAX_CONFIG_BYTES) throw new Error(TOO_LARGE);
+    parts.push(part);
+  }
+  return Buffer.concat(parts);
+}
+
+export async function readConfigFile(path: string, env: Environment): Promise<ConfigFile> {
+  const name = path === '-' ? 'standard input' : path;
+  const bytes = await readBytes(path).catch((error: unknown) => {
+    throw new Refusal(
+      'invalid',
+      `${name}: ${codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)}`,
+    );
+  });
+  if (!isUtf8(bytes) || bytes.includes(0))
+    throw new Refusal(
+      'invalid',
+      `${name}: must be saved as UTF-8, not as UTF-16 ("Unicode") or a Windows code page`,
+    );
+  return new ConfigFile(name, new TextDecoder().decode(bytes), env);
+}
+
+const HEADER = '# Secrets are left out, and keep their stored values when this file is applied.\n';
+
+export function formatConfig(config: object, asJson = false): string {
+  const escape = (_name: unknown, value: unknown): unknown =>
+    typeof value === 'string' ? escapeVariables(value) : value;
+  if (asJson) return `${JSON.stringify(config, escape, 2)}\n`;
+  return (
+    HEADER + stringify(config, escape, { aliasDuplicateObjects: false, lineWidth: 0, blockQuote: false })
+  );
+}

@@ -1,0 +1,61 @@
+import { writeFile } from 'node:fs/promises';
+import type { Command } from 'commander';
+import type { ApplyResult } from '../../server/routes/config.js';
+import { type ApiOptions, apiCommand, connect } from '../options.js';
+import { print, show, showProgress } from '../output.js';
+import { describeResult } from './config-diff.js';
+
+interface ApplyOptions extends ApiOptions {
+  file: string;
+  dryRun?: boolean;
+  prune?: boolean;
+  schema?: boolean;
+}
+
+async function apply(options: ApplyOptions): Promise<void> {
+  if (options.schema) {
+    const { configJsonSchema } = await import('../../config/sections.js');
+    return print(JSON.stringify(configJsonSchema(), null, 2));
+  }
+  const { readConfigFile } = await import('./config-file.js');
+  showProgress(`Reading ${options.file}`);
+  const file = await readConfigFile(options.file, process.env).finally(() => showProgress(''));
+  const api = await connect(options);
+  const query = { dryRun: String(options.dryRun ?? false), prune: String(options.prune ?? false) };
+  const result = await api
+    .call<ApplyResult>('POST', ['config'], file.content, query)
+    .catch((error: unknown) => {
+      throw file.withLines(error);
+    });
+  show(options, result, () => describeResult(result));
+}
+
+async function exportFile(options: ApiOptions & { output?: string }): Promise<void> {
+  const { formatConfig } = await import('./config-file.js');
+  const text = formatConfig(await (await connect(options)).call<object>('GET', ['config']), options.json);
+  if (options.output) await writeFile(options.output, text);
+  else process.stdout.write(text);
+}
+
+export function addConfigCommands(program: Command): void {
+  apiCommand(
+    program,
+    'apply',
+    'make the project match a configuration file',
+    'apply -f stillhere.yaml --dry-run',
+  )
+    .option('-f, --file <path>', 'the file, or - for standard input', 'stillhere.yaml')
+    .option('--dry-run', 'show what would change, and change nothing')
+    .option('--prune', "also remove what the file's sections do not list")
+    .option('--schema', "print the file's JSON Schema instead")
+    .action(apply);
+
+  apiCommand(
+    program,
+    'export',
+    'print the project as a configuration file, without secrets',
+    'export -o stillhere.yaml',
+  )
+    .option('-o, --output <path>', 'write it to this file')
+    .action(exportFile);
+}

@@ -1,0 +1,124 @@
+import type { AuditEntry, AuditLog } from '../audit/log.js';
+import { type Database, type Queries, readNow, type Transaction } from '../db/database.js';
+import { lockAgents } from '../directory/locks.js';
+import { chunks } from '../support/collections.js';
+import { Refusal } from '../support/errors.js';
+import type { Keyring } from '../support/keyring.js';
+import { Faults } from './faults.js';
+import { type Change, outdatedPlan, Sections, type Writer } from './kind.js';
+import type { Plan } from './plan.js';
+import { SECTIONS } from './sections.js';
+
+const APPLIED = 'config.applied';
+const MAX_ATTEMPTS = 3;
+const AUDIT_ROWS_PER_APPEND = 1000;
+
+export interface Services {
+  db: Database;
+  keyring: Keyring;
+  audit: AuditLog;
+}
+
+export interface Application extends Pick<Writer, 'actor' | 'trusted'> {
+  project: string;
+  file: unknown;
+  dryRun: boolean;
+  prune: boolean;
+}
+
+export interface Applied {
+  changes: Change[];
+  /** The tokens and signing secrets that were made. */
+  secrets: Map<Change, string>;
+}
+
+async function planAll(
+  { db, keyring }: Services,
+  { project, file: given, prune }: Application,
+): Promise<Plan[]> {
+  const faults = new Faults();
+  const file = faults.parse([], Sections, given) ?? {};
+  const planning = { db, keyring, project, file, prune, faults, now: await readNow(db) };
+  const plans: Plan[] = [];
+  for (const section of SECTIONS) {
+    // A pruned channel takes its subscriptions along, and the diff must say so.
+    if (file[section.name] || section.name === 'subscriptions') plans.push(await section.plan(planning));
+  }
+  faults.throwIfAny();
+  return plans;
+}
+
+async function newestAuditRow({ query }: Queries): Promise<number> {
+  const head = await query.selectFrom('stillhere_audit_head').select('seq').executeTakeFirst();
+  return head?.seq ?? 0;
+}
+
+/** Makes files take turns. One that was planned before another's commit would leave a mix of the two. */
+async function takeTurn(tx: Transaction, project: string, plannedAfter: number): Promise<void> {
+  await tx.query
+    .selectFrom('stillhere_projects')
+    .select('id')
+    .where('id', '=', project)
+    .modifyEnd(tx.engine.lockRows)
+    .execute();
+  const overtaken = await tx.query
+    .selectFrom('stillhere_audit')
+    .select('seq')
+    .where('seq', '>', plannedAfter)
+    .where('project', '=', project)
+    .where('action', '=', APPLIED)
+    .executeTakeFirst();
+  if (overtaken) throw outdatedPlan();
+}
+
+function auditActionOf({ kind, action }: Change): string {
+  return kind === 'silence' && action === 'delete' ? 'silence.ended' : `${kind}.${action}d`;
+}
+
+async function attempt(services: Services, application: Application): Promise<Applied> {
+  const { db, audit } = services;
+  const { project, actor, trusted, dryRun, prune } = application;
+  const plannedAfter = await newestAuditRow(db);
+  const plans = await planAll(services, application);
+  const changes = plans.flatMap((plan) => plan.changes);
+  if (dryRun || changes.length === 0) return { changes, secrets: new Map() };
+
+  const agentKeys = plans.flatMap((plan) => plan.agentKeys ?? []);
+  return db.write(async (tx) => {
+    if ((await lockAgents(tx, agentKeys).execute()).length < agentKeys.length) throw outdatedPlan();
+    await takeTurn(tx, project, plannedAfter);
+    const secrets = new Map<Change, string>();
+    const entries: AuditEntry[] = [];
+    const done: Writer['done'] = (change, target, secret) => {
+      const values = Object.fromEntries(change.fields.map(({ field, to = null }) => [field, to]));
+      const details = change.name === target ? values : { name: change.name, ...values };
+      entries.push({ project, actor, action: auditActionOf(change), target, details });
+      if (secret) secrets.set(change, secret);
+    };
+    for (const plan of plans) await plan.run({ tx, audit, actor, trusted, done });
+    entries.push({
+      project,
+      actor,
+      action: APPLIED,
+      target: project,
+      details: { changes: changes.length, prune },
+    });
+    for (const some of chunks(entries, AUDIT_ROWS_PER_APPEND)) await audit.append(tx, some);
+    return { changes, secrets };
+  });
+}
+
+/**
+ * Plans with no transaction open, since on SQLite one holds up every heartbeat, and then writes only
+ * the differences, in one. If something that it writes has come or gone meanwhile, it plans again.
+ */
+export async function applyConfig(services: Services, application: Application): Promise<Applied> {
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return await attempt(services, application);
+    } catch (error) {
+      const outdated = error instanceof Refusal && (error.kind === 'conflict' || error.kind === 'not_found');
+      if (!outdated || attempts === MAX_ATTEMPTS) throw error;
+    }
+  }
+}

@@ -1,0 +1,95 @@
+import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { hashSecret } from '../../access/secrets.js';
+import type { Queries, Transaction } from '../../db/database.js';
+import { readNow } from '../../db/database.js';
+import type { NewAgent } from '../../directory/agent.js';
+import { ROWS_PER_STATEMENT } from '../../directory/bulk.js';
+import { chunks, indexBy } from '../../support/collections.js';
+import { newId } from '../../support/ids.js';
+import { type Listed, outdatedPlan, type Planning, type Scope, type Stored } from '../kind.js';
+
+export type AgentWithToken = NewAgent & { token?: string };
+
+interface Holder {
+  agentKey: number;
+  expiresAt: number | null;
+}
+
+/** By token. */
+async function holdersOf(db: Queries, tokens: string[]): Promise<Map<string, Holder>> {
+  const holders = new Map<string, Holder>();
+  for (const some of chunks(tokens, ROWS_PER_STATEMENT)) {
+    const byHash = indexBy(some, hashSecret);
+    const rows = await db.query
+      .selectFrom('agent_tokens')
+      .select(['hash', 'agentKey', 'expiresAt'])
+      .where(db.engine.isAnyOf('hash', [...byHash.keys()]))
+      .execute();
+    for (const row of rows) holders.set(byHash.get(row.hash) ?? '', row);
+    await yieldToOthers();
+  }
+  return holders;
+}
+
+/** Only hashes are stored, so an agent is known to have a token only when the file gives that token. */
+export async function markHeldTokens(
+  { db, file, now }: Scope,
+  all: Stored<AgentWithToken, number>[],
+): Promise<void> {
+  const tokens = (file.agents ?? [])
+    .map((item): unknown => Object(item).token)
+    .filter((token) => typeof token === 'string');
+  const byKey = indexBy(all, ({ row }) => row);
+  const wanted = new Map(
+    (file.agents ?? []).map((item): [unknown, unknown] => [Object(item).id, Object(item).token]),
+  );
+  for (const [token, { agentKey, expiresAt }] of await holdersOf(db, tokens)) {
+    const agent = byKey.get(agentKey)?.item;
+    if (agent && wanted.get(agent.id) === token && (expiresAt ?? Infinity) > now) agent.token = token;
+  }
+}
+
+/** A pruned agent's token is free, so an agent can be renamed and keep it. */
+export async function checkNewTokens(
+  { db, faults, now }: Planning,
+  listed: Listed<AgentWithToken>[],
+  pruned: Set<number>,
+): Promise<void> {
+  const holders = await holdersOf(
+    db,
+    listed.flatMap(({ item }) => item.token ?? []),
+  );
+  const seen = new Set<string>();
+  for (const { item, path } of listed) {
+    if (!item.token) continue;
+    const holder = holders.get(item.token);
+    if (seen.has(item.token) || (holder && !pruned.has(holder.agentKey))) {
+      const expired = (holder?.expiresAt ?? Infinity) <= now;
+      faults.add(
+        [...path, 'token'],
+        expired ? 'has been rotated out; give the new one' : 'is already in use',
+      );
+    }
+    seen.add(item.token);
+  }
+}
+
+export function tokenRowOf(token: string): { hash: string; id: string } {
+  return { hash: hashSecret(token), id: newId('tok') };
+}
+
+export async function insertTokens(
+  tx: Transaction,
+  rows: { hash: string; id: string; agentKey: number }[],
+): Promise<void> {
+  const createdAt = await readNow(tx);
+  for (const some of chunks(rows, ROWS_PER_STATEMENT)) {
+    await tx.query
+      .insertInto('agent_tokens')
+      .values(some.map((row) => ({ ...row, createdAt })))
+      .execute()
+      .catch((error: unknown) => {
+        throw tx.engine.isDuplicate(error) ? outdatedPlan() : error;
+      });
+  }
+}

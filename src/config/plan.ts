@@ -1,0 +1,101 @@
+import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { groupBy } from '../support/collections.js';
+import { differences, Secret, withoutSecrets } from './diff.js';
+import { type Fields, toFileFields } from './durations.js';
+import type { Change, Kind, Planning, Scope, Sections, Steps, Stored, Writes } from './kind.js';
+
+const ITEMS_PER_TURN = 500;
+
+export interface Plan extends Writes {
+  changes: Change[];
+}
+
+/** A kind, with its own types out of sight. */
+export interface Section {
+  name: keyof Sections;
+  schema: z.ZodType;
+  plan(planning: Planning): Promise<Plan>;
+  export(scope: Scope): Promise<unknown[]>;
+}
+
+/** A long list must not keep heartbeats waiting. */
+export async function inTurns<Item>(items: Item[], visit: (item: Item, at: number) => void): Promise<void> {
+  for (const [at, item] of items.entries()) {
+    if (at % ITEMS_PER_TURN === ITEMS_PER_TURN - 1) await yieldToOthers();
+    visit(item, at);
+  }
+}
+
+export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: Kind<Item, Row>): Section {
+  const keyOf = (item: Item): string => kind.keyOf?.(item) ?? kind.nameOf(item);
+  const inFile = (item: Item): Fields => toFileFields(kind.view?.(item) ?? item, kind.defaults);
+
+  function compared(item: Item): Fields {
+    const fields = inFile(item);
+    for (const field of kind.concealed ?? []) if (field in fields) fields[field] = new Secret(fields[field]);
+    return fields;
+  }
+
+  function changeOf(action: Change['action'], item: Item, fields: Change['fields'] = []): Change {
+    return { action, kind: kind.noun, name: kind.nameOf(item), fields };
+  }
+
+  /** The API lets two subscriptions or silences share a name. The one that already fits is meant. */
+  function takeMatch(candidates: Stored<Item, Row>[], item: Item): Stored<Item, Row> | undefined {
+    const fits = (stored: Stored<Item, Row>): boolean => isDeepStrictEqual(inFile(stored.item), inFile(item));
+    return candidates.splice(candidates.length > 1 ? Math.max(0, candidates.findIndex(fits)) : 0, 1)[0];
+  }
+
+  async function stepsFor(planning: Planning, all: Stored<Item, Row>[]): Promise<Steps<Item, Row>> {
+    const { file, faults, prune } = planning;
+    const steps: Steps<Item, Row> = { creates: [], updates: [], deletes: [] };
+    const unmatched = groupBy(all, ({ item }) => keyOf(item));
+    const firstAt = new Map<string, number>();
+
+    await inTurns(file[name] ?? [], (raw, at) => {
+      const path = [name, at];
+      const given = faults.parse(path, kind.schema, raw);
+      if (!given) return;
+      const key = keyOf(given);
+      const stored = takeMatch(unmatched.get(key) ?? [], given);
+      const first = firstAt.get(key);
+      if (first === undefined) firstAt.set(key, at);
+      else if (!stored)
+        return faults.add(
+          path,
+          `${JSON.stringify(kind.nameOf(given))} is already listed, as ${z.core.toDotPath([name, first])}`,
+        );
+      const item = kind.settle ? kind.settle({ item: given, path }, stored, planning) : given;
+      if (!item) return;
+      const fields = differences(stored ? compared(stored.item) : {}, compared(item));
+      if (!stored) steps.creates.push({ item, path, change: changeOf('create', item, fields) });
+      else if (fields.length > 0)
+        steps.updates.push({ item, path, stored, change: changeOf('update', item, fields) });
+    });
+
+    for (const stored of prune && file[name] ? [...unmatched.values()].flat() : [])
+      if (!stored.foreign) steps.deletes.push({ stored, change: changeOf('delete', stored.item) });
+    return steps;
+  }
+
+  return {
+    name,
+    schema: kind.schema,
+    async plan(planning) {
+      const all = await kind.read(planning);
+      const steps = await stepsFor(planning, all);
+      const writes = await kind.prepare(steps, planning, all);
+      const changes = [...steps.creates, ...steps.updates, ...steps.deletes].map(({ change }) => change);
+      return { ...writes, changes };
+    },
+    async export(scope) {
+      const items: unknown[] = [];
+      await inTurns(await kind.read(scope), ({ item, foreign }) => {
+        if (!foreign) items.push(withoutSecrets(inFile(item)));
+      });
+      return items;
+    },
+  };
+}
