@@ -1,9 +1,52 @@
+import { readFileSync } from 'node:fs';
+import { cpus, totalmem } from 'node:os';
+import { parseArgs } from 'node:util';
 import { createDatabase, startPostgres } from '../test/support/postgres.js';
 import { benchDriver } from './driver.js';
+import { benchEndurance, benchHttp, benchMillion, benchUrls } from './http.js';
+import type { Backend } from './installation.js';
+import { benchIdle, benchLatency, benchStorms } from './paging.js';
+import { benchSockets } from './sockets.js';
 
-const postgres = await startPostgres([]);
-try {
-  await benchDriver((await createDatabase(postgres.url)).url);
-} finally {
-  await postgres.destroy();
+const BENCHMARKS: Record<string, (backend: Backend) => Promise<void>> = {
+  http: benchHttp,
+  million: benchMillion,
+  sockets: benchSockets,
+  latency: benchLatency,
+  storms: benchStorms,
+  idle: benchIdle,
+  endurance: benchEndurance,
+  driver: async ({ postgres }) => postgres && benchDriver((await createDatabase(postgres.url)).url),
+};
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { only: { type: 'string' }, urls: { type: 'string' } },
+});
+const chosen = (positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)).map((name) => {
+  const benchmark = BENCHMARKS[name];
+  if (!benchmark)
+    throw new Error(`There is no benchmark "${name}". Choose from: ${Object.keys(BENCHMARKS).join(', ')}`);
+  return benchmark;
+});
+
+console.log(
+  `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+);
+if (values.urls) {
+  await benchUrls(values.urls);
+} else {
+  if (values.only !== 'postgres') for (const benchmark of chosen) await benchmark({ name: 'SQLite' });
+  if (values.only !== 'sqlite') {
+    // With its default settings, unlike the tests' server, which does not sync.
+    const postgres = await startPostgres([]);
+    const pid = Number.parseInt(readFileSync(`${postgres.folder}/data/postmaster.pid`, 'utf8'), 10);
+    try {
+      for (const benchmark of chosen)
+        await benchmark({ name: 'PostgreSQL', postgres: { url: postgres.url, pid } });
+    } finally {
+      await postgres.destroy();
+    }
+  }
 }
+process.exit();

@@ -1,0 +1,147 @@
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { formatCount } from '../src/support/format.js';
+import { call } from '../test/support/http.js';
+import { listen } from '../test/support/ports.js';
+import { type Backend, Installation, numbersTo, pingPaths, tokenOf } from './installation.js';
+import { drive, type LoadOptions, shuffled } from './load.js';
+import { median, percentile, report } from './measure.js';
+import { cpuMs, residentMib } from './processes.js';
+
+const Webhook = z.object({
+  type: z.string(),
+  data: z.object({
+    episodes: z.array(
+      z.object({ lastSeen: z.string(), timeoutSeconds: z.number(), graceSeconds: z.number() }),
+    ),
+  }),
+});
+
+/** Subscribes a webhook, and gives the list that fills with each outage's time from deadline to arrival. */
+export async function delaysOfPages(installation: Installation): Promise<number[]> {
+  const delays: number[] = [];
+  const receiver = createServer((request, response) => {
+    void json(request).then((body) => {
+      const { type, data } = Webhook.parse(body);
+      for (const { lastSeen, timeoutSeconds, graceSeconds } of type === 'agent.offline'
+        ? data.episodes
+        : []) {
+        delays.push(Date.now() - Date.parse(lastSeen) - 1000 * (timeoutSeconds + graceSeconds));
+      }
+      return response.end();
+    });
+  }).unref();
+  const config = { url: `http://127.0.0.1:${await listen(receiver)}` };
+  const { json: channel } = await installation.api('POST', '/channels', {
+    name: 'bench',
+    type: 'webhook',
+    config,
+  });
+  await installation.api('POST', '/subscriptions', { channelId: channel.id });
+  return delays;
+}
+
+export async function until(isDone: () => boolean | Promise<boolean>, patienceMs: number): Promise<void> {
+  for (const giveUpAt = Date.now() + patienceMs; !(await isDone()); await sleep(50)) {
+    if (Date.now() > giveUpAt) throw new Error('The pages did not all arrive.');
+  }
+}
+
+/** Has the first agents beat now for the last time, with this long to live. */
+export function killTogether(installation: Installation, count: number, timeoutMs: number): Promise<void> {
+  return installation.update(
+    count,
+    `"lastSeen" = ${Date.now()}, "newAt" = null, "timeoutMs" = ${timeoutMs}, "graceMs" = 0, "checkAt" = 0`,
+  );
+}
+
+/** Connections that pause, so that together they send about this many requests a second. */
+function pacedAt(perSecond: number): Partial<LoadOptions> {
+  return { connections: Math.round(perSecond / 40), pauseMs: 20 };
+}
+
+export function benchLatency(backend: Backend): Promise<void> {
+  const PROBES = 200;
+  return Installation.with(backend, 100_000, async (installation) => {
+    const { url, pid } = installation.server;
+    const delays = await delaysOfPages(installation);
+    const paths = pingPaths(100_000);
+    const top = await drive(url, paths, { seconds: 5 });
+    report(
+      `Memory with 100,000 agents at the top rate, ${backend.name}`,
+      `${residentMib(pid).toFixed(0)} MiB`,
+    );
+    for (const number of numbersTo(PROBES)) {
+      const timeoutSeconds = 4 + Math.round(Math.random() * 12_000) / 1000;
+      const { json: probe } = await installation.api('POST', '/agents', {
+        id: `probe-${number}`,
+        timeoutSeconds,
+        graceSeconds: 0,
+      });
+      await call('GET', probe.pingUrl);
+    }
+    const load = await drive(url, paths, { seconds: 18, ...pacedAt(top.perSecond / 2) });
+    await until(() => delays.length >= PROBES, 10_000);
+    const share = (load.perSecond / top.perSecond).toFixed(2);
+    report(
+      `Deadline to webhook at ${share} of the top rate, ${backend.name}`,
+      `median ${median(delays)} ms, p99 ${percentile(delays, 0.99)} ms`,
+    );
+  });
+}
+
+async function storm(backend: Backend, deaths: number): Promise<void> {
+  const BYSTANDERS = 20_000;
+  await Installation.with(backend, deaths + BYSTANDERS, async (installation) => {
+    const { url } = installation.server;
+    const delays = await delaysOfPages(installation);
+    const paths = shuffled(numbersTo(BYSTANDERS)).map((number) => `/ping/${tokenOf(deaths + number)}`);
+    await drive(url, paths, { seconds: 1 });
+    const usual = await drive(url, paths, { seconds: 4 });
+    const timeoutMs = 2000 + deaths / 10;
+    const deadline = Date.now() + timeoutMs;
+    await killTogether(installation, deaths, timeoutMs);
+    await sleep(deadline - Date.now());
+    const p99s: number[] = [];
+    await until(
+      async () => p99s.push((await drive(url, paths, { seconds: 2 })).p99Ms) > 0 && delays.length >= deaths,
+      180_000,
+    );
+    const audited = await installation.count(`stillhere_audit where action = 'agent.offline_detected'`);
+    if (audited !== deaths || delays.length !== deaths)
+      throw new Error(`${audited} were audited and ${delays.length} delivered.`);
+    const slowest = (percentile(delays, 1) / 1000).toFixed(1);
+    report(
+      `${formatCount(deaths)} die together under full load, ${backend.name}`,
+      `all delivered in ${slowest} s; heartbeat p99 ${(median(p99s) / usual.p99Ms).toFixed(1)} of its usual ${usual.p99Ms.toFixed(0)} ms`,
+    );
+  });
+}
+
+export async function benchStorms(backend: Backend): Promise<void> {
+  for (const deaths of [10_000, 100_000]) await storm(backend, deaths);
+}
+
+export async function benchIdle(backend: Backend): Promise<void> {
+  const SECONDS = 20;
+  await Installation.with(backend, 0, async ({ server }) => {
+    await sleep(5000);
+    report(`Memory when idle, ${backend.name}`, `${residentMib(server.pid).toFixed(0)} MiB`);
+  });
+  await Installation.with(backend, 1_000_000, async (installation) => {
+    const { url, pid } = installation.server;
+    // The sweep does the same for a new agent as for one that has beaten: it puts off the next look.
+    await sleep(10_000);
+    const cpu = (): number => cpuMs(pid) + (backend.postgres ? cpuMs(backend.postgres.pid) : 0);
+    const before = cpu();
+    await sleep(SECONDS * 1000);
+    const share = (cpu() - before) / (SECONDS * 10);
+    const { maxMs } = await drive(url, pingPaths(1000), { seconds: 10, connections: 1, pauseMs: 5 });
+    report(
+      `Sweeps of 1,000,000 healthy agents, ${backend.name}`,
+      `${share.toFixed(1)}% of a core; slowest heartbeat ${maxMs.toFixed(0)} ms`,
+    );
+  });
+}

@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WebSocket } from 'ws';
+import { chunks } from '../src/support/collections.js';
+import { type Backend, Installation, numbersTo, tokenOf } from './installation.js';
+import { shuffled } from './load.js';
+import { report, timeMs } from './measure.js';
+import { cpuMs, type Listener, residentMib, startBaseline } from './processes.js';
+
+const SOCKETS = 15_000;
+const INTERVAL_MS = 10_000;
+const TICK_MS = 10;
+
+async function connectAll(url: string): Promise<WebSocket[]> {
+  const sockets: WebSocket[] = [];
+  const waiting = shuffled(numbersTo(SOCKETS));
+  const connectSome = async (): Promise<void> => {
+    for (let number = waiting.pop(); number; number = waiting.pop()) {
+      const socket = new WebSocket(`${url}/ws`, { headers: { authorization: `Bearer ${tokenOf(number)}` } });
+      await once(socket, 'message');
+      sockets.push(socket);
+    }
+  };
+  await Promise.all(numbersTo(500).map(connectSome));
+  return sockets;
+}
+
+/** One beat from each socket, spread over the usual interval as a real fleet's are. */
+async function beatAll(sockets: WebSocket[]): Promise<void> {
+  const answers: Promise<unknown>[] = [];
+  for (const some of chunks(sockets, (SOCKETS * TICK_MS) / INTERVAL_MS)) {
+    for (const socket of some) {
+      answers.push(once(socket, 'message'));
+      socket.send('{"type":"heartbeat"}');
+    }
+    await sleep(TICK_MS);
+  }
+  await Promise.all(answers);
+}
+
+interface Cost {
+  sockets: WebSocket[];
+  kibEach: number;
+  microsEach: number;
+  databaseMicrosEach: number;
+}
+
+async function costOf({ url, pid }: Listener, databasePid?: number): Promise<Cost> {
+  const idleMib = residentMib(pid);
+  const sockets = await connectAll(url);
+  await beatAll(sockets);
+  const databaseCpu = (): number => (databasePid ? cpuMs(databasePid) : 0);
+  const [before, databaseBefore] = [cpuMs(pid), databaseCpu()];
+  await beatAll(sockets);
+  return {
+    sockets,
+    kibEach: ((residentMib(pid) - idleMib) * 1024) / SOCKETS,
+    microsEach: ((cpuMs(pid) - before) * 1000) / SOCKETS,
+    databaseMicrosEach: ((databaseCpu() - databaseBefore) * 1000) / SOCKETS,
+  };
+}
+
+export async function benchSockets(backend: Backend): Promise<void> {
+  const noOp = await startBaseline();
+  const theirs = await costOf(noOp);
+  await noOp.stop();
+  await Installation.with(backend, SOCKETS, async (installation) => {
+    const ours = await costOf(installation.server, backend.postgres?.pid);
+    const work = `15,000 WebSockets, ${backend.name}`;
+    report(
+      `${work}: memory each`,
+      `${ours.kibEach.toFixed(1)} KiB, ${(ours.kibEach / theirs.kibEach).toFixed(2)} of the no-op server`,
+    );
+    const database = backend.postgres
+      ? `, and ${ours.databaseMicrosEach.toFixed(0)} µs in the database`
+      : ', database included';
+    report(
+      `${work}: CPU a beat`,
+      `${ours.microsEach.toFixed(0)} µs, ${(ours.microsEach / theirs.microsEach).toFixed(2)} of the no-op server${database}`,
+    );
+
+    await installation.server.stop();
+    await installation.start();
+    const tookMs = await timeMs(() => connectAll(installation.server.url));
+    report(
+      `${work}: after a restart`,
+      `all back in ${(tookMs / 1000).toFixed(1)} s, ${await installation.count('agent_offline_alerts')} episodes`,
+    );
+  });
+}
