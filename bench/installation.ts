@@ -5,7 +5,6 @@ import { sql } from 'kysely';
 import { hashSecret } from '../src/access/secrets.js';
 import { type Database, readNow } from '../src/db/database.js';
 import { engineFor, openDatabase } from '../src/db/open.js';
-import { readMoment } from '../src/db/steady-time.js';
 import { ADMIN_TOKEN, bearer, call, P } from '../test/support/http.js';
 import { createDatabase, runSql } from '../test/support/postgres.js';
 import { shuffled } from './load.js';
@@ -18,7 +17,6 @@ export interface Backend {
 
 export const ENROLMENT_KEY = 'she_the-key-of-the-benchmarks-fleet0';
 const SEED_BATCH = 20_000;
-const WINDOW_MS = 90_000;
 
 export const idOf = (number: number): string => `agent-${String(number).padStart(7, '0')}`;
 export const tokenOf = (number: number): string => `sha_${hashSecret(String(number)).slice(0, 32)}`;
@@ -79,7 +77,6 @@ export class Installation {
     const installation = new Installation(backend, folder, url, await openDatabase(await engineFor(url)));
     try {
       await seed(installation.db, agents);
-      await installation.#spreadChecks(agents);
       // A database that has run for a while has statistics, and no load of dirty pages to write.
       if (created) for (const statement of ['vacuum analyze', 'checkpoint']) await runSql(url, statement);
       await installation.start();
@@ -127,10 +124,5 @@ export class Installation {
       const statement = `update agents set ${assignments} where key > ${from} and key <= ${Math.min(count, from + SEED_BATCH)}`;
       await this.db.write(({ query }) => sql.raw(statement).execute(query));
     }
-  }
-
-  /** As in a fleet that has been running: the sweep's looks fall evenly over one window, in no order of key. */
-  async #spreadChecks(count: number): Promise<void> {
-    await this.update(count, `"checkAt" = ${(await readMoment(this.db)).steady} + key * 7919 % ${WINDOW_MS}`);
   }
 }

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { formatCount } from '../src/support/format.js';
 import { call } from '../test/support/http.js';
 import { listen } from '../test/support/ports.js';
+import { runSql } from '../test/support/postgres.js';
 import { type Backend, Installation, numbersTo, pingPaths, tokenOf } from './installation.js';
 import { drive, type LoadOptions, shuffled } from './load.js';
 import { median, percentile, report } from './measure.js';
@@ -125,20 +126,21 @@ export async function benchStorms(backend: Backend): Promise<void> {
 }
 
 export async function benchIdle(backend: Backend): Promise<void> {
-  const SECONDS = 20;
+  const SECONDS = 30;
   await Installation.with(backend, 0, async ({ server }) => {
     await sleep(5000);
     report(`Memory when idle, ${backend.name}`, `${residentMib(server.pid).toFixed(0)} MiB`);
   });
   await Installation.with(backend, 1_000_000, async (installation) => {
     const { url, pid } = installation.server;
-    // The sweep does the same for a new agent as for one that has beaten: it puts off the next look.
-    await sleep(10_000);
+    await installation.update(1_000_000, `"lastSeen" = ${Date.now()}, "newAt" = null, "timeoutMs" = 600000`);
+    if (backend.postgres)
+      for (const statement of ['vacuum', 'checkpoint']) await runSql(installation.databaseUrl, statement);
     const cpu = (): number => cpuMs(pid) + (backend.postgres ? cpuMs(backend.postgres.pid) : 0);
     const before = cpu();
     await sleep(SECONDS * 1000);
     const share = (cpu() - before) / (SECONDS * 10);
-    const { maxMs } = await drive(url, pingPaths(1000), { seconds: 10, connections: 1, pauseMs: 5 });
+    const { maxMs } = await drive(url, pingPaths(1000), { seconds: 16, connections: 1, pauseMs: 5 });
     report(
       `Sweeps of 1,000,000 healthy agents, ${backend.name}`,
       `${share.toFixed(1)}% of a core; slowest heartbeat ${maxMs.toFixed(0)} ms`,

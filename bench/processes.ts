@@ -35,9 +35,9 @@ export async function listener(
     if (!url) continue;
     child.stdout.resume();
     const stop = async (signal?: NodeJS.Signals): Promise<void> => {
- child.kill(signal);
- await exited;
-};
+      child.kill(signal);
+      await exited;
+    };
     return { url, pid: child.pid ?? 0, stop };
   }
   throw new Error('The server ended before it listened.');

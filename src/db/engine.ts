@@ -19,6 +19,7 @@ export interface Engine {
   /** Ends a select. Empty on SQLite, where a transaction already holds the only write lock. */
   lockRows: RawBuilder<unknown>;
   lockFreeRows: RawBuilder<unknown>;
+  hasRowLocks: boolean;
   /** Makes concurrent migrations take turns, for the rest of the transaction. */
   lockSchema: RawBuilder<unknown>;
   /** The names of existing tables, as a `name` column. */
@@ -26,6 +27,8 @@ export interface Engine {
   ddl: {
     /** A primary key that counts up and is never reused. */
     serialKey: string;
+    /** A primary key whose numbers are given. */
+    numberKey: string;
     /** Text that sorts by bytes. */
     sortedText: string;
     /** Ends a table that is only ever reached through its primary key. */

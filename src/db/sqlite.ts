@@ -14,13 +14,19 @@ import type { Engine } from './engine.js';
 
 const MAX_CACHED_STATEMENTS = 300;
 
+interface Prepared {
+  statement: Sqlite.Statement<unknown[], unknown[]>;
+  /** Undefined if it returns no rows. */
+  columns: string[] | undefined;
+}
+
 /**
  * One connection, used in turns. Unlike Kysely's own driver it reuses prepared statements, takes
  * the write lock when a transaction begins, and syncs transactions, but not heartbeats, to disk.
  */
 class SqliteDriver implements Driver, DatabaseConnection {
   readonly #database: Sqlite.Database;
-  readonly #statements = new Map<string, Sqlite.Statement>();
+  readonly #statements = new Map<string, Prepared>();
   #turn: Promise<void> = Promise.resolve();
   #endTurn: (() => void) | undefined;
 
@@ -30,6 +36,8 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 
   async init(): Promise<void> {
+    // A heartbeat rewrites a whole page, so small pages make it cheaper. This affects only a new file.
+    this.#database.exec('pragma page_size = 1024; pragma wal_autocheckpoint = 8000');
     this.#database.exec('pragma journal_mode = wal; pragma synchronous = normal; pragma foreign_keys = on');
   }
 
@@ -75,24 +83,39 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 
   async executeQuery<Row>(query: CompiledQuery): Promise<QueryResult<Row>> {
-    const statement = this.#prepare(query.sql);
+    const { statement, columns } = this.#prepare(query.sql);
+    if (!columns) return { rows: [], numAffectedRows: BigInt(statement.run(query.parameters).changes) };
+    // JavaScript builds objects faster than the binding does.
+    const rows = statement.all(query.parameters).map((values) => {
+      const row: Record<string, unknown> = {};
+      for (let at = 0; at < columns.length; at++) row[columns[at] ?? ''] = values[at];
+      return row;
+    });
     // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- Kysely types the rows from the query
-    if (statement.reader) return { rows: statement.all(query.parameters) as Row[] };
-    return { rows: [], numAffectedRows: BigInt(statement.run(query.parameters).changes) };
+    return { rows: rows as Row[] };
   }
 
   streamQuery(): never {
     throw new Error('Read in pages instead: a stream would hold the only connection.');
   }
 
-  #prepare(text: string): Sqlite.Statement {
-    let statement = this.#statements.get(text);
-    if (!statement) {
+  #prepare(text: string): Prepared {
+    let prepared = this.#statements.get(text);
+    if (!prepared) {
       if (this.#statements.size >= MAX_CACHED_STATEMENTS) this.#statements.clear();
-      statement = this.#database.prepare(text);
-      this.#statements.set(text, statement);
+      const statement = this.#database.prepare<unknown[], unknown[]>(text);
+      prepared = {
+        statement,
+        columns: statement.reader
+          ? statement
+              .raw()
+              .columns()
+              .map(({ name }) => name)
+          : undefined,
+      };
+      this.#statements.set(text, prepared);
     }
-    return statement;
+    return prepared;
   }
 }
 
@@ -118,10 +141,12 @@ export function sqliteEngine(path: string): Engine {
     },
     lockRows: sql``,
     lockFreeRows: sql``,
+    hasRowLocks: false,
     lockSchema: sql`select 1`,
     tableNames: sql`select name from sqlite_schema where type = 'table'`,
     ddl: {
       serialKey: 'integer primary key autoincrement',
+      numberKey: 'integer primary key',
       sortedText: 'text',
       keyedTable: 'without rowid',
       hotTable: '',

@@ -3,8 +3,8 @@ import { z } from 'zod';
 import type { Queries } from '../db/database.js';
 import type { Labels } from '../db/schema.js';
 import { selectAgentKeys } from '../directory/discovery.js';
+import { keySlices } from '../directory/key-slices.js';
 import { hasTags, labelTagName, rareKeys } from '../directory/tags.js';
-import { yieldToIo } from '../support/clock.js';
 import { type Condition, conditionAt } from './state.js';
 import type { Timeline } from './timeline.js';
 
@@ -26,10 +26,8 @@ export const Census = z.object({
 });
 export type Census = z.output<typeof Census>;
 
-const SLICE = 10_000;
 const MAX_GROUPS = 200;
 
-/** Counts in slices of keys, so that a large fleet does not hold up heartbeats. */
 async function countBy<Group>(
   db: Queries,
   timeline: Timeline,
@@ -37,29 +35,19 @@ async function countBy<Group>(
   project?: string,
 ): Promise<Map<Group, ConditionCounts>> {
   const counts = new Map<Group, ConditionCounts>();
-  for (let from = 0; ; from += SLICE) {
-    // Keys are never reused, so after much churn most of their range is empty.
-    const next = await db.query
-      .selectFrom('agents')
-      .select('key')
-      .where('key', '>=', from)
-      .orderBy('key')
-      .limit(1)
-      .executeTakeFirst();
-    if (!next) return counts;
-    from = next.key;
+  for await (const slice of keySlices(db)) {
     // The concatenation keeps the planner on the range of keys, and off the project's index.
     const { rows } = await sql<{ name: Group; condition: Condition; count: number }>`
       select ${group} as name, ${conditionAt(timeline)} as condition, count(*) as count from agents
-      where key >= ${from} and key < ${from + SLICE} and ${project === undefined ? sql`true` : sql`project || '' = ${project}`}
+      where ${slice} and ${project === undefined ? sql`true` : sql`project || '' = ${project}`}
       group by 1, 2`.execute(db.query);
     for (const { name, condition, count } of rows) {
       const ofGroup = counts.get(name) ?? { ...NO_AGENTS };
       ofGroup[condition] += count;
       counts.set(name, ofGroup);
     }
-    await yieldToIo();
   }
+  return counts;
 }
 
 /** By project. */

@@ -48,6 +48,13 @@ export function isNew({ lastSeen, newAt }: Pick<WatchedAgent, 'lastSeen' | 'newA
   return lastSeen === newAt;
 }
 
+/** Whether timeout + grace after `lastSeen` is the only deadline that it can have. */
+export function isPlain(agent: WatchedAgent): boolean {
+  return (
+    agent.schedule === null && agent.runningSince === null && (agent.firstContactMs === null || !isNew(agent))
+  );
+}
+
 export function effectiveThresholds(agent: WatchedAgent, defaults: Thresholds): Thresholds {
   return thresholdsOf(agent, agent.schedule === null ? defaults : { ...defaults, graceMs: JOB_GRACE_MS });
 }

@@ -1,6 +1,5 @@
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Database, Queries, Transaction } from '../db/database.js';
-import { readMoment } from '../db/steady-time.js';
 import { lockAgents } from '../directory/locks.js';
 import { groupBy } from '../support/collections.js';
 import { announceOpenings } from './announce.js';
@@ -89,8 +88,8 @@ export async function releaseHeld(
   return { released: released.length, more: due.length === BATCH_SIZE };
 }
 
-/** The time until some agent or held episode is due for a look. */
-export async function untilNextLook(db: Queries): Promise<number> {
+/** Steady. When some agent or held episode is next due for a look. */
+export async function nextLookAt(db: Queries): Promise<number> {
   const agent = await db.query
     .selectFrom('agents')
     .select('checkAt')
@@ -105,5 +104,5 @@ export async function untilNextLook(db: Queries): Promise<number> {
     .orderBy('reviewAt')
     .limit(1)
     .executeTakeFirst();
-  return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity) - (await readMoment(db)).steady;
+  return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity);
 }

@@ -1,15 +1,17 @@
 import { sql } from 'kysely';
 import type { Database, Transaction } from '../db/database.js';
-import { lockAgents } from '../directory/locks.js';
+import { isUnlockedAmong, lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
 import {
   deadlineOf,
   isNew,
+  isPlain,
   longestReviewMs,
   owedSlotOf,
   untilCleared,
   WATCHED_COLUMNS,
 } from './deadlines.js';
+import { lookaheadOf } from './patrol.js';
 import type { Timelines } from './timeline.js';
 
 /** An agent that looked due, and the `lastSeen` it had then. */
@@ -51,9 +53,8 @@ async function reschedule(tx: Transaction, schedule: { key: number[]; checkAt: n
 }
 
 /**
- * Looks at the agents whose `checkAt` has come: those that have beaten since get a later one, and
- * the rest are candidates. A sweep thus costs one look per agent per window, however large the
- * fleet, and `lastSeen` needs no index, which would tax every heartbeat.
+ * Looks at the agents whose `checkAt` has come: those that have beaten since get a later one, or
+ * none, and the rest are candidates. So `lastSeen` needs no index, which would tax every heartbeat.
  */
 export function reviewAgents(
   db: Database,
@@ -100,7 +101,9 @@ export function reviewAgents(
           agent.downAt === null ? longestReviewMs(agent, timeline.defaults) : Infinity,
         );
         schedule.key.push(agent.key);
-        schedule.checkAt.push(nextMs === Infinity ? NEVER : timeline.steady + nextMs);
+        const leftToPatrol =
+          isPlain(agent) && clearMs === Infinity && nextMs > lookaheadOf(timeline.defaults);
+        schedule.checkAt.push(leftToPatrol || nextMs === Infinity ? NEVER : timeline.steady + nextMs);
       }
     }
     await reschedule(tx, schedule);
@@ -116,7 +119,7 @@ export async function postpone(db: Database, key: number, steady: number): Promi
     tx.query
       .updateTable('agents')
       .set({ checkAt: steady })
-      .where(tx.engine.isAmong('key', lockAgents(tx, [key], tx.engine.lockFreeRows)))
+      .where(isUnlockedAmong(tx, [key]))
       .execute(),
   );
 }
@@ -140,6 +143,7 @@ export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
     await tx.query
       .updateTable('agents')
       .set({ checkAt: CHECK_NOW })
+      .where('checkAt', 'is not', null)
       .where(tx.engine.isAmong('key', lockAgents(tx, keys)))
       .execute();
     await tx.query

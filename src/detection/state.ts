@@ -1,4 +1,4 @@
-import { type RawBuilder, sql } from 'kysely';
+import { type Expression, type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
 import { MAX_ALLOWANCE_MS } from './silence.js';
 import type { Timeline } from './timeline.js';
@@ -20,26 +20,41 @@ export const STATE_OF: Record<Condition, State> = {
 /** Keeps the statement small after a crash loop. An older silence shows as this long at least. */
 const MAX_STRETCHES = 50;
 
-/**
- * An agent's state as SQL, for filtering and counting. It is `untilOffline` turned round: given
- * the stretch that `lastSeen` lies in, the timeout has passed or it has not.
- */
+const lastSeen = sql.ref('agents.lastSeen');
+
+/** `silenceSince` turned round: given the stretch that `lastSeen` lies in, it has been silent this long or it has not. */
+function isSilentFor(
+  { stretches }: Timeline,
+  ms: Expression<number>,
+  msAfterGap: Expression<number>,
+  otherwise: Expression<boolean>,
+): RawBuilder<boolean> {
+  const cases = stretches.slice(0, MAX_STRETCHES).map(({ start, end, latest, watchedSince, gapMs }) => {
+    const passed =
+      gapMs === null
+        ? sql`${lastSeen} + ${ms} <= ${end}`
+        : sql`${lastSeen} + ${msAfterGap} <= ${end + watchedSince} or ${msAfterGap} <= ${watchedSince}`;
+    return sql`when ${lastSeen} between ${start} and ${latest} then ${passed}`;
+  });
+  return sql`(case ${sql.join(cases, sql` `)} else ${otherwise} end)`;
+}
+
+/** Errs towards true. */
+export function mayBeSilentFor(timeline: Timeline, ms: Expression<number>): RawBuilder<boolean> {
+  return isSilentFor(timeline, ms, ms, sql`true`);
+}
+
+/** An agent's state as SQL, for filtering and counting. */
 function judgedAt<Verdict>(
-  { now, stretches, defaults }: Timeline,
+  timeline: Timeline,
   late: Verdict,
   down: Verdict,
 ): RawBuilder<Verdict | 'new' | 'online'> {
-  const lastSeen = sql.ref('agents.lastSeen');
-  const timeout = sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
-  const withAllowance = sql`${timeout} + case when ${timeout} < ${MAX_ALLOWANCE_MS} then ${timeout} else ${MAX_ALLOWANCE_MS} end`;
-  const cases = stretches.slice(0, MAX_STRETCHES).map(({ start, end, latest, watchedSince, gapMs }) => {
-    const timedOut =
-      gapMs === null
-        ? sql`${lastSeen} + ${timeout} <= ${end}`
-        : sql`${lastSeen} + ${withAllowance} <= ${end + watchedSince} or ${withAllowance} <= ${watchedSince}`;
-    return sql`when ${lastSeen} between ${start} and ${latest} then ${timedOut}`;
-  });
-  const otherwise = (stretches[MAX_STRETCHES] ?? stretches[1])?.watchedSince ?? 0;
+  const { now, stretches, defaults } = timeline;
+  const timeout = sql<number>`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
+  const withAllowance = sql<number>`${timeout} + case when ${timeout} < ${MAX_ALLOWANCE_MS} then ${timeout} else ${MAX_ALLOWANCE_MS} end`;
+  const leastSilenceMs = (stretches[MAX_STRETCHES] ?? stretches[1])?.watchedSince ?? 0;
+  const timedOut = isSilentFor(timeline, timeout, withAllowance, sql`${withAllowance} <= ${leastSilenceMs}`);
   return sql`(case
     when ${lastSeen} = agents."downAt" then ${sql.lit(down)}
     when ${lastSeen} = agents."newAt" then 'new'
@@ -47,7 +62,7 @@ function judgedAt<Verdict>(
     when agents.schedule is not null then
       case when ${lastSeen} = agents."slotFor" and agents."slotAt" < ${now} and agents."runningSince" is null
         then ${sql.lit(late)} else 'online' end
-    when (case ${sql.join(cases, sql` `)} else ${withAllowance} <= ${otherwise} end) then ${sql.lit(late)}
+    when ${timedOut} then ${sql.lit(late)}
     else 'online' end)`;
 }
 

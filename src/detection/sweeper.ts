@@ -1,5 +1,6 @@
 import type { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
+import { readMoment } from '../db/steady-time.js';
 import { type Clock, yieldToIo } from '../support/clock.js';
 import { chunks } from '../support/collections.js';
 import { isolateFailures } from '../support/isolate.js';
@@ -7,8 +8,9 @@ import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import { claimEpisodes } from './claim.js';
 import type { EpisodeRow } from './episodes.js';
+import { patrol, patrolIntervalOf } from './patrol.js';
 import { endEpisodes, scanForRecoveries } from './recovery.js';
-import { releaseHeld } from './release.js';
+import { nextLookAt, releaseHeld } from './release.js';
 import { type Candidate, postpone, REVIEW_START, recheckAfterNewDefaults, reviewAgents } from './review.js';
 import type { Timelines } from './timeline.js';
 
@@ -47,6 +49,8 @@ export class Sweeper {
   readonly #claimFailures = new Map<number, number>();
   #scanAfterKey = 0;
   #nextScanAt = -Infinity;
+  /** Steady. */
+  #nextPatrolAt = -Infinity;
 
   constructor(options: SweeperOptions) {
     this.#options = options;
@@ -55,6 +59,12 @@ export class Sweeper {
   /** Tells the next sweep that this agent has beaten or gone, which saves waiting for the scan. */
   noteReturn(agentKey: number): void {
     this.#returned.add(agentKey);
+  }
+
+  /** The time until the next sweep has something to look at. */
+  async untilNextLook(): Promise<number> {
+    const { db } = this.#options;
+    return Math.min(this.#nextPatrolAt, await nextLookAt(db)) - (await readMoment(db)).steady;
   }
 
   async sweep(): Promise<SweepResult> {
@@ -105,7 +115,12 @@ export class Sweeper {
 
   async #openEpisodes(): Promise<{ opened: number; more: boolean }> {
     const { db, timelines, maxNewEpisodes, ephemeralRetentionMs } = this.#options;
-    const { steady } = await timelines.confirmed(db);
+    const timeline = await timelines.confirmed(db);
+    const { steady } = timeline;
+    if (steady >= this.#nextPatrolAt) {
+      await patrol(db, timeline);
+      this.#nextPatrolAt = steady + patrolIntervalOf(timeline.defaults);
+    }
     let opened = 0;
     let position = REVIEW_START;
     for (let reviews = 0; reviews < MAX_REVIEWS; reviews++) {

@@ -5,7 +5,7 @@ import { type Clock, systemClock } from '../support/clock.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
-import { LOCKED, lockAgents, onceUnlocked, stillExisting } from './locks.js';
+import { isUnlockedAmong, LOCKED, onceUnlocked, stillExisting } from './locks.js';
 
 /** How far ahead of the clock a run of heartbeats within one millisecond can push `lastSeen`. */
 export const MAX_LEAD_MS = SECOND;
@@ -127,7 +127,7 @@ export class Heartbeats {
       db.query
         .updateTable('agents')
         .set({ lastSeen: nextLastSeen(db.engine.now()) })
-        .where(db.engine.isAmong('key', lockAgents(db, keys, db.engine.lockFreeRows)))
+        .where(isUnlockedAmong(db, keys))
         .returning(['key', 'timeoutMs', 'downAt', 'runningSince'])
         .execute(),
     );

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RawBuilder, SelectQueryBuilder } from 'kysely';
+import type { RawBuilder, SelectQueryBuilder, SqlBool } from 'kysely';
 import type { Queries } from '../db/database.js';
 import type { Schema } from '../db/schema.js';
 import { SECOND } from '../support/time.js';
@@ -16,6 +16,14 @@ export function lockAgents(
     .where(engine.isAnyOf('key', keys))
     .orderBy('key')
     .modifyEnd(lock);
+}
+
+/** For an update: these agents, less those whose rows someone else has locked. */
+export function isUnlockedAmong(db: Queries, keys: readonly number[]): RawBuilder<SqlBool> {
+  const { engine } = db;
+  return engine.hasRowLocks
+    ? engine.isAmong('key', lockAgents(db, keys, engine.lockFreeRows))
+    : engine.isAnyOf('key', keys);
 }
 
 export const LOCKED = Symbol('locked');

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
@@ -6,11 +6,12 @@ import type { z } from 'zod';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
 import type { Log } from '../support/log.js';
-import { MINUTE } from '../support/time.js';
+import { MINUTE, SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, RouteContext } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
+import { takePlainPing } from './plain-pings.js';
 import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
 import { agentRoutes } from './routes/agents.js';
 import { auditRoutes } from './routes/audit.js';
@@ -98,7 +99,11 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
   const api = Fastify({
     bodyLimit: MAX_BODY_BYTES,
-    requestTimeout: MINUTE,
+    serverFactory: (route) =>
+      // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
+      createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND }, (request, response) => {
+        if (!takePlainPing(replica, options.localUrl(request), request, response)) route(request, response);
+      }),
     return503OnClosing: false,
     trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },

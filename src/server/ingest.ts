@@ -124,9 +124,14 @@ export class Ingest {
     }
   }
 
+  async settled(): Promise<void> {
+    for (const stage of [this.#tokens, this.#keys, this.#agents, this.#heartbeats, this.#signals])
+      await stage.settled();
+  }
+
   /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
   async isStoring(): Promise<boolean> {
-    for (const stage of [this.#tokens, this.#keys, this.#agents, this.#heartbeats]) await stage.settled();
+    await this.settled();
     if (this.#health === 'just failed') {
       this.#health = 'failed earlier';
     } else if (this.#health === 'failed earlier') {

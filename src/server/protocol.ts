@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { hashSecret } from '../access/secrets.js';
 import type { Thresholds } from '../detection/silence.js';
 import { AgentId, LabelPairs } from '../directory/agent.js';
+import { Refusal } from '../support/errors.js';
 import { Name } from '../support/fields.js';
 import { SECOND, toSeconds } from '../support/time.js';
 import type { Credential, Receipt } from './ingest.js';
@@ -30,4 +31,32 @@ const MAX_INTERVAL_MS = 30 * SECOND;
 /** At most a third of the timeout, so that two beats in a row can be lost. */
 export function intervalSecondsOf({ timeoutMs }: Receipt, defaults: Thresholds): number {
   return toSeconds(Math.min(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3), MAX_INTERVAL_MS));
+}
+
+/** The part of a ping's body that is kept, as in Healthchecks. */
+export const OUTPUT_BYTES = 10_000;
+
+/** Names and values in turn. */
+export const PING_HEADERS = [
+  'cache-control',
+  'no-store',
+  'access-control-allow-origin',
+  '*',
+  'ping-body-limit',
+  String(OUTPUT_BYTES),
+];
+
+export const SIGNAL_SUFFIX = /^(start|fail|log|goodbye|\d{1,9})$/;
+
+export function answerTo(
+  credential: Credential,
+  receipt: Receipt | undefined,
+  defaults: Thresholds,
+): { status: 200 | 201; body: string; interval: number } {
+  if (!receipt) {
+    const hint = credential.agent ? 'key or agent. Add ?create=1 to enrol a new agent' : 'token';
+    throw new Refusal('not_found', `Unknown ${hint}.`);
+  }
+  const interval = intervalSecondsOf(receipt, defaults);
+  return receipt.created ? { status: 201, body: 'Created', interval } : { status: 200, body: 'OK', interval };
 }

@@ -6,7 +6,6 @@ import { drainOutbox } from '../db/outbox.js';
 import { MAX_ADVANCE_MS } from '../db/steady-time.js';
 import type { EpisodeRow } from '../detection/episodes.js';
 import { checkPools } from '../detection/pool-watch.js';
-import { untilNextLook } from '../detection/release.js';
 import { pruneEpisodes, pruneWatch } from '../detection/retention.js';
 import { recordFailure } from '../detection/runs.js';
 import { Sweeper, type SweepResult } from '../detection/sweeper.js';
@@ -156,12 +155,13 @@ export class Replica {
       watch: loop('The watch', SECOND, async () => {
         await this.advanceWatch();
         // Other replicas and the library add agents too.
-        this.loops.sweep.wake((await untilNextLook(db)) + TIMER_SLACK_MS);
+        this.loops.sweep.wake((await this.#sweeper.untilNextLook()) + TIMER_SLACK_MS);
       }),
       sweep: loop(
         'The sweep',
         settings.sweepMs,
-        async () => ((await this.sweep()).more ? 'more' : (await untilNextLook(db)) + TIMER_SLACK_MS),
+        async () =>
+          (await this.sweep()).more ? 'more' : (await this.#sweeper.untilNextLook()) + TIMER_SLACK_MS,
         SWEEP_SPACING_MS,
       ),
       pools: loop('The check of pools', Math.max(SECOND, settings.sweepMs), async () => {
@@ -215,6 +215,7 @@ export class Replica {
   async stop(): Promise<void> {
     this.stopWatching();
     await Promise.all([this.dispatcher.stop(), ...Object.values(this.loops).map((loop) => loop.stop())]);
+    await this.ingest.settled();
     await this.selfReports.settled();
     await this.#watch.leave();
   }
@@ -227,7 +228,12 @@ export class Replica {
 
   async advanceWatch(): Promise<void> {
     const startedAt = this.clock.now();
-    if (this.#listening) await this.#catchUp?.();
+    if (this.#listening) {
+      await this.#catchUp?.().catch((error: unknown) => {
+        // A shutdown cuts the connection.
+        if (this.#listening) throw error;
+      });
+    }
     if (!(await this.ingest.isStoring()) || !this.#listening) return;
     // Advances that each lag can still follow one another closely, which would hide the lag.
     const lagged = this.clock.now() - startedAt > MAX_ADVANCE_MS;

@@ -8,6 +8,22 @@ interface Batch<Key, Value> {
   result: Promise<ReadonlyMap<Key, Value>>;
 }
 
+/** A batch of this size has already shared out the fixed cost of a statement. */
+const WORTHWHILE_SIZE = 64;
+
+/**
+ * Node accepts one connection in each turn of the event loop and reads it in the next, so pings on
+ * new connections would each be a batch of one. This waits until two turns in a row bring nothing.
+ */
+async function whileGrowing(keys: ReadonlySet<unknown>): Promise<void> {
+  let idleTurns = 0;
+  do {
+    const { size } = keys;
+    await yieldToIo();
+    idleTurns = keys.size > size ? 0 : idleTurns + 1;
+  } while (idleTurns < 2 && keys.size < WORTHWHILE_SIZE);
+}
+
 /**
  * Gathers the calls that arrive together, or while the batch before is running, into one call.
  * Nothing waits on a timer, so a lone call is not delayed.
@@ -35,10 +51,12 @@ export class Batcher<Key, Value> {
 
   #nextBatch(): Batch<Key, Value> {
     const keys = new Set<Key>();
-    const result = this.#last.then(yieldToIo).then(() => {
-      if (this.#open?.keys === keys) this.#open = undefined;
-      return this.#run([...keys]);
-    });
+    const result = this.#last
+      .then(() => whileGrowing(keys))
+      .then(() => {
+        if (this.#open?.keys === keys) this.#open = undefined;
+        return this.#run([...keys]);
+      });
     // Callers see the failure through `result`; the next batch only needs its turn.
     this.#last = result.then(
       () => undefined,

@@ -48,7 +48,7 @@ export interface AgentTable {
   /** Mark: the anchor of its open episode. */
   downAt: number | null;
   connection: number | null;
-  /** Steady. No deadline falls before it, so the sweep need not look. Null during an episode. */
+  /** Steady. No deadline falls before it, so the sweep need not look. Null during an episode, and while the patrol covers it. */
   checkAt: number | null;
   timeoutMs: number | null;
   graceMs: number | null;

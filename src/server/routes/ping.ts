@@ -3,17 +3,23 @@ import type { FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { z } from 'zod';
 import type { Signal } from '../../detection/runs.js';
 import { AgentId, Status } from '../../directory/agent.js';
+import { chunks } from '../../support/collections.js';
 import { Refusal } from '../../support/errors.js';
 import type { Api, RouteContext } from '../api.js';
 import type { Credential, Ping, Receipt } from '../ingest.js';
-import { credentialOf, EnrolmentQuery, intervalSecondsOf } from '../protocol.js';
+import {
+  answerTo,
+  credentialOf,
+  EnrolmentQuery,
+  OUTPUT_BYTES,
+  PING_HEADERS,
+  SIGNAL_SUFFIX,
+} from '../protocol.js';
 
-/** The size that Healthchecks takes, and the part of it that it keeps. */
+/** The size that Healthchecks takes. */
 const MAX_BODY_BYTES = 2_621_440;
-const OUTPUT_BYTES = 10_000;
 
 const METHODS: HTTPMethods[] = ['GET', 'HEAD', 'POST', 'PUT', 'DELETE', 'OPTIONS'];
-const SUFFIX = /^(start|fail|log|goodbye|\d{1,9})$/;
 
 const PingQuery = EnrolmentQuery.extend({
   status: z.string().toUpperCase().pipe(Status).optional().describe("Also sets the agent's status."),
@@ -42,7 +48,7 @@ function signalOf(suffix: string | undefined): Pick<Signal, 'kind' | 'exitCode'>
   if (suffix === 'start' || suffix === 'log') return { kind: suffix };
   if (suffix === 'fail') return { kind: 'failure' };
   const exitCode = Number(suffix);
-  if (!SUFFIX.test(suffix) || exitCode > 255) {
+  if (!SIGNAL_SUFFIX.test(suffix) || exitCode > 255) {
     throw new Refusal('invalid', 'signal: must be start, fail, log, goodbye or an exit code from 0 to 255');
   }
   return { kind: exitCode === 0 ? 'success' : 'failure', exitCode };
@@ -68,25 +74,16 @@ export function pingRoutes(api: Api, { replica }: RouteContext): void {
   // A ping counts whatever its body holds.
   api.addHook('onRequest', (request, reply, done) => {
     delete request.raw.headers['content-type'];
-    reply.headers({
-      'cache-control': 'no-store',
-      'access-control-allow-origin': '*',
-      'ping-body-limit': OUTPUT_BYTES,
-    });
+    for (const [name = '', value] of chunks(PING_HEADERS, 2)) reply.header(name, value);
     done();
   });
   api.removeAllContentTypeParsers();
   api.addContentTypeParser('*', (_request: FastifyRequest, body: Readable) => tailOf(body));
 
   function answer(reply: FastifyReply, credential: Credential, receipt: Receipt | undefined): string {
-    if (!receipt) {
-      const hint = credential.agent ? 'key or agent. Add ?create=1 to enrol a new agent' : 'token';
-      throw new Refusal('not_found', `Unknown ${hint}.`);
-    }
-    reply
-      .code(receipt.created ? 201 : 200)
-      .header('stillhere-interval', intervalSecondsOf(receipt, settings.defaults));
-    return receipt.created ? 'Created' : 'OK';
+    const { status, body, interval } = answerTo(credential, receipt, settings.defaults);
+    reply.code(status).header('stillhere-interval', interval);
+    return body;
   }
 
   const schema = { security: [], querystring: PingQuery, response: { 200: z.string(), 201: z.string() } };
@@ -123,7 +120,8 @@ export function pingRoutes(api: Api, { replica }: RouteContext): void {
       const byKey = credentialOf(params.key, { ...query, id: params.id });
       // An id can look like a signal, so the credential decides which this is.
       const isSignal =
-        SUFFIX.test(params.id) && (query.id !== undefined || !(await ingest.isEnrolmentKey(byKey.hash)));
+        SIGNAL_SUFFIX.test(params.id) &&
+        (query.id !== undefined || !(await ingest.isEnrolmentKey(byKey.hash)));
       const credential = isSignal ? credentialOf(params.key, query) : byKey;
       return answer(
         reply,

@@ -1,11 +1,11 @@
 import type { Vocabulary } from './vocabulary.js';
 
-export function auditTables({ keyedTable }: Vocabulary): string {
+export function auditTables({ numberKey }: Vocabulary): string {
   return `
     create table stillhere_audit (
-      seq bigint primary key, at bigint not null, project text, actor text not null, action text not null,
+      seq ${numberKey}, at bigint not null, project text, actor text not null, action text not null,
       target text, details text not null, "keyId" text not null, mac text not null
-    ) ${keyedTable};
+    );
     create index stillhere_audit_by_project on stillhere_audit (project, seq);
     create index stillhere_audit_by_action on stillhere_audit (project, action, seq);
 

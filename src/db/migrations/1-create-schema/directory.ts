@@ -2,6 +2,7 @@ import type { Vocabulary } from './vocabulary.js';
 
 export function directoryTables({
   serialKey,
+  numberKey,
   sortedText,
   keyedTable,
   hotTable,
@@ -24,11 +25,12 @@ export function directoryTables({
       "postOnly" integer,
       unique (project, id)
     ) ${hotTable};
-    create index agents_by_check on agents ("checkAt", key);
+    create index agents_by_check on agents ("checkAt", key) where "checkAt" is not null;
     create index agents_by_parent on agents ("parentKey") where "parentKey" is not null;
 
     create table agent_details (
-      ${agentKey} primary key, words text not null, name text not null, type text, labels text not null,
+      "agentKey" ${numberKey} references agents (key) on delete cascade,
+      words text not null, name text not null, type text, labels text not null,
       capabilities text not null, adapters text not null, endpoint text, metadata text not null,
       "stableMs" bigint, "createdAt" bigint not null
     );
