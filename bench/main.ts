@@ -2,11 +2,13 @@ import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { createDatabase, startPostgres } from '../test/support/postgres.js';
+import { benchDashboard } from './dashboard.js';
 import { benchDriver } from './driver.js';
 import { benchEndurance, benchHttp, benchMillion, benchUrls } from './http.js';
 import type { Backend } from './installation.js';
 import { benchIdle, benchLatency, benchStorms } from './paging.js';
 import { benchSockets } from './sockets.js';
+import { benchWide } from './wide.js';
 
 const BENCHMARKS: Record<string, (backend: Backend) => Promise<void>> = {
   http: benchHttp,
@@ -15,7 +17,9 @@ const BENCHMARKS: Record<string, (backend: Backend) => Promise<void>> = {
   latency: benchLatency,
   storms: benchStorms,
   idle: benchIdle,
+  wide: benchWide,
   endurance: benchEndurance,
+  dashboard: async ({ postgres }) => (postgres ? undefined : benchDashboard()),
   driver: async ({ postgres }) => postgres && benchDriver((await createDatabase(postgres.url)).url),
 };
 

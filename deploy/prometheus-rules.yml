@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: A page has been waiting for its receiver for more than five minutes.
 
+      - alert: StillhereChannelBroken
+        expr: max(stillhere_channels_broken) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A Stillhere channel is broken, and holds its pages until it is mended.
+
       - alert: StillhereRefusingHeartbeats
         expr: sum(increase(stillhere_heartbeats_total{outcome="refused"}[2m])) > 0
         for: 5m

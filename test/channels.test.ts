@@ -119,9 +119,11 @@ it("escapes Discord's Markdown, names itself as a bot, and waits for an empty bu
 });
 
 it('soon stops repeating what Apprise could send to only some destinations', async () => {
-  const aged = (ms: number) => outage('first', { timestamp: new Date(Date.now() - ms).toISOString() });
-  expect(await resultWhen('apprise', 424, {}, {}, aged(0))).toMatchObject({ outcome: 'unavailable' });
-  expect(await resultWhen('apprise', 424, {}, {}, aged(3 * MINUTE))).toMatchObject({ outcome: 'broken' });
+  const server = await startReceiver();
+  server.respond = (_request, response) => response.writeHead(424).end();
+  const send = sender('apprise', { ...(await startFake('apprise')).config, url: server.url });
+  expect(await send(outage('first'), 3)).toMatchObject({ outcome: 'unavailable' });
+  expect(await send(outage('first'), 4)).toMatchObject({ outcome: 'broken' });
 });
 
 it("tells ntfy's daily quota from its rate", async () => {

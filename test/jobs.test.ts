@@ -96,6 +96,14 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline a', 'agent.online a']);
   });
 
+  it('opens no run for a start that arrives after its finish', async () => {
+    const world = await startWorld(engine);
+    const token = await world.liveAgent('a', DAILY);
+    await world.ping(`${token}?rid=${RUN_1}`);
+    await world.ping(`${token}/start?rid=${RUN_1}`);
+    expect(await world.agent('a')).toMatchObject({ runningSince: null });
+  });
+
   it('makes one incident of many jobs that fail together', async () => {
     const world = await startWorld(engine);
     const phone = await pager(world);

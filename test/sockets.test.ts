@@ -54,6 +54,15 @@ describe.each(ENGINES)('WebSockets on %s', (engine) => {
     expect(await closed).toMatchObject({ code: 4401 });
   });
 
+  it("keeps watching an ephemeral agent that its predecessor's goodbye removed", async () => {
+    const world = await startWorld(engine);
+    const { key } = await world.api('POST', '/enrolment-keys', { name: 'k', ephemeral: true });
+    const { send } = await connect(world, key, '?id=a&create=1');
+    await world.ping(`${key}/a/goodbye`);
+    await send({ type: 'heartbeat' });
+    expect(await world.agent('a')).toMatchObject({ state: 'online' });
+  });
+
   it('reads offline at once on a close, but pages only after timeout and grace', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

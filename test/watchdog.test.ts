@@ -65,3 +65,16 @@ it.skipIf(lacks('promtool'))(
     }
   },
 );
+
+it('counts a broken channel as a stall only when its project has no other', async () => {
+  const world = await startWorld('sqlite');
+  const [broken, other] = [await world.webhook('broken'), await world.webhook('other')];
+  broken.respond = answering(410);
+  await world.liveAgent('a');
+  await world.run(91 * SECOND);
+  await world.run(10 * MINUTE);
+  world.server.startLoops();
+  await expect.poll(stallOf(world)).toBeUndefined();
+  await world.api('DELETE', `/channels/${other.channelId}`);
+  await expect.poll(stallOf(world)).toBe('every channel that a project subscribed to outages is broken');
+});

@@ -6,7 +6,7 @@ import { SIGNALS, type SignalKind } from '../db/schema.js';
 import { lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
 import { Timestamp } from '../support/fields.js';
-import { toIso, toSeconds } from '../support/time.js';
+import { MINUTE, toIso, toSeconds } from '../support/time.js';
 import { lockAgentRows, openEpisodes } from './claim.js';
 import type { EpisodeRow } from './episodes.js';
 import { endEpisodes } from './recovery.js';
@@ -34,6 +34,8 @@ export type JobEvent = z.output<typeof JobEvent>;
 
 const EVENTS_KEPT = 20;
 const MAX_OPEN_RUNS = 100;
+/** Bounded, because some scripts use one id for every run. */
+const LATE_START_MS = MINUTE;
 
 async function startRun(tx: Transaction, agentKey: number, runId: string, now: number): Promise<void> {
   const open = await tx.query
@@ -41,6 +43,16 @@ async function startRun(tx: Transaction, agentKey: number, runId: string, now: n
     .select('runId')
     .where('agentKey', '=', agentKey)
     .execute();
+  const finished = await tx.query
+    .selectFrom('agent_events')
+    .select('number')
+    .where('agentKey', '=', agentKey)
+    .where('runId', '=', runId)
+    .where('kind', 'in', ['success', 'failure'])
+    .where('at', '>', now - LATE_START_MS)
+    .executeTakeFirst();
+  // A start that was held up on its way must not open a run that is over.
+  if (finished) return;
   // The oldest decides the deadline, so nothing is lost by not tracking more.
   if (open.length >= MAX_OPEN_RUNS) return;
   // A repeated start keeps the first one's time, or a job that is restarted for ever would never overrun.
@@ -87,6 +99,8 @@ async function applySignal(
       agentKey,
       number: sql`(select coalesce(max(number), 0) + 1 from agent_events where "agentKey" = ${agentKey})`,
       kind,
+      // Only a finish that found no start can still be waiting for one.
+      runId: startedAt === undefined ? runId : null,
       at: now,
       exitCode,
       durationMs: startedAt && Math.max(0, now - startedAt),

@@ -226,3 +226,9 @@ export async function reencryptChannels(tx: Transaction, keyring: Keyring): Prom
       .execute();
   }
 }
+
+export async function countBrokenChannels(db: Queries): Promise<number> {
+  return (
+    await db.query.selectFrom('stillhere_channels').select('id').where('brokenAt', 'is not', null).execute()
+  ).length;
+}

@@ -100,7 +100,7 @@ export class Dispatcher {
       const lease = await db.write((tx) => takeLease({ tx, timelines, publicUrl }, channelId, replicaId));
       if (!lease) return;
       const startedAt = clock.now();
-      const result = await this.#send(lease.channel, lease.message);
+      const result = await this.#send(lease.channel, lease.message, lease.attempts + 1);
       const durationMs = clock.now() - startedAt;
       if (result.outcome !== 'delivered')
         log.warn({ channelId, error: result.error }, 'A send failed and will be tried again');
@@ -115,13 +115,14 @@ export class Dispatcher {
     }
   }
 
-  async #send(channel: ChannelRow, message: Message): Promise<SendResult> {
+  async #send(channel: ChannelRow, message: Message, attempt = 1): Promise<SendResult> {
     const { db, keyring, transport } = this.#options;
     try {
       const result = await typeOf(channel).send(
         message,
         configOf(keyring, channel),
         outsideFor(transport, channel.trusted === 1),
+        attempt,
       );
       const moved = result.outcome === 'unavailable' && result.moved;
       if (moved) await db.write((tx) => followMove(tx, keyring, channel, moved));

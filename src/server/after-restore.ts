@@ -16,6 +16,8 @@ async function recountThreads({ query }: Transaction): Promise<void> {
     .set({
       down: count("event = 'agent.offline'"),
       back: count("event = 'agent.online'"),
+      // A resolution that was dropped is owed again, and an opening that was is not.
+      messages: sql`case when ${count(`event = 'agent.offline' and "deliveredAt" is not null`)} > ${count(`event = 'agent.online' and "messageSeq" is not null`)} then 1 else 0 end`,
       dueAt: sql`case when ${count('"messageSeq" is null and "episodeSeq" is not null')} > 0 then 0 end`,
     })
     .execute();

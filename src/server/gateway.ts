@@ -6,6 +6,7 @@ import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { AgentSocket, CloseCode } from './agent-socket.js';
 import { bearerTokenOf } from './authentication.js';
+import type { Credential } from './ingest.js';
 import { headersFor, type Problem, problemFor } from './problems.js';
 import { credentialOf, EnrolmentQuery } from './protocol.js';
 import type { Replica } from './replica.js';
@@ -48,8 +49,9 @@ export class Gateway {
         throw new Refusal('unauthenticated', 'The token is unknown or revoked, or its agent was removed.');
       if (!replica.isReady) throw new Refusal('unavailable', 'This replica is not ready. Try again.');
       const connection = await replica.selfReports.opened(beat.key);
-      // Enrolling only at the handshake keeps an open socket from bringing back a removed agent.
-      const known = { ...credential, create: false };
+      // An open socket must not bring back an agent that was removed. An ephemeral one, though, may
+      // have been removed by the goodbye of the process that it replaced.
+      const known: Credential = { ...credential, create: 'if ephemeral' };
       this.#server.handleUpgrade(request, stream, head, (webSocket) => {
         const socket = new AgentSocket(webSocket, replica, known, beat);
         this.#sockets.add(socket);

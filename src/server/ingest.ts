@@ -24,7 +24,7 @@ export interface Credential {
   hash: string;
   agent?: Pick<NewAgent, 'id' | 'name' | 'labels'>;
   /** Register the agent if it is new. */
-  create?: boolean;
+  create?: boolean | 'if ephemeral';
 }
 
 export interface Ping {
@@ -153,7 +153,7 @@ export class Ingest {
     if (!key) return undefined;
     const found = await this.#agents.find({ project: key.project, id: agent.id });
     if (found?.enrolledBy === key.key) return found;
-    if (!create) return undefined;
+    if (!create || (create === 'if ephemeral' && !key.ephemeral)) return undefined;
     if (found)
       throw new Refusal(
         'conflict',
@@ -182,7 +182,7 @@ export class Ingest {
       if (!beat) return undefined;
       onStored();
       receipt.timeoutMs = beat.timeoutMs;
-      if (signal && (beat.runningSince !== null || signal.output || signal.exitCode === 0))
+      if (signal && (beat.runningSince !== null || signal.output || signal.runId || signal.exitCode === 0))
         await this.#signals.add({ key, signal });
       if (beat.downAt !== null) onReturn(key);
     } else if (signal.kind === 'failure') {

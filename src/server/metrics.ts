@@ -3,6 +3,7 @@ import type { Database } from '../db/database.js';
 import { countConditions, NO_AGENTS } from '../detection/census.js';
 import type { Timelines } from '../detection/timeline.js';
 import { projectIds } from '../directory/projects.js';
+import { countBrokenChannels } from '../notifications/channel-store.js';
 import { readBacklog } from '../notifications/delivery-log.js';
 import { toSeconds } from '../support/time.js';
 
@@ -30,6 +31,7 @@ export class Metrics {
   readonly #sweepAge: Gauge;
   readonly #pending: Gauge;
   readonly #oldestPending: Gauge;
+  readonly #broken: Gauge;
 
   constructor(prefix: string, sources: MetricSources) {
     this.#sources = sources;
@@ -59,11 +61,12 @@ export class Metrics {
       ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),
       labelNames: ['outcome'],
     });
+    this.#broken = new Gauge(named('channels_broken', 'Channels that a person must mend.'));
     this.#ready = new Gauge(named('ready', '1 while this replica can store heartbeats.'));
     this.#sweepAge = new Gauge(named('sweep_age_seconds', 'Time since this replica last finished a sweep.'));
     this.#pending = new Gauge(named('deliveries_pending', 'Deliveries that no receiver has taken yet.'));
     this.#oldestPending = new Gauge(
-      named('oldest_pending_delivery_age_seconds', 'Age of the oldest of those, or 0.'),
+      named('oldest_pending_delivery_age_seconds', 'Age of the oldest of those that is overdue, or 0.'),
     );
   }
 
@@ -77,7 +80,7 @@ export class Metrics {
     } catch (error) {
       // This is when the replica's own series matter most. The others are left out rather than stale.
       if (!this.#sources.db.engine.isOutage(error)) throw error;
-      for (const gauge of [this.#pending, this.#oldestPending]) gauge.remove();
+      for (const gauge of [this.#pending, this.#oldestPending, this.#broken]) gauge.remove();
       this.#agents.reset();
     }
     this.#ready.set(Number(this.#sources.isReady()));
@@ -100,6 +103,7 @@ export class Metrics {
     }
     const { pending, oldestAt } = await readBacklog(db);
     this.#pending.set(pending);
+    this.#broken.set(await countBrokenChannels(db));
     this.#oldestPending.set(toSeconds(Math.max(0, timeline.now - (oldestAt ?? Infinity))));
   }
 }

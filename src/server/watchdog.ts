@@ -1,5 +1,6 @@
-import { readNow } from '../db/database.js';
+import { type Queries, readNow } from '../db/database.js';
 import { readBacklog } from '../notifications/delivery-log.js';
+import { wouldBeHeard } from '../notifications/subscriptions.js';
 import { resultOf, type Transport } from '../notifications/transport.js';
 import { codeOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
@@ -13,6 +14,19 @@ const LOOP_SLACK_MS = 10 * SECOND;
 const FAILURE_MEMORY_MS = 45 * SECOND;
 const MAX_DELIVERY_AGE_MS = 5 * MINUTE;
 
+/** One broken channel is announced through the others. With no other left, only the watchdog can tell. */
+async function hasUnheardProject(db: Queries): Promise<boolean> {
+  const broken = await db.query
+    .selectFrom('stillhere_channels')
+    .select('project')
+    .distinct()
+    .where('brokenAt', 'is not', null)
+    .where('ruleId', 'is', null)
+    .execute();
+  for (const { project } of broken) if (!(await wouldBeHeard(db, project))) return true;
+  return false;
+}
+
 /** Why an outage might not be paged for at the moment, if there is a reason. */
 export async function findStall(replica: Replica): Promise<string | undefined> {
   const { db, loops, settings } = replica;
@@ -21,6 +35,7 @@ export async function findStall(replica: Replica): Promise<string | undefined> {
   if (replica.sweepFailureAgeMs < FAILURE_MEMORY_MS) return 'an outage or a recovery could not be recorded';
   if (Math.max(loops.routing.ageMs, loops.delivery.ageMs) > LOOP_SLACK_MS)
     return 'deliveries are not running';
+  if (await hasUnheardProject(db)) return 'every channel that a project subscribed to outages is broken';
   const { oldestAt } = await readBacklog(db);
   if (oldestAt !== null && (await readNow(db)) - oldestAt > MAX_DELIVERY_AGE_MS) {
     return 'a delivery has been pending for more than 5 minutes';

@@ -113,6 +113,9 @@ export function judge(evidence: Evidence) {
     starved,
     breaches: [
       ...falsePages,
+      ...(starved > deaths.length / 10
+        ? [`inconclusive: this machine was too busy to run ${starved} agents`]
+        : []),
       ...lost,
       ...pagers.flatMap(({ breaches }) => breaches),
       ...judgeAudit(evidence),

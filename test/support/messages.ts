@@ -45,8 +45,8 @@ export function startTransport(...settings: ConstructorParameters<typeof HttpTra
 /** Sends as the dispatcher does, over a real transport. */
 export function sender(type: string, config: object, trusted = true, transport = startTransport()) {
   const channel = typeOf({ type });
-  return (message = outage('first')) =>
+  return (message = outage('first'), attempt = 1) =>
     channel
-      .send(message, channel.config.parse(config), outsideFor(transport, trusted))
+      .send(message, channel.config.parse(config), outsideFor(transport, trusted), attempt)
       .catch(resultOfFailure);
 }

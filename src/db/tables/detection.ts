@@ -75,6 +75,7 @@ export interface JobEventTable {
   agentKey: number;
   number: number;
   kind: SignalKind;
+  runId: string | null;
   at: number;
   exitCode: number | null;
   durationMs: number | null;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import type { Severity } from '../../db/schema.js';
 import { HttpUrl, line } from '../../support/fields.js';
-import { MINUTE, SECOND } from '../../support/time.js';
-import type { Message } from '../message.js';
+import { SECOND } from '../../support/time.js';
 import type { ChannelType, SendResult } from './channel-type.js';
 import { asSecret, hostOf } from './fields.js';
 import { type Faults, judge } from './replies.js';
@@ -11,7 +10,7 @@ import { clip, fit, ZERO_WIDTH_SPACE } from './text.js';
 /** Apprise states no limit. These are within those of most destinations. */
 const MAX_TITLE = 250;
 const MAX_BODY = 1000;
-const PARTIAL_FAILURE_PATIENCE_MS = 2 * MINUTE;
+const PARTIAL_FAILURE_ATTEMPTS = 4;
 
 const TYPES: Record<Severity, string> = {
   critical: 'failure',
@@ -44,9 +43,9 @@ function disarmMentions(text: string): string {
 }
 
 /** Each retry repeats the message at the destinations that work, so there are only a few quick ones. */
-function partialFailure({ timestamp }: Message): SendResult {
+function partialFailure(attempt: number): SendResult {
   const error = 'HTTP 424: Apprise could not reach at least one destination';
-  return Date.now() - Date.parse(timestamp) < PARTIAL_FAILURE_PATIENCE_MS
+  return attempt < PARTIAL_FAILURE_ATTEMPTS
     ? { outcome: 'unavailable', error, retryAfterMs: 45 * SECOND }
     : { outcome: 'broken', error };
 }
@@ -56,7 +55,7 @@ export const apprise: ChannelType<typeof AppriseConfig> = {
   audience: 'people',
   rate: { burst: 5, everyMs: 2 * SECOND },
   target: hostOf,
-  async send(message, { url, tag, urls }, outside) {
+  async send(message, { url, tag, urls }, outside, attempt = 1) {
     const body = JSON.stringify({
       title: clip(disarmMentions(message.title), MAX_TITLE),
       body: fit(message, MAX_BODY, ({ lines }) => [...lines.map(disarmMentions), message.url].join('\n')),
@@ -66,6 +65,6 @@ export const apprise: ChannelType<typeof AppriseConfig> = {
       ...(urls && { urls }),
     });
     const reply = await outside.post({ url, headers: { accept: 'application/json' }, body });
-    return reply.status === 424 ? partialFailure(message) : judge(reply, FAULTS);
+    return reply.status === 424 ? partialFailure(attempt) : judge(reply, FAULTS);
   },
 };

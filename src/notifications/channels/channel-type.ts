@@ -34,5 +34,5 @@ export interface ChannelType<Config extends z.ZodType = z.ZodType> {
   /** Settings that the receiver needs, which are returned once, when they are made. */
   revealed?(config: z.output<Config>): { secret: string };
   /** It may throw if the receiver cannot be reached. */
-  send(message: Message, config: z.output<Config>, outside: Outside): Promise<SendResult>;
+  send(message: Message, config: z.output<Config>, outside: Outside, attempt?: number): Promise<SendResult>;
 }

@@ -33,8 +33,8 @@ export function detectionTables({
     ) ${keyedTable};
 
     create table agent_events (
-      ${agentKey}, number bigint not null, kind text not null, at bigint not null, "exitCode" integer,
-      "durationMs" bigint, output text,
+      ${agentKey}, number bigint not null, kind text not null, "runId" text, at bigint not null,
+      "exitCode" integer, "durationMs" bigint, output text,
       primary key ("agentKey", number)
     );
 
