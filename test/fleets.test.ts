@@ -124,6 +124,22 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     ]);
   });
 
+  it('does not take the allowance after a gap for the recovery of a pool', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    await world.api('POST', '/pools', { name: 'p', selector: {}, minCount: 1, graceSeconds: 0 });
+    const token = await world.liveAgent('w');
+    await world.run();
+    await world.run(31 * SECOND);
+    await world.restart(5 * SECOND);
+    await world.run();
+    await world.run(2 * MINUTE);
+    expect(hook.events).toEqual(['agent.offline pool:p']);
+    await world.ping(token);
+    await world.run();
+    expect(hook.events).toEqual(['agent.offline pool:p', 'agent.online pool:p']);
+  });
+
   it.each([60, 0])(
     'pages only for a gateway, then for the child that stays silent, with a grace of %i',
     async (graceSeconds) => {

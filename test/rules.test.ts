@@ -5,6 +5,7 @@ import { HOUR, MINUTE, SECOND } from '../src/support/time.js';
 import { ENGINES, failWrites } from './support/databases.js';
 import { answering, startReceiver } from './support/receiver.js';
 import { startWorld, type World } from './support/world.js';
+import { switchAutomation } from '../src/automation/rule-store.js';
 
 function addRule(world: World, fields = {}) {
   return world.api('POST', '/rules', {
@@ -25,6 +26,16 @@ async function bell(world: World, event: string) {
   return (await world.list('/notifications'))
     .filter((item) => item.event === event)
     .map((item) => item.title);
+}
+
+/** Leaves the agent `a` down, and held by a pool that has its minimum. */
+async function pooledOutage(world: World) {
+  const pool = await world.api('POST', '/pools', { name: 'p', selector: {}, minCount: 1 });
+  await world.liveAgent('b', { timeoutSeconds: 3600 });
+  const token = await world.liveAgent('a');
+  await world.run();
+  await world.run(91 * SECOND);
+  return { pool, token };
 }
 
 it.each([
@@ -105,6 +116,30 @@ describe.each(ENGINES)('rules on %s', (engine) => {
     remedy.respond = answering(200);
     await world.run(MINUTE);
     expect(remedy.accepted).toEqual([]);
+  });
+
+  it("hears the end of a pool member's outage, though a silence began after its opening", async () => {
+    const world = await startWorld(engine);
+    await addRule(world);
+    await addRule(world, { name: 'cheer', trigger: 'worker.online' });
+    const { token } = await pooledOutage(world);
+    await world.api('POST', '/silences', { selector: {}, reason: 'work', durationSeconds: 3600 });
+    await world.run(2 * MINUTE);
+    await world.ping(token);
+    await world.run();
+    expect(await bell(world, 'rule.notify')).toEqual(['cheer: a is back', 'tell: a is down']);
+  });
+
+  it('does not fire for an outage from under the kill switch when its pool lets go of it', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const rule = await addRule(world);
+    await world.db.write((tx) => switchAutomation(tx, 'default', false));
+    const { pool } = await pooledOutage(world);
+    await world.db.write((tx) => switchAutomation(tx, 'default', true));
+    await world.api('DELETE', `/pools/${pool.id}`);
+    await world.run(2 * MINUTE);
+    expect([hook.events, await outcomes(world, rule)]).toEqual([['agent.offline a'], []]);
   });
 
   it('records retry and cancel as no_target, and points to notify', async () => {

@@ -1,10 +1,10 @@
 import { Refusal } from '../../src/support/errors.js';
 import type { Cluster } from './cluster.js';
-import type { AgentRecord } from './model/outages.js';
+import type { AgentRecord } from './model/agents.js';
 import { type Process, unlessInjected } from './process.js';
 
 /** How long it waits for an answer before it tries the next replica as well. */
-const RETRY_MS = 300;
+export const RETRY_MS = 300;
 
 /** Beats three times per timeout and retries, as the SDK does, by ping or over a socket. */
 export class Agent {
@@ -28,7 +28,7 @@ export class Agent {
 
   /** Starts it, or has it beat at once if it runs. */
   start() {
-    if (this.record.removed) return;
+    if (this.record.removed || this.record.saidGoodbye) return;
     if (!this.record.running) this.#cluster.context.note('agent starts', this.record.id);
     this.record.running = true;
     this.#beatIn(0);
@@ -41,6 +41,20 @@ export class Agent {
     this.#closeSocket();
   }
 
+  /** Tries once to say goodbye, after it has stopped. An ephemeral agent then never returns. */
+  async sayGoodbye() {
+    const { processes, context } = this.#cluster;
+    const { record } = this;
+    const isEphemeral = record.retentionMs !== undefined;
+    record.saidGoodbye = isEphemeral;
+    context.note('goodbye', record.id);
+    const receipt = await context.random
+      .pick(processes)
+      .serve(({ ingest }) => ingest.receive({ hash: this.#hash }, { isPost: true, signal: 'goodbye' }))
+      .catch(unlessUnavailable);
+    if (receipt && isEphemeral && !record.removed) context.fail('no false page', `${record.id} outlives its goodbye`);
+  }
+
   #beatIn(ms: number) {
     const { context } = this.#cluster;
     this.#cancelNext();
@@ -50,6 +64,7 @@ export class Agent {
   async #beat() {
     const { processes, context } = this.#cluster;
     const { record } = this;
+    if (record.removed) return;
     const slot = this.#slot++;
     const process = processes[slot % processes.length];
     this.#beatIn(RETRY_MS);
@@ -87,6 +102,6 @@ export class Agent {
   }
 }
 
-function unlessUnavailable(error: unknown): undefined {
+export function unlessUnavailable(error: unknown): undefined {
   if (!(error instanceof Refusal && error.kind === 'unavailable')) unlessInjected(error);
 }

@@ -3,6 +3,7 @@ import { syncBuiltinESMExports } from 'node:module';
 import timers from 'node:timers/promises';
 import { Random } from './random.js';
 import { Scheduler } from './scheduler.js';
+import { chooseFeatures, type Feature } from './features.js';
 
 export interface Tracing {
   print?: (line: string) => void;
@@ -13,7 +14,7 @@ export interface Tracing {
 export type Rule = 'no missed page' | 'one page' | 'no false page' | 'one message' | 'closes what it opens';
 
 export interface Violation {
-  rule: Rule | 'audit' | 'no crash';
+  rule: Rule | 'governed rules' | 'audit' | 'no crash';
   detail: string;
 }
 
@@ -21,6 +22,7 @@ export interface Violation {
 export class Context {
   readonly clock = new Scheduler();
   readonly random: Random;
+  readonly features: ReadonlySet<Feature>;
   /** How often each kind of thing happened, which shows what a set of seeds has covered. */
   readonly counts = new Map<string, number>();
   violation: Violation | undefined;
@@ -32,6 +34,7 @@ export class Context {
     readonly tracing: Tracing,
   ) {
     this.random = new Random(seed);
+    this.features = chooseFeatures(this.random);
   }
 
   note(kind: string, detail = '') {

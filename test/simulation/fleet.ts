@@ -6,9 +6,16 @@ import { deleteAgent, insertAgent, updateAgent } from '../../src/directory/regis
 import { SECOND, toMs } from '../../src/support/time.js';
 import { Agent } from './agent.js';
 import type { Cluster } from './cluster.js';
-import { AgentRecord, type Outages } from './model/outages.js';
+import { AgentRecord } from './model/agents.js';
+import type { Labels, Outages } from './model/outages.js';
+import type { Random } from './random.js';
+import type { Feature } from './features.js';
 
-export const ZONES = ['a', 'b'];
+const ZONES = ['a', 'b'];
+
+export function someSelector(random: Random): Labels {
+  return random.chance(0.6) ? {} : { zone: random.pick(ZONES) };
+}
 
 /** The agents: how they die and return, and how an operator edits them. */
 export class Fleet {
@@ -24,15 +31,16 @@ export class Fleet {
     this.#cluster = cluster;
     this.#db = db;
     this.#outages = outages;
-    this.#isUniform = cluster.context.random.chance(0.3);
+    this.#isUniform = cluster.context.features.has('storm') || cluster.context.random.chance(0.3);
   }
 
   async start() {
     const { context } = this.#cluster;
-    const { random } = context;
-    const size = random.between(3, 6);
+    const { random, features } = context;
+    const size = features.has('storm') ? random.between(10, 13) : random.between(3, 6);
     for (let slot = 0; slot < size; slot++) await this.#add(slot);
-    if (this.#isUniform) context.nowAndThen(6 * SECOND, () => this.#kill(this.#agents));
+    if (features.has('storm')) context.nowAndThen(12 * SECOND, () => this.#kill(this.#agents.filter(() => random.chance(0.95))));
+    else if (this.#isUniform) context.nowAndThen(6 * SECOND, () => this.#kill(this.#agents));
     else context.nowAndThen(2 * SECOND, () => this.#kill([random.pick(this.#agents)]));
     const edits = [
       (slot: number) => this.#edit(slot, this.#thresholds()),
@@ -44,16 +52,19 @@ export class Fleet {
   }
 
   #kill(agents: Agent[]) {
-    const { random, clock } = this.#cluster.context;
+    const { context } = this.#cluster;
+    const { random, clock, features } = context;
     const fate = random.pick(['race', 'close call', 'blip', 'outage', 'outage', 'for good'] as const);
     const extraMs = random.between(0, fate === 'outage' ? 12 * SECOND : 150);
+    const raggedMs = features.has('storm') || features.has('parents') ? random.between(0, 10 * SECOND) : 0;
     for (const agent of agents.filter(({ record }) => record.running)) {
       agent.die();
+      if (features.has('goodbyes') && random.chance(0.4)) context.spawn(() => agent.sayGoodbye());
       const { timeoutMs, graceMs, lastSentAt } = agent.record;
       const untilDeadline = lastSentAt + timeoutMs + graceMs - clock.now();
       if (fate === 'race') clock.after(untilDeadline, () => this.#race(agent));
       else if (fate === 'blip') clock.after(random.between(0, untilDeadline), () => agent.start());
-      else if (fate !== 'for good') clock.after(untilDeadline + extraMs, () => agent.start());
+      else if (fate !== 'for good') clock.after(untilDeadline + extraMs + random.pick([0, raggedMs]), () => agent.start());
     }
   }
 
@@ -84,22 +95,44 @@ export class Fleet {
     };
   }
 
+  /** What the seed's features add to an agent. A parent has a lower slot, so there are no cycles. */
+  #extras(slot: number) {
+    const { random, features } = this.#cluster.context;
+    const has = (feature: Feature) => features.has(feature) && random.chance(0.6);
+    return {
+      ephemeral: has('goodbyes'),
+      stableSeconds: has('stable period') ? random.pick([4, 15]) : undefined,
+      firstContactSeconds: has('first contact') ? random.pick([2, 8]) : undefined,
+      parent: slot > 0 && has('parents') ? this.#agents[random.between(0, slot - 1)].record : undefined,
+    };
+  }
+
   async #add(slot: number) {
-    const { context, history } = this.#cluster;
-    const { random, clock } = context;
-    const fields = { id: `agent-${slot}`, labels: { zone: random.pick(ZONES) }, ...this.#thresholds() };
+    const { context, history, settings } = this.#cluster;
+    const { random, clock, features } = context;
+    const zone = features.has('storm') && random.chance(0.9) ? 'b' : random.pick(ZONES);
+    const { parent, ...extras } = this.#extras(slot);
+    const fields = { id: `agent-${slot}`, labels: { zone }, ...this.#thresholds(), ...extras };
     const agent = await this.#db.write(async (tx) => {
-      const key = await insertAgent(tx, DEFAULT_PROJECT, fields);
+      const present = parent?.removed ? undefined : parent;
+      const key = await insertAgent(tx, DEFAULT_PROJECT, { ...fields, parent: present?.id });
       if (key === undefined) throw new Error(`${fields.id} exists`);
       const { token } = await issueToken(tx, key);
-      const record = new AgentRecord(history, key, fields.id, fields.labels);
-      this.#outages.agents.set(key, Object.assign(record, this.#inForce(fields)));
+      const record = Object.assign(new AgentRecord(history, key, fields.id, fields.labels), {
+        ...this.#inForce(fields),
+        parent: present,
+        stableMs: toMs(extras.stableSeconds) ?? undefined,
+        firstContactMs: toMs(extras.firstContactSeconds) ?? undefined,
+        retentionMs: extras.ephemeral ? settings.ephemeralRetentionMs : undefined,
+      });
+      this.#outages.subjects.set(key, record);
       return new Agent(this.#cluster, record, hashSecret(token));
     });
-    context.note('agent added', JSON.stringify(fields));
+    context.note('agent added', JSON.stringify({ ...fields, parent: parent?.id }));
     this.#agents[slot] = agent;
     // Some never beat at all.
-    if (random.chance(0.9)) clock.after(this.#isUniform ? 500 : random.between(0, 3000), () => agent.start());
+    const inStep = this.#isUniform && !features.has('storm');
+    if (random.chance(0.9)) clock.after(inStep ? 500 : random.between(0, 3000), () => agent.start());
   }
 
   async #edit(
@@ -113,6 +146,7 @@ export class Fleet {
       if (record.removed) return;
       await updateAgent(tx, record.key, changes);
       Object.assign(record, 'labels' in changes ? changes : this.#inForce(changes));
+      record.editedAt = this.#cluster.history.now;
       this.#cluster.context.note('agent edited', `${record.id} ${JSON.stringify(changes)}`);
     });
   }

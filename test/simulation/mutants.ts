@@ -76,6 +76,48 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: '.limit(1)',
     breaks: 'one message',
   },
+  'no-grouping': {
+    file: 'src/notifications/incidents/grouping.ts',
+    find: 'incident.joinUntil !== ALONE &&',
+    replace: 'false &&',
+    breaks: 'one message',
+  },
+  'early-resolve': {
+    file: 'src/notifications/messages/threads.ts',
+    find: 'thread.back === thread.down',
+    replace: 'thread.back > 0',
+    breaks: 'closes what it opens',
+  },
+  'no-stable-period': {
+    file: 'src/notifications/flapping.ts',
+    find: 'steady + (stableMs ?? 0)',
+    replace: 'steady',
+    breaks: 'closes what it opens',
+  },
+  'no-breaker': {
+    file: 'src/automation/executor.ts',
+    find: 'left-- <= 0',
+    replace: 'false',
+    breaks: 'governed rules',
+  },
+  'no-kill-switch': {
+    file: 'src/automation/rule-store.ts',
+    find: 'enabled ? null : tx.engine.now()',
+    replace: 'null',
+    breaks: 'governed rules',
+  },
+  'endless-holds': {
+    file: 'src/detection/release.ts',
+    find: 'due.length === 0 ?',
+    replace: 'true ?',
+    breaks: 'no missed page',
+  },
+  'no-fresh-window': {
+    file: 'src/detection/holds.ts',
+    find: 'end === undefined ? 0 :',
+    replace: 'true ? 0 :',
+    breaks: 'no false page',
+  },
 };
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));

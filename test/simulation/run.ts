@@ -9,8 +9,10 @@ import { SharedDatabase } from './database.js';
 import { Fleet } from './fleet.js';
 import { type AuditRow, checkAuditRows } from './model/audit.js';
 import { History } from './model/history.js';
-import { type EpisodeRow, Outages } from './model/outages.js';
-import { Pages } from './model/pages.js';
+import { Model } from './model/model.js';
+import { startJob } from './job.js';
+import { startPool, startSilences } from './maintenance.js';
+import { startRules } from './rules.js';
 import { Receivers } from './receivers.js';
 import { Scheduler } from './scheduler.js';
 import { startSubscriptions } from './subscriptions.js';
@@ -28,26 +30,28 @@ await migrate(template.connect());
 const image = template.image();
 
 async function play(context: Context, database: SharedDatabase) {
-  const { random, clock } = context;
+  const { random, clock, features } = context;
   const settings = {
     ...defaultSettings,
     defaults: { timeoutMs: 6 * SECOND, graceMs: random.pick([0, SECOND, 3 * SECOND]) },
     sweepMs: random.pick([2, 5, 10]) * SECOND,
     maxEpisodesPerSweep: random.pick([1, 2, 100, 100]),
+    ephemeralRetentionMs: 5 * SECOND,
   };
-  context.note('settings', JSON.stringify({ ...settings.defaults, sweepMs: settings.sweepMs }));
+  context.note('settings', JSON.stringify({ ...settings.defaults, sweepMs: settings.sweepMs, features: [...features] }));
   const history = new History(context);
-  const outages = new Outages(history, settings.sweepMs);
-  const pages = new Pages(history, outages);
-  database.onCommit = (beganAt) =>
-    outages.observe(
-      database.read<EpisodeRow>('select id, "agentKey", "endedAt" from agent_offline_alerts'),
-      beganAt,
-    );
+  const model = new Model(history, database, settings.sweepMs);
+  const { outages, firings } = model;
+  // A job's first success then comes too early to meet the next minute's slot.
+  clock.step(27 * SECOND);
 
-  const cluster = new Cluster(context, database, keyring, settings, history, new Receivers(context, pages));
+  const cluster = new Cluster(context, database, keyring, settings, history, new Receivers(context));
   const operator = database.connect();
-  await startSubscriptions(cluster, operator, pages);
+  await startSubscriptions(cluster, operator, model);
+  if (features.has('rules')) await startRules(cluster, operator, firings);
+  if (features.has('pool')) await startPool(cluster, operator, model);
+  if (features.has('silences')) startSilences(cluster, operator, model);
+  if (features.has('jobs')) for (const id of ['job-0', 'job-1']) await startJob(cluster, operator, outages, id);
   await new Fleet(cluster, operator, outages).start();
   cluster.start();
 
@@ -61,12 +65,13 @@ async function play(context: Context, database: SharedDatabase) {
       context.stormy = false;
       context.note('faults stop');
     }
-    if ([outages.check(), pages.check(), !context.stormy].includes(false)) owedAtCalm = history.calmMs;
-    if (clock.now() > GIVE_UP_MS) context.fail('no missed page', 'the run never came to rest');
+    const awaited = model.check();
+    if (awaited.length > 0) owedAtCalm = history.calmMs;
+    if (clock.now() > GIVE_UP_MS) context.fail('no missed page', `the run never came to rest: ${awaited.join(', ')}`);
   }
 
   await operator.write(async (tx) => {
-    checkAuditRows(context, outages, database.read<AuditRow>('select action, details from stillhere_audit'));
+    checkAuditRows(context, outages, firings, database.read<AuditRow>('select action, details from stillhere_audit'));
     const chain = await verifyAudit(tx, keyring);
     if (!chain.ok) context.fail('audit', `row ${chain.firstBadRow}: ${chain.reason}`);
   });

@@ -8,19 +8,20 @@ import {
 } from '../../src/notifications/subscriptions.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
-import { ZONES } from './fleet.js';
-import type { Pages } from './model/pages.js';
+import { someSelector } from './fleet.js';
+import type { Model } from './model/model.js';
+import { PASSING_FAILURES } from './receivers.js';
 
-/** Makes a webhook channel for each receiver, and subscribes and unsubscribes them as the run goes on. */
+/** Makes webhook channels, which subscribe and unsubscribe as the run goes on, and a pager that hears all. */
 export async function startSubscriptions(
   { context, keyring, receivers }: Cluster,
   db: Database,
-  pages: Pages,
+  { pages, incidents }: Model,
 ) {
-  const { random } = context;
+  const { random, features } = context;
 
   async function subscribe(channel: string, channelId: string) {
-    const selector: Record<string, string> = random.chance(0.6) ? {} : { zone: random.pick(ZONES) };
+    const selector = someSelector(random);
     const events = ['agent.offline', 'agent.online', ...random.some(['server.gap'])];
     const input = NewSubscription.parse({ channelId, selector, events });
     const { id } = await db.write((tx) => createSubscription(tx, DEFAULT_PROJECT, input));
@@ -35,16 +36,21 @@ export async function startSubscriptions(
     });
   }
 
-  for (const name of receivers.names) {
-    const input = NewChannel.parse({
-      name,
-      type: 'webhook',
-      config: { url: `https://receiver.invalid/${name}` },
-    });
-    const { id } = await db.write((tx) =>
-      createChannel(tx, keyring, { project: DEFAULT_PROJECT, trusted: false }, input),
-    );
+  async function addChannel(name: string, type: string, config: object) {
+    const input = NewChannel.parse({ name, type, config });
+    const owner = { project: DEFAULT_PROJECT, trusted: false };
+    return (await db.write((tx) => createChannel(tx, keyring, owner, input))).id;
+  }
+
+  // Each channel costs time, so a seed with other things to try has fewer.
+  for (const name of ['ops', 'team', 'spare'].slice(0, features.size > 0 ? 1 : random.between(2, 3))) {
+    const id = await addChannel(name, 'webhook', { url: receivers.add(name, (request) => pages.received(request)) });
     await subscribe(name, id);
     if (random.chance(0.4)) context.nowAndThen(15 * SECOND, () => subscribe(name, id));
   }
+  if (!features.has('pager')) return;
+  const url = receivers.add('pager', (request) => incidents.received(request), PASSING_FAILURES);
+  const channelId = await addChannel('pager', 'pagerduty', { url, routingKey: 'k'.repeat(32) });
+  const input = NewSubscription.parse({ channelId, events: ['agent.offline', 'agent.online'] });
+  await db.write((tx) => createSubscription(tx, DEFAULT_PROJECT, input));
 }

@@ -15,6 +15,7 @@ export class History {
   readonly steps: { at: number; ms: number }[] = [];
   /** Times when no replica reached the database, so that none can have watched. */
   readonly blackouts: { from: number; to: number }[] = [];
+  readonly #disturbances: { from: number; to: number }[] = [];
   #reachedAt = 0;
 
   constructor(readonly context: Context) {}
@@ -25,6 +26,11 @@ export class History {
 
   disturb(forMs: number) {
     this.disturbedUntil = Math.max(this.disturbedUntil, this.now + forMs + RECOVERY_MS);
+    this.#disturbances.push({ from: this.now, to: this.disturbedUntil });
+  }
+
+  wasDisturbed(from: number, to: number) {
+    return this.#disturbances.some((disturbance) => disturbance.from <= to && disturbance.to >= from);
   }
 
   clockStepped(ms: number) {

@@ -1,8 +1,8 @@
 import type { History } from './history.js';
-import type { Outage, Outages } from './outages.js';
+import { hasLabels, type Outage, type Outages } from './outages.js';
 
 /** Calm time for an event to be routed, and for a healthy channel to be sent it. */
-const PROMPT_MS = 5000;
+export const PROMPT_MS = 5000;
 /** A dead replica's sends are taken over within this. */
 const TAKEOVER_MS = 25_000;
 /** A send that hangs, and then the longest backoff. */
@@ -40,8 +40,11 @@ interface Telling {
   takenAtCalm?: number;
 }
 
-function matches({ selector }: Subscription, { labels }: Outage) {
-  return Object.entries(selector).every(([name, value]) => labels[name] === value);
+/** The calm time that a channel with these requests may take. Another channel's failures are no excuse. */
+export function patienceMs({ context }: History, requests: Request[]) {
+  const failed = requests.some(({ outcome }) => outcome !== 'accepted');
+  const mayBeHeld = ['crash', 'freeze', 'database error', 'database outage'].some((kind) => context.counts.has(kind));
+  return PROMPT_MS + (failed ? RETRY_MS : 0) + (mayBeHeld ? TAKEOVER_MS : 0);
 }
 
 /** Judges what the receivers get, and what they do not. */
@@ -77,8 +80,8 @@ export class Pages {
     this.#requests.push({ ...request, at: now });
     for (const id of ids) {
       const outage = this.#outages.all.get(id);
-      if (outage) this.#told(request, type, outage, ids);
-      else context.fail('no false page', `${channel} was told of ${id}, which was never recorded`);
+      if (outage?.announced) this.#told(request, type, outage, ids);
+      else context.fail('no false page', `${channel} was told of ${id}, which is held or was never recorded`);
     }
   }
 
@@ -99,15 +102,16 @@ export class Pages {
   }
 
   #owed(channel: string, outage: Outage) {
-    const { opened, ended } = outage.calm;
+    const { announced, ended } = outage;
+    if (!announced) return undefined;
     const opening = this.#telling(channel, 'agent.offline', outage);
     if (opening?.takenAtCalm === undefined) {
       // Routing may see the subscriptions of any moment shortly after the opening.
       const isOwed = this.#subscriptionsFor(channel, outage).some(
-        ({ from, until }) => from < outage.openedAt && (!until || until.calmMs > opened + PROMPT_MS),
+        ({ from, until }) => from < announced.at && (!until || until.calmMs > announced.calmMs + PROMPT_MS),
       );
       return isOwed || opening
-        ? ({ rule: 'no missed page', what: 'opening', since: opened } as const)
+        ? ({ rule: 'no missed page', what: 'opening', since: announced.calmMs } as const)
         : undefined;
     }
     if (ended === undefined || this.#telling(channel, 'agent.online', outage)?.takenAtCalm !== undefined)
@@ -115,18 +119,12 @@ export class Pages {
     return {
       rule: 'closes what it opens',
       what: 'end',
-      since: Math.max(ended, opening.takenAtCalm),
+      since: Math.max(ended.calmMs, opening.takenAtCalm),
     } as const;
   }
 
-  /** Another channel's failures are no excuse. */
   #patienceMs(channel: string) {
-    const { counts } = this.#history.context;
-    const failed = this.#requests.some((sent) => sent.channel === channel && sent.outcome !== 'accepted');
-    const mayBeHeld = ['crash', 'freeze', 'database error', 'database outage'].some((kind) =>
-      counts.has(kind),
-    );
-    return PROMPT_MS + (failed ? RETRY_MS : 0) + (mayBeHeld ? TAKEOVER_MS : 0);
+    return patienceMs(this.#history, this.#requests.filter((sent) => sent.channel === channel));
   }
 
   #checkRepeat({ key, body, channel, sender }: Request) {
@@ -151,7 +149,7 @@ export class Pages {
       context.fail('one page', `${channel} got ${type} of ${outage.id} under two keys`);
     if (!known && type === 'agent.offline') this.#checkOpening(channel, outage, members);
     if (type === 'agent.online') {
-      if (outage.calm.ended === undefined) context.fail('closes what it opens', `${outage.id} has not ended`);
+      if (!outage.ended) context.fail('closes what it opens', `${outage.id} has not ended`);
       if (this.#telling(channel, 'agent.offline', outage)?.takenAtCalm === undefined)
         context.fail('closes what it opens', `${channel} got the end of ${outage.id} without its opening`);
     }
@@ -161,17 +159,18 @@ export class Pages {
 
   #checkOpening(channel: string, outage: Outage, members: string[]) {
     const { context, disturbedUntil } = this.#history;
-    if (!this.#subscriptionsFor(channel, outage).some(({ until }) => !until || until.at >= outage.openedAt))
+    const { at = 0, transaction } = outage.announced ?? {};
+    if (!this.#subscriptionsFor(channel, outage).some(({ until }) => !until || until.at >= at))
       context.fail('no false page', `${channel} is not subscribed to ${outage.id}`);
     if (members[0] !== outage.id) return;
     if (members.length > 1) context.note('shared request', `${members.length} openings`);
     // After an error, events are routed one by one.
-    if (disturbedUntil > outage.openedAt) return;
+    if (disturbedUntil > at) return;
     const waiting = [...this.#outages.all.values()].filter((other) => this.#owed(channel, other));
     for (const other of waiting) {
-      if (other.transaction !== outage.transaction || members.includes(other.id)) continue;
+      if (other.announced?.transaction !== transaction || members.includes(other.id)) continue;
       const isHeldBack = waiting.some(
-        ({ agent, openedAt }) => agent.id === other.agent.id && openedAt < other.openedAt,
+        ({ subject, opened }) => subject.id === other.subject.id && opened.at < other.opened.at,
       );
       if (!isHeldBack && !this.#telling(channel, 'agent.offline', other))
         context.fail('one message', `${outage.id} and ${other.id} were confirmed together and sent apart`);
@@ -180,7 +179,7 @@ export class Pages {
 
   #subscriptionsFor(channel: string, outage: Outage) {
     return this.#subscriptions.filter(
-      (subscription) => subscription.channel === channel && matches(subscription, outage),
+      (subscription) => subscription.channel === channel && hasLabels(outage.labels, subscription.selector),
     );
   }
 

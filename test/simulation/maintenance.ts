@@ -1,0 +1,57 @@
+import { AuditLog } from '../../src/audit/log.js';
+import type { Database } from '../../src/db/database.js';
+import { createPool, deletePool, lockPool } from '../../src/detection/pools.js';
+import { createSilence, endSilence } from '../../src/detection/silences.js';
+import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
+import { SECOND } from '../../src/support/time.js';
+import type { Cluster } from './cluster.js';
+import { someSelector } from './fleet.js';
+import type { Model } from './model/model.js';
+import { PoolRecord } from './model/pool.js';
+
+/** Makes a pool of one zone, and now and then removes it again. */
+export async function startPool(cluster: Cluster, db: Database, { outages, holds }: Model) {
+  const { context, history, keyring, settings } = cluster;
+  const { random, clock } = context;
+  const [selector, minCount, graceSeconds] = [{ zone: 'a' }, random.between(1, 2), random.pick([0, 2])];
+  const { timeoutMs } = settings.defaults;
+  const record = new PoolRecord(history, outages, selector, minCount, timeoutMs, graceSeconds * SECOND);
+  const { id } = await db.write(async (tx) => {
+    const pool = await createPool(tx, DEFAULT_PROJECT, { name: 'pool', selector, minCount, graceSeconds });
+    outages.subjects.set(-(await lockPool(tx, DEFAULT_PROJECT, pool.id)).key, record);
+    return pool;
+  });
+  holds.pool = record;
+  context.note('pool added', JSON.stringify({ minCount, graceSeconds }));
+  if (random.chance(0.85)) return;
+  context.spawn(async () => {
+    await clock.sleep(random.between(10 * SECOND, 25 * SECOND));
+    await db.write(async (tx) => {
+      await deletePool(tx, new AuditLog(keyring), await lockPool(tx, DEFAULT_PROJECT, id));
+      record.removed = true;
+    });
+    context.note('pool removed');
+  });
+}
+
+/** Silences some agents for a while, and sometimes ends that early. */
+export function startSilences({ context }: Cluster, db: Database, { holds }: Model) {
+  const { random, clock } = context;
+  context.nowAndThen(7 * SECOND, async () => {
+    const input = { selector: someSelector(random), reason: 'work', durationSeconds: random.between(1, 10) };
+    const { id, silence } = await db.write(async (tx) => {
+      const created = await createSilence(tx, DEFAULT_PROJECT, 'operator', input);
+      const window = { selector: input.selector, start: clock.time, end: clock.time + input.durationSeconds * SECOND };
+      holds.silences.push(window);
+      return { id: created.id, silence: window };
+    });
+    context.note('silence starts', JSON.stringify(input));
+    await clock.sleep(random.between(0, 12 * SECOND));
+    await db.write(async (tx) => {
+      if (clock.time >= silence.end) return;
+      await endSilence(tx, DEFAULT_PROJECT, id);
+      silence.end = clock.time;
+      context.note('silence ends early');
+    });
+  });
+}
