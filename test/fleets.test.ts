@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
 import { hashSecret } from '../src/access/secrets.js';
+import { claimEpisodes } from '../src/detection/claim.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../src/support/time.js';
 import { ENGINES } from './support/databases.js';
 import { chat, live, pager } from './support/people.js';
@@ -173,6 +174,20 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
       expect(hook.events.slice(2)).toEqual(['agent.offline child-0']);
     },
   );
+
+  it("holds a child that is claimed between its parent's heartbeat and the end of the parent's episode", async () => {
+    const world = await startWorld(engine);
+    const gateway = await world.liveAgent('gateway', { graceSeconds: 0 });
+    await world.liveAgent('child', { parent: 'gateway' });
+    await world.run(31 * SECOND);
+    await world.pass(60 * SECOND);
+    await world.ping(gateway);
+    const { audit, timelines } = world.replica;
+    const candidates = await world.db.query.selectFrom('agents').select(['key', 'lastSeen']).execute();
+    expect(await world.db.write((tx) => claimEpisodes(tx, audit, timelines, candidates))).toMatchObject([
+      { agentId: 'child', heldBy: 'parent' },
+    ]);
+  });
 
   it('pages on time for a child whose parent is alive, and refuses cycles', async () => {
     const world = await startWorld(engine);

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { matchesPattern } from '../src/automation/rule.js';
+import { switchAutomation } from '../src/automation/rule-store.js';
 import { signWebhook } from '../src/notifications/channels/webhook.js';
 import { HOUR, MINUTE, SECOND } from '../src/support/time.js';
 import { ENGINES, failWrites } from './support/databases.js';
 import { answering, startReceiver } from './support/receiver.js';
 import { startWorld, type World } from './support/world.js';
-import { switchAutomation } from '../src/automation/rule-store.js';
 
 function addRule(world: World, fields = {}) {
   return world.api('POST', '/rules', {

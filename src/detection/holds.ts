@@ -74,10 +74,8 @@ function heldByParent(
 ): { waitMs: number; offline: boolean } {
   // A failure was reported, so the way to the agent was open.
   if (episode.reason === 'failure') return { waitMs: 0, offline: false };
-  if (
-    parent &&
-    (parent.condition === 'late' || (parent.condition === 'down' && parent.holdsChildren === 1))
-  ) {
+  // A parent that has just beaten holds until its episode has ended, from when the fresh window counts.
+  if (parent && (parent.condition === 'late' || parent.holdsChildren === 1)) {
     return { waitMs: Infinity, offline: true };
   }
   // A parent with a slightly later deadline has not been heard from either, and will soon show which it is.

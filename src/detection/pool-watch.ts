@@ -56,6 +56,16 @@ function changesFor(
   return { ...counts, belowSince, downAt: isDue ? belowSince : null };
 }
 
+/** The allowance after a gap makes silent members read online again, which is no recovery. */
+function withoutAllowance(timeline: Timeline): Timeline {
+  const stretches = timeline.stretches.map((stretch) => ({
+    ...stretch,
+    end: stretch.end + stretch.watchedSince,
+    gapMs: null,
+  }));
+  return { ...timeline, stretches };
+}
+
 async function apply(
   tx: Transaction,
   audit: AuditLog,
@@ -108,7 +118,8 @@ export async function checkPools({ db, audit, timelines, log }: PoolWatch): Prom
   const changed: EpisodeRow[] = [];
   const check = async (pool: PoolRow): Promise<EpisodeRow[]> => {
     const timeline = await timelines.confirmed(db);
-    const { online, late, down } = await countMatching(db, timeline, pool.project, fromJson(pool.selector));
+    const judgedBy = pool.downAt === null ? timeline : withoutAllowance(timeline);
+    const { online, late, down } = await countMatching(db, judgedBy, pool.project, fromJson(pool.selector));
     const changes = changesFor(pool, online, online + late + down, timeline);
     const same = JSON.stringify({ ...pool, ...changes }) === JSON.stringify(pool);
     return same ? [] : db.write((tx) => apply(tx, audit, timeline, pool, changes));

@@ -39,10 +39,12 @@ async function review(
     ({ reason, agentKey, lastSeen }) => reason === 'pool_below_minimum' || anchors.get(agentKey) === lastSeen,
   );
   const holdOf = await readHolds(tx, await timelines.confirmed(tx), episodes);
-  const verdicts = episodes.map((episode) => ({
-    episode,
-    hold: holdOf(episode) ?? { heldBy: null, reviewAt: null },
-  }));
+  const verdicts = episodes.map((episode) => {
+    const hold = holdOf(episode);
+    // Rules have heard of what a pool held. Under another hold's name they would miss its end.
+    if (hold && episode.heldBy === 'pool') hold.heldBy = 'pool';
+    return { episode, hold: hold ?? { heldBy: null, reviewAt: null } };
+  });
   for (const alike of groupBy(verdicts, ({ hold }) => JSON.stringify(hold)).values()) {
     const seqs = alike.map(({ episode }) => episode.seq);
     await tx.query
@@ -65,8 +67,9 @@ async function review(
         details: { episodeId: id, heldBy },
       })),
   );
+  const formerHolds = new Map(changed.map(({ episode }) => [episode.seq, episode.heldBy]));
   const released = changed.map(({ episode, hold }) => Object.assign(episode, hold));
-  await announceOpenings(tx, released);
+  await announceOpenings(tx, released, formerHolds);
   return released;
 }
 

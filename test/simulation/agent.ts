@@ -52,7 +52,8 @@ export class Agent {
       .pick(processes)
       .serve(({ ingest }) => ingest.receive({ hash: this.#hash }, { isPost: true, signal: 'goodbye' }))
       .catch(unlessUnavailable);
-    if (receipt && isEphemeral && !record.removed) context.fail('no false page', `${record.id} outlives its goodbye`);
+    if (receipt && isEphemeral && !record.removed)
+      context.fail('no false page', `${record.id} outlives its goodbye`);
   }
 
   #beatIn(ms: number) {

@@ -1,9 +1,9 @@
 import crypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
 import timers from 'node:timers/promises';
+import { chooseFeatures, type Feature } from './features.js';
 import { Random } from './random.js';
 import { Scheduler } from './scheduler.js';
-import { chooseFeatures, type Feature } from './features.js';
 
 export interface Tracing {
   print?: (line: string) => void;

@@ -6,10 +6,10 @@ import { deleteAgent, insertAgent, updateAgent } from '../../src/directory/regis
 import { SECOND, toMs } from '../../src/support/time.js';
 import { Agent } from './agent.js';
 import type { Cluster } from './cluster.js';
+import type { Feature } from './features.js';
 import { AgentRecord } from './model/agents.js';
 import type { Labels, Outages } from './model/outages.js';
 import type { Random } from './random.js';
-import type { Feature } from './features.js';
 
 const ZONES = ['a', 'b'];
 
@@ -39,7 +39,8 @@ export class Fleet {
     const { random, features } = context;
     const size = features.has('storm') ? random.between(10, 13) : random.between(3, 6);
     for (let slot = 0; slot < size; slot++) await this.#add(slot);
-    if (features.has('storm')) context.nowAndThen(12 * SECOND, () => this.#kill(this.#agents.filter(() => random.chance(0.95))));
+    if (features.has('storm'))
+      context.nowAndThen(12 * SECOND, () => this.#kill(this.#agents.filter(() => random.chance(0.95))));
     else if (this.#isUniform) context.nowAndThen(6 * SECOND, () => this.#kill(this.#agents));
     else context.nowAndThen(2 * SECOND, () => this.#kill([random.pick(this.#agents)]));
     const edits = [
@@ -64,7 +65,8 @@ export class Fleet {
       const untilDeadline = lastSentAt + timeoutMs + graceMs - clock.now();
       if (fate === 'race') clock.after(untilDeadline, () => this.#race(agent));
       else if (fate === 'blip') clock.after(random.between(0, untilDeadline), () => agent.start());
-      else if (fate !== 'for good') clock.after(untilDeadline + extraMs + random.pick([0, raggedMs]), () => agent.start());
+      else if (fate !== 'for good')
+        clock.after(untilDeadline + extraMs + random.pick([0, raggedMs]), () => agent.start());
     }
   }
 

@@ -18,7 +18,14 @@ export async function startJob(cluster: Cluster, db: Database, outages: Outages,
   const { random, clock } = context;
   const labels = { zone: 'b' };
   const { timeoutMs } = settings.defaults;
-  const record = new JobRecord(history, id, labels, timeoutMs, GRACE_SECONDS * SECOND, MAX_RUN_SECONDS * SECOND);
+  const record = new JobRecord(
+    history,
+    id,
+    labels,
+    timeoutMs,
+    GRACE_SECONDS * SECOND,
+    MAX_RUN_SECONDS * SECOND,
+  );
   const input = NewAgent.parse({
     id,
     labels,

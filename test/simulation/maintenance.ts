@@ -41,7 +41,11 @@ export function startSilences({ context }: Cluster, db: Database, { holds }: Mod
     const input = { selector: someSelector(random), reason: 'work', durationSeconds: random.between(1, 10) };
     const { id, silence } = await db.write(async (tx) => {
       const created = await createSilence(tx, DEFAULT_PROJECT, 'operator', input);
-      const window = { selector: input.selector, start: clock.time, end: clock.time + input.durationSeconds * SECOND };
+      const window = {
+        selector: input.selector,
+        start: clock.time,
+        end: clock.time + input.durationSeconds * SECOND,
+      };
       holds.silences.push(window);
       return { id: created.id, silence: window };
     });

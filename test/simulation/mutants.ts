@@ -112,6 +112,12 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'true ?',
     breaks: 'no missed page',
   },
+  'pool-recovers-in-a-gap': {
+    file: 'src/detection/pool-watch.ts',
+    find: 'pool.downAt === null ? timeline : withoutAllowance(timeline)',
+    replace: 'timeline',
+    breaks: 'closes what it opens',
+  },
   'no-fresh-window': {
     file: 'src/detection/holds.ts',
     find: 'end === undefined ? 0 :',

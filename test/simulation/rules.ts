@@ -12,7 +12,11 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
   const { random, clock, features } = context;
   const author = { keyring, trusted: false };
 
-  for (const trigger of ['worker.offline', 'worker.online', ...(features.has('jobs') ? ['job.failed'] : [])]) {
+  for (const trigger of [
+    'worker.offline',
+    'worker.online',
+    ...(features.has('jobs') ? ['job.failed'] : []),
+  ]) {
     const selector = someSelector(random);
     const breaker = { maxFirings: random.pick([1, 2, 100]), windowSeconds: random.pick([15, 3600]) };
     const url = receivers.add(trigger, (request) => firings.received(request));
@@ -27,7 +31,15 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
     const { id } = await db.write((tx) => createRule(tx, author, DEFAULT_PROJECT, input));
     const { maxFirings, windowSeconds } = breaker;
     const windowMs = windowSeconds * SECOND;
-    const rule: RuleRecord = { id, name: trigger, trigger, selector, maxFirings, windowMs, drySince: undefined };
+    const rule: RuleRecord = {
+      id,
+      name: trigger,
+      trigger,
+      selector,
+      maxFirings,
+      windowMs,
+      drySince: undefined,
+    };
     firings.rules.push(rule);
     if (random.chance(0.3)) context.nowAndThen(8 * SECOND, () => toggleDryRun(rule));
   }
@@ -43,7 +55,9 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
 
   if (random.chance(0.6)) return;
   context.nowAndThen(10 * SECOND, async () => {
-    const resumed = await db.write((tx) => switchAutomation(tx, DEFAULT_PROJECT, false).then(() => firings.stopped()));
+    const resumed = await db.write((tx) =>
+      switchAutomation(tx, DEFAULT_PROJECT, false).then(() => firings.stopped()),
+    );
     context.note('kill switch');
     await clock.sleep(random.between(0, 8 * SECOND));
     await db.write((tx) => switchAutomation(tx, DEFAULT_PROJECT, true).then(resumed));

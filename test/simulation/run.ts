@@ -7,13 +7,13 @@ import { Cluster } from './cluster.js';
 import { Context, type Tracing } from './context.js';
 import { SharedDatabase } from './database.js';
 import { Fleet } from './fleet.js';
+import { startJob } from './job.js';
+import { startPool, startSilences } from './maintenance.js';
 import { type AuditRow, checkAuditRows } from './model/audit.js';
 import { History } from './model/history.js';
 import { Model } from './model/model.js';
-import { startJob } from './job.js';
-import { startPool, startSilences } from './maintenance.js';
-import { startRules } from './rules.js';
 import { Receivers } from './receivers.js';
+import { startRules } from './rules.js';
 import { Scheduler } from './scheduler.js';
 import { startSubscriptions } from './subscriptions.js';
 
@@ -38,7 +38,10 @@ async function play(context: Context, database: SharedDatabase) {
     maxEpisodesPerSweep: random.pick([1, 2, 100, 100]),
     ephemeralRetentionMs: 5 * SECOND,
   };
-  context.note('settings', JSON.stringify({ ...settings.defaults, sweepMs: settings.sweepMs, features: [...features] }));
+  context.note(
+    'settings',
+    JSON.stringify({ ...settings.defaults, sweepMs: settings.sweepMs, features: [...features] }),
+  );
   const history = new History(context);
   const model = new Model(history, database, settings.sweepMs);
   const { outages, firings } = model;
@@ -51,7 +54,8 @@ async function play(context: Context, database: SharedDatabase) {
   if (features.has('rules')) await startRules(cluster, operator, firings);
   if (features.has('pool')) await startPool(cluster, operator, model);
   if (features.has('silences')) startSilences(cluster, operator, model);
-  if (features.has('jobs')) for (const id of ['job-0', 'job-1']) await startJob(cluster, operator, outages, id);
+  if (features.has('jobs'))
+    for (const id of ['job-0', 'job-1']) await startJob(cluster, operator, outages, id);
   await new Fleet(cluster, operator, outages).start();
   cluster.start();
 
@@ -67,11 +71,17 @@ async function play(context: Context, database: SharedDatabase) {
     }
     const awaited = model.check();
     if (awaited.length > 0) owedAtCalm = history.calmMs;
-    if (clock.now() > GIVE_UP_MS) context.fail('no missed page', `the run never came to rest: ${awaited.join(', ')}`);
+    if (clock.now() > GIVE_UP_MS)
+      context.fail('no missed page', `the run never came to rest: ${awaited.join(', ')}`);
   }
 
   await operator.write(async (tx) => {
-    checkAuditRows(context, outages, firings, database.read<AuditRow>('select action, details from stillhere_audit'));
+    checkAuditRows(
+      context,
+      outages,
+      firings,
+      database.read<AuditRow>('select action, details from stillhere_audit'),
+    );
     const chain = await verifyAudit(tx, keyring);
     if (!chain.ok) context.fail('audit', `row ${chain.firstBadRow}: ${chain.reason}`);
   });

@@ -44,7 +44,9 @@ export async function startSubscriptions(
 
   // Each channel costs time, so a seed with other things to try has fewer.
   for (const name of ['ops', 'team', 'spare'].slice(0, features.size > 0 ? 1 : random.between(2, 3))) {
-    const id = await addChannel(name, 'webhook', { url: receivers.add(name, (request) => pages.received(request)) });
+    const id = await addChannel(name, 'webhook', {
+      url: receivers.add(name, (request) => pages.received(request)),
+    });
     await subscribe(name, id);
     if (random.chance(0.4)) context.nowAndThen(15 * SECOND, () => subscribe(name, id));
   }

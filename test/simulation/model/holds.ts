@@ -102,7 +102,8 @@ export class Holds {
     const parent = parentOf(outage);
     if (!parent || parent.removed || !(subject instanceof AgentRecord)) return undefined;
     const last = this.#outages.of(parent).at(-1);
-    if (last?.heldBy === 'pool' || (this.pool && hasLabels(parent.labels, this.pool.labels))) return undefined;
+    if (last?.heldBy === 'pool' || (this.pool && hasLabels(parent.labels, this.pool.labels)))
+      return undefined;
     if (last && !last.ended && last.opened.at < at) return 'while its parent is down';
     if (steps.length > 0 || outage.reason !== 'silence' || !subject.acknowledged) return undefined;
     if (last?.ended && subject.lastAnswer.at < last.ended.at && now - last.ended.at < timeoutMs + graceMs)

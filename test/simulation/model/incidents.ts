@@ -38,7 +38,8 @@ export class Incidents {
     const { dedup_key: key, event_action: action, payload } = JSON.parse(body);
     context.note(`${action} ${outcome}`, `${sender.name}: ${key} ${payload?.summary ?? ''}`);
     // A replica that thaws sends what it had in hand, however late. No lease can prevent that.
-    const isStale = sender.troubledUntil >= now - LEAVES_MS && this.#requests.some((sent) => sent.body === body);
+    const isStale =
+      sender.troubledUntil >= now - LEAVES_MS && this.#requests.some((sent) => sent.body === body);
     this.#requests.push(request);
     if (isStale && this.#requests.slice(0, -1).some((sent) => sent.body === body && sent.taken)) return;
     const members = this.#membersOf(key);
@@ -98,7 +99,8 @@ export class Incidents {
     alert.triggers.push({ body, at: now });
     // With the resolution, a third would make four. A delayed opening shortens the minute that the receiver sees.
     const [{ at: openedAt }] = alert.triggers;
-    const isTimely = steps.length === 0 && disturbedUntil < openedAt && this.#requests.every(({ taken }) => taken);
+    const isTimely =
+      steps.length === 0 && disturbedUntil < openedAt && this.#requests.every(({ taken }) => taken);
     if (alert.triggers.length > 2 && now - openedAt < FIRST_MINUTE_MS - LEAVES_MS && isTimely)
       context.fail('one message', `${key} is triggered three times in its first minute`);
   }

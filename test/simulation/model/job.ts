@@ -72,7 +72,8 @@ export class JobRecord implements Subject {
     if (this.#success && !this.#success.acknowledged) return false;
     if (this.#failure?.acknowledged) return true;
     const isOverrun = [...this.#runs.values()].some(
-      ({ acknowledged, finishing }) => acknowledged && !finishing && calmMs - acknowledged.calmMs > 2 * this.maxRunMs,
+      ({ acknowledged, finishing }) =>
+        acknowledged && !finishing && calmMs - acknowledged.calmMs > 2 * this.maxRunMs,
     );
     return (isOverrun && steps.length === 0) || context.clock.time > this.#surelyMissedAt;
   }
@@ -103,6 +104,8 @@ export class JobRecord implements Subject {
     if (!acknowledged || steps.length > 0 || this.#runs.size > 0) return Infinity;
     const tookMs = acknowledged.at - sentAt;
     const slot = this.#owedSlot(tookMs);
-    return disturbedUntil > now + slot - context.clock.time ? Infinity : Math.max(slot + this.graceMs, reading + tookMs + LOOK_MS);
+    return disturbedUntil > now + slot - context.clock.time
+      ? Infinity
+      : Math.max(slot + this.graceMs, reading + tookMs + LOOK_MS);
   }
 }

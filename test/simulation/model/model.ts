@@ -47,7 +47,9 @@ export class Model {
     const checkers = { outages, pages, holds, firings, ...(features.has('pager') && { incidents }) };
     const awaited = Object.entries(checkers).flatMap(([name, checker]) => (checker.check() ? [] : name));
     if (stormy) return ['faults'];
-    return awaited.length > 0 ? awaited : this.#database.read<{ what: string }>(PENDING).map(({ what }) => what);
+    return awaited.length > 0
+      ? awaited
+      : this.#database.read<{ what: string }>(PENDING).map(({ what }) => what);
   }
 
   #observe(beganAt: number) {
@@ -56,10 +58,12 @@ export class Model {
     if (this.#history.context.features.has('goodbyes')) {
       const keys = database.read<{ key: number }>('select key from agents').map(({ key }) => key);
       for (const [key, subject] of outages.subjects)
-        if (subject instanceof AgentRecord && !subject.removed && !keys.includes(key)) subject.vanished(beganAt);
+        if (subject instanceof AgentRecord && !subject.removed && !keys.includes(key))
+          subject.vanished(beganAt);
     }
     if (holds.pool)
-      holds.pool.armed ||= database.read('select 1 from stillhere_pools where "armedAt" is not null').length > 0;
+      holds.pool.armed ||=
+        database.read('select 1 from stillhere_pools where "armedAt" is not null').length > 0;
     const changed = outages.observe(database.read<EpisodeRow>(EPISODES), beganAt);
     for (const outage of changed) holds.judge(outage, beganAt);
     if (firings.rules.length > 0) firings.observe(database.read<FiringRow>(FIRINGS), changed);

@@ -43,7 +43,9 @@ interface Telling {
 /** The calm time that a channel with these requests may take. Another channel's failures are no excuse. */
 export function patienceMs({ context }: History, requests: Request[]) {
   const failed = requests.some(({ outcome }) => outcome !== 'accepted');
-  const mayBeHeld = ['crash', 'freeze', 'database error', 'database outage'].some((kind) => context.counts.has(kind));
+  const mayBeHeld = ['crash', 'freeze', 'database error', 'database outage'].some((kind) =>
+    context.counts.has(kind),
+  );
   return PROMPT_MS + (failed ? RETRY_MS : 0) + (mayBeHeld ? TAKEOVER_MS : 0);
 }
 
@@ -124,7 +126,10 @@ export class Pages {
   }
 
   #patienceMs(channel: string) {
-    return patienceMs(this.#history, this.#requests.filter((sent) => sent.channel === channel));
+    return patienceMs(
+      this.#history,
+      this.#requests.filter((sent) => sent.channel === channel),
+    );
   }
 
   #checkRepeat({ key, body, channel, sender }: Request) {

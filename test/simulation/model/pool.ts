@@ -48,10 +48,11 @@ export class PoolRecord implements Subject {
     return calmMs - (this.#shortSinceCalm ?? Infinity) > this.timeoutMs + this.graceMs;
   }
 
-  /** Only a member that returns or an edit can fill it: a gap or a step of the clock cannot. */
+  /** Only a member that returns or an edit can fill it: a gap cannot. A step back makes old heartbeats look new. */
   mayHaveRecoveredSince({ opened }: Outage) {
     const from = opened.at - STALE_MS;
-    if (this.#history.wasDisturbed(from, opened.at)) return true;
+    const history = this.#history;
+    if (history.wasDisturbed(from, opened.at) || history.steps.some(({ ms }) => ms < 0)) return true;
     return this.#agents.some(
       (agent) =>
         agent.editedAt >= from ||
