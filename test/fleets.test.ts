@@ -189,6 +189,20 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     ]);
   });
 
+  it('does not take a living parent for silent after a step back of the clock', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const gateway = await world.liveAgent('gateway');
+    await world.liveAgent('child', { parent: 'gateway' });
+    await world.run(10 * SECOND);
+    world.clock.step(-HOUR);
+    for (let beats = 0; beats < 12; beats++) {
+      await world.run(10 * SECOND);
+      await world.ping(gateway);
+    }
+    expect(hook.events).toContain('agent.offline child');
+  });
+
   it('pages on time for a child whose parent is alive, and refuses cycles', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

@@ -17,7 +17,10 @@ describe('the simulation', () => {
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
     const faults = ['crash', 'freeze', 'shutdown', 'database error', 'database outage', 'clock step back'];
-    for (const kind of [...faults, 'clock step forwards', 'send accepted', 'agent removed', 'episode ends'])
+    const holds = ['held by pool', 'held by parent', 'held by silence', 'hold lapses'];
+    const features = ['resolve accepted', 'call accepted', 'goodbye', 'episode opens: overrun', ...holds];
+    const others = ['clock step forwards', 'send accepted', 'agent removed', 'episode ends'];
+    for (const kind of [...faults, ...features, ...others])
       expect(output).toContain(`  ${kind}\n`);
   });
 
@@ -27,8 +30,8 @@ describe('the simulation', () => {
     expect(second).toEqual(first);
   });
 
-  it("catches the loss of the claim's recheck, the gap rule and the order of opening and end", async () => {
-    const names = ['no-recheck', 'no-gaps', 'end-before-opening'];
+  it("catches the loss of the claim's recheck, the gap rule, the breaker and the release of holds", async () => {
+    const names = ['no-recheck', 'no-gaps', 'no-breaker', 'endless-holds'];
     const { code, output } = await simulate('--mutants', ...names);
     for (const name of names) expect(output).toContain(`${name} is caught by seed`);
     expect(code).toBe(0);

@@ -78,19 +78,20 @@ function heldByParent(
   if (parent && (parent.condition === 'late' || parent.holdsChildren === 1)) {
     return { waitMs: Infinity, offline: true };
   }
+  // In watched time, since a step back of the clock makes a later time look earlier.
+  const ageOf = (time: number): number => silenceSince(timeline.stretches, time).silentMs;
   // A parent with a slightly later deadline has not been heard from either, and will soon show which it is.
   const { timeoutMs, graceMs } = freshWindowOf(episode);
   const untilPagesMs = (parent && deadlineOf(parent, timeline)?.waitMs) ?? Infinity;
   const unheard =
     parent !== undefined &&
-    parent.lastSeen <= episode.since + timeoutMs / 2 &&
+    ageOf(parent.lastSeen) >= ageOf(episode.since) - timeoutMs / 2 &&
     untilPagesMs <= timeoutMs + graceMs;
   if (unheard) return { waitMs: Infinity, offline: false };
-  const returnedAt = Math.max(episode.freshFrom ?? 0, parent?.returnedAt ?? 0);
-  return {
-    waitMs: returnedAt > episode.since ? freshWindowLeft(episode, timeline, returnedAt) : 0,
-    offline: false,
-  };
+  const windows = [episode.freshFrom, parent?.returnedAt].map((returnedAt) =>
+    returnedAt && ageOf(returnedAt) < ageOf(episode.since) ? freshWindowLeft(episode, timeline, returnedAt) : 0,
+  );
+  return { waitMs: Math.max(...windows), offline: false };
 }
 
 async function parentsOf(db: Queries, timeline: Timeline, childKeys: number[]): Promise<Map<number, Parent>> {

@@ -66,8 +66,15 @@ export class Fleet {
       if (fate === 'race') clock.after(untilDeadline, () => this.#race(agent));
       else if (fate === 'blip') clock.after(random.between(0, untilDeadline), () => agent.start());
       else if (fate !== 'for good')
-        clock.after(untilDeadline + extraMs + random.pick([0, raggedMs]), () => agent.start());
+        clock.after(untilDeadline + extraMs + random.pick([0, raggedMs]), () => this.#bringBack(agent));
     }
+  }
+
+  /** One with a stable period often dies again at once. */
+  #bringBack(agent: Agent) {
+    const { random, clock } = this.#cluster.context;
+    agent.start();
+    if (agent.record.stableMs && random.chance(0.5)) clock.after(random.between(300, 1000), () => this.#kill([agent]));
   }
 
   /** Brings the agent back just as a replica finds it overdue: between selection and claim. */

@@ -2,7 +2,7 @@ import { type History, UNNOTICED_MS } from './history.js';
 import type { Labels, Moment, Outage, Subject } from './outages.js';
 
 const MINUTE_MS = 60_000;
-/** A job's new deadline is noticed within this of the success that set it. */
+/** A job's new deadline is noticed within this much calm time of the success that set it. */
 const LOOK_MS = 60_000;
 
 /** A signal, which was stored between its first sending and its acknowledgement. */
@@ -75,7 +75,8 @@ export class JobRecord implements Subject {
       ({ acknowledged, finishing }) =>
         acknowledged && !finishing && calmMs - acknowledged.calmMs > 2 * this.maxRunMs,
     );
-    return (isOverrun && steps.length === 0) || context.clock.time > this.#surelyMissedAt;
+    const wasLookedAt = calmMs - (this.#success?.acknowledged?.calmMs ?? calmMs) > LOOK_MS;
+    return (isOverrun && steps.length === 0) || (wasLookedAt && context.clock.time > this.#surelyMissedAt);
   }
 
   mayHaveRecoveredSince({ opened }: Outage) {
@@ -100,12 +101,12 @@ export class JobRecord implements Subject {
   /** Never, where a gap may have earned the job its allowance, which is longer than a run. */
   get #surelyMissedAt() {
     const { context, steps, disturbedUntil, now } = this.#history;
-    const { sentAt = 0, reading = 0, acknowledged } = this.#confirmedSuccess ?? {};
+    const { sentAt = 0, acknowledged } = this.#confirmedSuccess ?? {};
     if (!acknowledged || steps.length > 0 || this.#runs.size > 0) return Infinity;
     const tookMs = acknowledged.at - sentAt;
     const slot = this.#owedSlot(tookMs);
     return disturbedUntil > now + slot - context.clock.time
       ? Infinity
-      : Math.max(slot + this.graceMs, reading + tookMs + LOOK_MS);
+      : slot + this.graceMs;
   }
 }
