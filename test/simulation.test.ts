@@ -20,8 +20,7 @@ describe('the simulation', () => {
     const holds = ['held by pool', 'held by parent', 'held by silence', 'hold lapses'];
     const features = ['resolve accepted', 'call accepted', 'goodbye', 'episode opens: overrun', ...holds];
     const others = ['clock step forwards', 'send accepted', 'agent removed', 'episode ends'];
-    for (const kind of [...faults, ...features, ...others])
-      expect(output).toContain(`  ${kind}\n`);
+    for (const kind of [...faults, ...features, ...others]) expect(output).toContain(`  ${kind}\n`);
   });
 
   it('replays a seed exactly, down to each statement and its parameters', async () => {

@@ -89,7 +89,9 @@ function heldByParent(
     untilPagesMs <= timeoutMs + graceMs;
   if (unheard) return { waitMs: Infinity, offline: false };
   const windows = [episode.freshFrom, parent?.returnedAt].map((returnedAt) =>
-    returnedAt && ageOf(returnedAt) < ageOf(episode.since) ? freshWindowLeft(episode, timeline, returnedAt) : 0,
+    returnedAt && ageOf(returnedAt) < ageOf(episode.since)
+      ? freshWindowLeft(episode, timeline, returnedAt)
+      : 0,
   );
   return { waitMs: Math.max(...windows), offline: false };
 }

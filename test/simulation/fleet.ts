@@ -74,7 +74,8 @@ export class Fleet {
   #bringBack(agent: Agent) {
     const { random, clock } = this.#cluster.context;
     agent.start();
-    if (agent.record.stableMs && random.chance(0.5)) clock.after(random.between(300, 1000), () => this.#kill([agent]));
+    if (agent.record.stableMs && random.chance(0.5))
+      clock.after(random.between(300, 1000), () => this.#kill([agent]));
   }
 
   /** Brings the agent back just as a replica finds it overdue: between selection and claim. */

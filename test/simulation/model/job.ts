@@ -105,8 +105,6 @@ export class JobRecord implements Subject {
     if (!acknowledged || steps.length > 0 || this.#runs.size > 0) return Infinity;
     const tookMs = acknowledged.at - sentAt;
     const slot = this.#owedSlot(tookMs);
-    return disturbedUntil > now + slot - context.clock.time
-      ? Infinity
-      : slot + this.graceMs;
+    return disturbedUntil > now + slot - context.clock.time ? Infinity : slot + this.graceMs;
   }
 }
