@@ -87,6 +87,7 @@ it.each([
   ['a: &a [*a]', 'f:1: a[0]: this alias has no anchor before it'],
   ['a: 1\n---\nb: 2', 'f:2: must be one YAML document'],
   ['a:\n\t- b', 'f:2: Tabs are not allowed'],
+  ['a:\u00A01\nb: 2', 'f:1: has a no-break space'],
   ['# nothing', 'f: must have sections'],
   [`a: ${'['.repeat(40)}${']'.repeat(40)}`, 'f:1: must be nested at most 32 deep'],
   [`a0: &a0 x\n${BOMB.join('\n')}`, 'filled in, the file must be at most 32 MiB'],

@@ -46,6 +46,8 @@ function mergedBy(entry: Entry): Alias.Parsed[] {
 function wordSyntaxError({ code, message }: YAMLError, lineText: string): string {
   if (code === 'MULTIPLE_DOCS') return 'must be one YAML document, and a second starts here';
   if (/[{[].*[^'"]\$\{/.test(lineText)) return 'inside { } or [ ], a ${NAME} must be in quotes';
+  if (lineText.includes('\u00A0'))
+    return 'has a no-break space, as text from a web page can; type a plain one';
   // The library quotes the text at fault, which may be a secret.
   return message.replace(/: ["!].*/s, '');
 }
