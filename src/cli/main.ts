@@ -6,6 +6,7 @@ import { addAgentCommands } from './commands/agents.js';
 import { addAuditCommands } from './commands/audit.js';
 import { addChannelCommands } from './commands/channels.js';
 import { addConfigCommands } from './commands/config.js';
+import { addDoctorCommand } from './commands/doctor.js';
 import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
 import { addEpisodeCommands } from './commands/episodes.js';
 import { addPoolCommands } from './commands/pools.js';
@@ -53,6 +54,7 @@ addConfigCommands(program);
 addUserCommands(program);
 addAuditCommands(program);
 addStorageCommands(program);
+addDoctorCommand(program);
 
 // A reader that has had enough, such as `head`, is not an error.
 process.stdout.on('error', (error) => {

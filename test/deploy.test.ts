@@ -1,0 +1,66 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { serverSettings, storageSettings } from '../src/cli/settings.js';
+import { temporaryFolder } from './support/databases.js';
+import { lacks, requireProgram } from './support/programs.js';
+import { startWorld } from './support/world.js';
+
+const read = (name: string) => readFileSync(`deploy/${name}`, 'utf8');
+
+function verdictOf(program: Parameters<typeof requireProgram>[0], ...args: string[]) {
+  const { status, stderr } = spawnSync(requireProgram(program), args, { encoding: 'utf8' });
+  return status === 0 ? 'accepted' : stderr;
+}
+
+it.skipIf(lacks('systemd-analyze'))('has a unit that systemd accepts', () => {
+  expect(verdictOf('systemd-analyze', 'verify', '--recursive-errors=no', 'deploy/stillhere.service')).toBe(
+    'accepted',
+  );
+});
+
+it.skipIf(lacks('nginx'))("has a proxy for Compose's replicas that nginx accepts", () => {
+  const folder = temporaryFolder();
+  const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
+    .map((kind) => `${kind}_temp_path ${folder};`)
+    .join('');
+  const site = read('nginx.conf')
+    .replaceAll(/replica-[ab]/g, '127.0.0.1')
+    .replace('listen 8080', `listen unix:${folder}/socket`);
+  writeFileSync(
+    `${folder}/nginx.conf`,
+    `pid ${folder}/pid; events {} http { access_log off; ${paths} ${site} }`,
+  );
+  expect(verdictOf('nginx', '-t', '-e', 'stderr', '-c', `${folder}/nginx.conf`)).toBe('accepted');
+});
+
+it("gives Compose's two replicas settings that the server accepts", () => {
+  const { services } = parse(
+    read('compose.yaml')
+      .replaceAll(/\$\{\w+:-(.*?)\}/g, '$1')
+      .replaceAll(/\$\{.*?\}/g, 'x'.repeat(32)),
+  );
+  expect(services['replica-a']).toEqual(services['replica-b']);
+  const { environment } = services['replica-a'];
+  expect([
+    serverSettings(environment).trustedProxies.length,
+    storageSettings(environment).databaseUrl,
+  ]).toEqual([2, expect.stringContaining('@postgres/')]);
+});
+
+it.skipIf(lacks('promtool'))('has a Grafana dashboard whose queries parse and use real metrics', async () => {
+  const queries: string[] = JSON.parse(read('grafana-dashboard.json')).panels.flatMap((panel) =>
+    panel.targets.map((target) => target.expr),
+  );
+  const file = `${temporaryFolder()}/rules.yml`;
+  writeFileSync(
+    file,
+    JSON.stringify({
+      groups: [{ name: 'panels', rules: queries.map((expr, at) => ({ record: `panel${at}`, expr })) }],
+    }),
+  );
+  expect(verdictOf('promtool', 'check', 'rules', file)).toBe('accepted');
+  const metrics = (await (await startWorld('sqlite')).request('GET', '/metrics')).text;
+  for (const [name] of queries.join().matchAll(/stillhere_\w+/g)) expect(metrics).toContain(name);
+});
