@@ -65,6 +65,32 @@ describe.each(ENGINES)('accounts on %s', (engine) => {
     ]);
   });
 
+  it('leaves nothing that the old password opened or made after a reset', async () => {
+    const world = await startWorld(engine);
+    const { id, headers } = await member(world, 'admin');
+    const backDoor = (await world.request('POST', `${P}/invitations`, { role: 'admin' }, headers)).json.url;
+    const { url } = (await world.request('POST', `/api/v1/users/${id}/password-reset`)).json;
+    const [, racing] = await Promise.all([
+      redeem(world, url, { password: 'a different password' }),
+      logIn(world, 'admin', PASSWORD),
+    ]);
+    expect([await statusOf(world, sessionOf(racing)), (await redeem(world, backDoor)).status]).toEqual([
+      401, 404,
+    ]);
+  });
+
+  it('lets no key make credentials, and nobody take the name of a built-in actor', async () => {
+    const world = await startWorld(engine);
+    const key = bearer((await world.api('POST', '/api-keys', { name: 'k', role: 'admin' })).key);
+    expect((await world.request('POST', `${P}/api-keys`, { name: 'more', role: 'admin' }, key)).status).toBe(
+      403,
+    );
+    expect((await world.request('POST', `${P}/invitations`, { role: 'admin' }, key)).status).toBe(403);
+    expect(
+      (await redeem(world, await setupLink(world), { username: 'system', password: PASSWORD })).json.detail,
+    ).toContain('reserved');
+  });
+
   it('ends an API key when it expires or is revoked', async () => {
     const world = await startWorld(engine);
     const expiring = await world.api('POST', '/api-keys', {

@@ -35,6 +35,8 @@ describe.each(ENGINES)("the dashboard's answers on %s", (engine) => {
       await found('condition=late'),
     ]).toEqual([['down'], ['down'], [], ['late']]);
 
+    await world.webhook('typo', { selector: { zone: 'typo' } });
+    expect(await world.api('GET', '/summary')).toMatchObject({ wouldBeHeard: false });
     await world.webhook('zone-b', { selector: { zone: 'b' } });
     expect(await world.api('GET', '/agents/down/explanation')).toMatchObject({
       reasons: [expect.stringContaining('silent for 1 min 30 s'), 'No channel was told of that outage.'],
@@ -43,6 +45,7 @@ describe.each(ENGINES)("the dashboard's answers on %s", (engine) => {
     expect((await world.api('GET', '/agents/online/explanation')).reasons[1]).toContain(
       'No subscription matches',
     );
+    expect(await world.api('GET', '/summary')).toMatchObject({ wouldBeHeard: true });
     expect((await world.api('GET', '/agents/down/timeline')).episodes).toHaveLength(1);
   });
 

@@ -91,3 +91,40 @@ it('lets each credential call exactly the routes that it should, and knows every
   }
   expect(wrong).toEqual([]);
 });
+
+it("finds nothing of one project's under another's path", async () => {
+  const world = await startWorld('sqlite');
+  const hook = await world.webhook();
+  const idOf = async (path: string, body?: object) =>
+    (body ? await world.api('POST', path, body) : (await world.list(path))[0]).id;
+  await world.liveAgent('a');
+  const ids = {
+    agents: 'a',
+    channels: hook.channelId,
+    subscriptions: hook.subscriptionId,
+    members: (await member(world, 'viewer')).id,
+    rules: await idOf('/rules', { name: 'r', trigger: 'worker.offline', actions: [{ type: 'notify' }] }),
+    pools: await idOf('/pools', { name: 'p', selector: { no: 'match' }, minCount: 1 }),
+    silences: await idOf('/silences', { selector: { no: 'match' }, reason: 'x', durationSeconds: 3600 }),
+    invitations: await idOf('/invitations', { role: 'viewer' }),
+    'api-keys': await idOf('/api-keys', { name: 'k', role: 'viewer' }),
+    'enrolment-keys': await idOf('/enrolment-keys', { name: 'k' }),
+  };
+  await world.run(91_000);
+  for (const list of ['episodes', 'incidents', 'deliveries']) ids[list] = await idOf(`/${list}`);
+  const other = '/api/v1/projects/other';
+  await world.request('POST', '/api/v1/projects', { id: 'other' });
+  const { headers } = await member(world, 'admin', other);
+
+  const found: string[] = [];
+  for (const { route } of ROUTES.filter((each) => /P\/.*\{id\}/.test(each.route))) {
+    const [method, template] = route.split(' ');
+    const path = template.replace(/\/([\w-]+)\/\{id\}/, (_all, list) => `/${list}/${ids[list]}`);
+    const body = path.includes('members') && method === 'PUT' ? { role: 'admin' } : undefined;
+    const across = await world.request(method, path.replace(/^P/, other), body, headers);
+    const direct = await world.request(method, path.replace(/^P/, P), body, headers);
+    if (direct.status !== 403 || (across.status !== 404 && across.json?.items?.length !== 0))
+      found.push(route);
+  }
+  expect(found).toEqual([]);
+});

@@ -48,10 +48,6 @@ function toApiKey({
   };
 }
 
-export function actorOfKey(id: string): string {
-  return `api-key:${id}`;
-}
-
 export async function createApiKey(
   tx: Transaction,
   project: string,
@@ -109,6 +105,6 @@ export async function findApiKey(db: Queries, key: string): Promise<Principal | 
     .where((eb) => eb.or([eb('expiresAt', 'is', null), eb('expiresAt', '>', db.engine.now())]))
     .executeTakeFirst();
   return (
-    row && { actor: actorOfKey(row.id), instanceAdmin: false, roles: new Map([[row.project, row.role]]) }
+    row && { actor: `api-key:${row.id}`, instanceAdmin: false, roles: new Map([[row.project, row.role]]) }
   );
 }

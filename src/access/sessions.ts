@@ -3,13 +3,9 @@ import { DAY } from '../support/time.js';
 import { rolesOf } from './members.js';
 import type { Principal } from './principal.js';
 import { hashSecret, newSecret } from './secrets.js';
-import type { UserRow } from './users.js';
+import { actorOf, type UserRow } from './users.js';
 
 export const SESSION_MS = 30 * DAY;
-
-export function actorOf({ username }: { username: string }): string {
-  return `user:${username}`;
-}
 
 /** Gives the cookie's value, of which only a hash is stored. */
 export async function startSession(tx: Transaction, userId: string): Promise<string> {

@@ -14,7 +14,11 @@ export const Username = z
   .string()
   .trim()
   .toLowerCase()
-  .regex(/^[a-z0-9._+@-]{1,100}$/, 'must be 1 to 100 of a-z, 0-9 and . _ + @ -');
+  .regex(/^[a-z0-9._+@-]{1,100}$/, 'must be 1 to 100 of a-z, 0-9 and . _ + @ -')
+  .refine(
+    (name) => !['system', 'local-admin', 'admin-token'].includes(name),
+    'is reserved for Stillhere itself',
+  );
 
 export const User = z.object({
   id: z.string(),
@@ -23,6 +27,10 @@ export const User = z.object({
   createdAt: Timestamp,
 });
 export type User = z.output<typeof User>;
+
+export function actorOf({ username }: { username: string }): string {
+  return `user:${username}`;
+}
 
 export function toUser({ id, username, instanceAdmin, createdAt }: UserRow): User {
   return { id, username, instanceAdmin: instanceAdmin === 1, createdAt: toIso(createdAt) };
@@ -105,9 +113,29 @@ export async function deleteUser(tx: Transaction, id: string): Promise<UserRow> 
   return user;
 }
 
-/** Ends every session and link of the user's, since the old password may be known to someone else. */
+/** A reset that came while the password was being checked must win, so this looks again under a lock. */
+export async function requireSamePassword(tx: Transaction, { id, passwordHash }: UserRow): Promise<void> {
+  const now = await tx.query
+    .selectFrom('stillhere_users')
+    .select('passwordHash')
+    .where('id', '=', id)
+    .modifyEnd(tx.engine.lockRows)
+    .executeTakeFirst();
+  if (now?.passwordHash !== passwordHash)
+    throw new Refusal('unauthenticated', 'The password has just been changed.');
+}
+
+/** Ends every session of the user's and every link for or by them, since the old password may be known to someone else. */
 export async function setPassword(tx: Transaction, id: string, passwordHash: string): Promise<void> {
-  await tx.query.updateTable('stillhere_users').set({ passwordHash }).where('id', '=', id).execute();
+  const user = await tx.query
+    .updateTable('stillhere_users')
+    .set({ passwordHash })
+    .where('id', '=', id)
+    .returning('username')
+    .executeTakeFirstOrThrow();
   await tx.query.deleteFrom('stillhere_sessions').where('userId', '=', id).execute();
-  await tx.query.deleteFrom('stillhere_links').where('userId', '=', id).execute();
+  await tx.query
+    .deleteFrom('stillhere_links')
+    .where((eb) => eb.or({ userId: id, createdBy: actorOf(user) }))
+    .execute();
 }

@@ -134,6 +134,32 @@ export async function markMended(tx: Transaction, id: string): Promise<void> {
     .execute();
 }
 
+/** For a failed test, whose sender already knows. Nothing changes if the settings have since. */
+export async function markBroken(
+  tx: Transaction,
+  { id, config, brokenAt }: ChannelRow,
+  lastError: string,
+): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set({ lastError, brokenAt: brokenAt ?? tx.engine.now() })
+    .where('id', '=', id)
+    .where('config', '=', config)
+    .execute();
+}
+
+export async function failingChannelNames(db: Queries, project: string): Promise<string[]> {
+  const rows = await db.query
+    .selectFrom('stillhere_channels')
+    .select('name')
+    .where('project', '=', project)
+    .where('ruleId', 'is', null)
+    .where('lastError', 'is not', null)
+    .orderBy('name')
+    .execute();
+  return rows.map(({ name }) => name);
+}
+
 /** Stores settings that the service itself says have changed, unless a person changed them first. */
 export async function followMove(
   tx: Transaction,

@@ -6,7 +6,7 @@ import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { toIso } from '../support/time.js';
-import { type ChannelRow, configOf, followMove, markMended, typeOf } from './channel-store.js';
+import { type ChannelRow, configOf, followMove, markBroken, markMended, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/channel-type.js';
 import { linkTo } from './links.js';
 import type { Message } from './message.js';
@@ -79,6 +79,7 @@ export class Dispatcher {
     });
     if (result.outcome === 'delivered' && channel.lastError !== null)
       await db.write((tx) => markMended(tx, channel.id));
+    if (result.outcome === 'broken') await db.write((tx) => markBroken(tx, channel, result.error));
     return result;
   }
 

@@ -11,8 +11,8 @@ import { findProject } from '../directory/projects.js';
 import { notFound, Refusal } from '../support/errors.js';
 import { toSeconds } from '../support/time.js';
 
-/** Who may call a route: anyone, anyone known, a role in its project, a metrics scraper or an instance admin. */
-export type Access = 'public' | 'known' | Role | 'metrics' | 'instance';
+/** Who may call a route: anyone, anyone known, a member of any project, a role in its project, a metrics scraper or an instance admin. */
+export type Access = 'public' | 'known' | 'member' | Role | 'metrics' | 'instance';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -81,6 +81,10 @@ function accessOf(request: FastifyRequest): Access {
 function authorize(request: FastifyRequest, access: Exclude<Access, 'public'>): void {
   const principal = principalOf(request);
   if (access === 'known' || principal.instanceAdmin) return;
+  if (access === 'member') {
+    if (principal.roles.size > 0) return;
+    throw new Refusal('forbidden', 'This needs a role in some project.');
+  }
   if (access === 'instance' || access === 'metrics')
     throw new Refusal('forbidden', 'This needs an instance admin.');
   if (!isAtLeast(roleIn(principal, projectOf(request) ?? ''), access)) {

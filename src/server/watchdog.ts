@@ -27,14 +27,21 @@ async function hasUnheardProject(db: Queries): Promise<boolean> {
   return false;
 }
 
-/** Why an outage might not be paged for at the moment, if there is a reason. */
-export async function findStall(replica: Replica): Promise<string | undefined> {
-  const { db, loops, settings } = replica;
+export function findOwnStall(replica: Replica): string | undefined {
+  const { loops, settings } = replica;
   if (!replica.isReady) return 'heartbeats cannot be stored';
   if (loops.sweep.ageMs > settings.sweepMs + LOOP_SLACK_MS) return 'sweeps are not finishing';
   if (replica.sweepFailureAgeMs < FAILURE_MEMORY_MS) return 'an outage or a recovery could not be recorded';
   if (Math.max(loops.routing.ageMs, loops.delivery.ageMs) > LOOP_SLACK_MS)
     return 'deliveries are not running';
+  return undefined;
+}
+
+/** Why an outage might not be paged for at the moment, if there is a reason. */
+export async function findStall(replica: Replica): Promise<string | undefined> {
+  const { db } = replica;
+  const own = findOwnStall(replica);
+  if (own) return own;
   if (await hasUnheardProject(db)) return 'every channel that a project subscribed to outages is broken';
   const { oldestAt } = await readBacklog(db);
   if (oldestAt !== null && (await readNow(db)) - oldestAt > MAX_DELIVERY_AGE_MS) {

@@ -2,8 +2,9 @@ import { exportAudit } from '../../audit/export.js';
 import { AuditQuery, AuditRecord, listAudit } from '../../audit/list.js';
 import { Verification, verifyAudit } from '../../audit/verify.js';
 import { type Api, IN_PROJECT, ProjectParams, pageOf, type RouteContext } from '../api.js';
+import { SharedAnswers } from '../overview/shared-answers.js';
 
-export function auditRoutes(api: Api, { replica: { db, keyring } }: RouteContext): void {
+export function auditRoutes(api: Api, { replica: { db, keyring, clock } }: RouteContext): void {
   const list = { querystring: AuditQuery, response: { 200: pageOf(AuditRecord) } };
 
   api.get(
@@ -35,16 +36,13 @@ export function auditRoutes(api: Api, { replica: { db, keyring } }: RouteContext
   );
 
   // Callers share one run, since it reads the whole log.
-  let verifying: Promise<Verification> | undefined;
+  const verifications = new SharedAnswers<Verification>(clock);
   api.post(
     '/api/v1/audit/verify',
     {
-      config: { access: 'known' },
+      config: { access: 'member' },
       schema: { summary: 'Verify the whole audit log', response: { 200: Verification } },
     },
-    () =>
-      (verifying ??= verifyAudit(db, keyring).finally(() => {
-        verifying = undefined;
-      })),
+    () => verifications.get('all', () => verifyAudit(db, keyring)),
   );
 }

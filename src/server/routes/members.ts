@@ -1,12 +1,6 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import {
-  ApiKey,
-  actorOfKey,
-  createApiKey,
-  listApiKeys,
-  NewApiKey,
-  revokeApiKey,
-} from '../../access/api-keys.js';
+import { ApiKey, createApiKey, listApiKeys, NewApiKey, revokeApiKey } from '../../access/api-keys.js';
 import {
   IssuedLink,
   issueLink,
@@ -17,11 +11,10 @@ import {
 } from '../../access/links.js';
 import { listMembers, Member, removeMember, rolesOf, setMember } from '../../access/members.js';
 import { Role } from '../../access/principal.js';
-import { actorOf } from '../../access/sessions.js';
-import { requireUser, type UserRow } from '../../access/users.js';
+import { actorOf, requireUser, type UserRow } from '../../access/users.js';
 import type { Transaction } from '../../db/database.js';
 import { PageQuery } from '../../db/page.js';
-import { notFound } from '../../support/errors.js';
+import { notFound, Refusal } from '../../support/errors.js';
 import {
   type Api,
   audited,
@@ -36,6 +29,13 @@ import { principalOf } from '../authentication.js';
 
 const WithRole = z.strictObject({ role: Role });
 const admin = { access: 'admin' } as const;
+
+/** A key that could make credentials would outlive its own expiry or revocation through them. */
+function issuerOf(request: FastifyRequest): string {
+  const { actor, user, instanceAdmin } = principalOf(request);
+  if (!user && !instanceAdmin) throw new Refusal('forbidden', 'An API key cannot make keys or invitations.');
+  return actor;
+}
 
 async function requireMember(tx: Transaction, project: string, id: string): Promise<UserRow> {
   if (!(await rolesOf(tx, id)).has(project)) throw notFound('member', id);
@@ -108,7 +108,7 @@ export function memberRoutes(api: Api, context: RouteContext): void {
           kind: 'invitation',
           project,
           role,
-          createdBy: principalOf(request).actor,
+          createdBy: issuerOf(request),
         });
         record('invitation.created', link.id, { role });
         return link;
@@ -149,7 +149,7 @@ export function memberRoutes(api: Api, context: RouteContext): void {
     async (request, reply) => {
       const { params, body } = request;
       const created = await audited(replica, request, params.project, async (tx, record) => {
-        const key = await createApiKey(tx, params.project, principalOf(request).actor, body);
+        const key = await createApiKey(tx, params.project, issuerOf(request), body);
         record('api_key.created', key.id, body);
         return key;
       });
@@ -170,7 +170,6 @@ export function memberRoutes(api: Api, context: RouteContext): void {
       const { project, id } = request.params;
       await audited(replica, request, project, async (tx, record) => {
         if (!(await revokeApiKey(tx, project, id))) throw notFound('working API key', id);
-        await withdrawLinksBy(tx, actorOfKey(id));
         record('api_key.revoked', id);
       });
       return reply.code(204).send(null);

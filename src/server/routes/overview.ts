@@ -5,6 +5,7 @@ import { requireAgent } from '../../detection/fleet.js';
 import { GapView, listGaps } from '../../detection/gaps.js';
 import { labelNames } from '../../directory/tags.js';
 import { countUnread, markRead } from '../../notifications/bell.js';
+import { failingChannelNames } from '../../notifications/channel-store.js';
 import { countOpenIncidents } from '../../notifications/incidents/incidents.js';
 import { wouldBeHeard } from '../../notifications/subscriptions.js';
 import { Name, Timestamp } from '../../support/fields.js';
@@ -13,6 +14,7 @@ import { type Api, IN_PROJECT, ItemParams, NoContent, ProjectParams, type RouteC
 import { principalOf } from '../authentication.js';
 import { Explanation, explain } from '../overview/explanation.js';
 import { SharedAnswers } from '../overview/shared-answers.js';
+import { findOwnStall } from '../watchdog.js';
 
 export const Summary = z.object({
   now: Timestamp,
@@ -23,6 +25,8 @@ export const Summary = z.object({
   openIncidents: z.number(),
   unacknowledgedIncidents: z.number(),
   unread: z.number().describe("The caller's unread bell items, up to 100."),
+  stall: z.string().nullable().describe("What is wrong with this replica's own work, if anything."),
+  failingChannels: z.array(z.string()).describe('The channels whose last send failed.'),
   wouldBeHeard: z.boolean().describe('Whether any working channel is subscribed to outages.'),
 });
 export type Summary = z.output<typeof Summary>;
@@ -53,6 +57,8 @@ export function overviewRoutes(api: Api, { replica }: RouteContext): void {
         agents: (await counts.get('all', () => countConditions(db, timeline))).get(project) ?? NO_AGENTS,
         ...(await countOpenIncidents(db, project)),
         unread: user ? await countUnread(db, project, user.id) : 0,
+        stall: findOwnStall(replica) ?? null,
+        failingChannels: await failingChannelNames(db, project),
         wouldBeHeard: await wouldBeHeard(db, project),
       };
     },

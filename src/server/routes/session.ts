@@ -4,8 +4,15 @@ import { Link, redeemLink, requireLink, toLink } from '../../access/links.js';
 import { checkLogin } from '../../access/login.js';
 import { GivenPassword, hashPassword, NewPassword } from '../../access/passwords.js';
 import { type Principal, Role, roleIn } from '../../access/principal.js';
-import { actorOf, endSession, principalOfUser, startSession } from '../../access/sessions.js';
-import { requireUser, setPassword, Username, type UserRow } from '../../access/users.js';
+import { endSession, principalOfUser, startSession } from '../../access/sessions.js';
+import {
+  actorOf,
+  requireSamePassword,
+  requireUser,
+  setPassword,
+  Username,
+  type UserRow,
+} from '../../access/users.js';
 import type { Transaction } from '../../db/database.js';
 import { Refusal } from '../../support/errors.js';
 import { type Api, NoContent, type RouteContext } from '../api.js';
@@ -58,6 +65,11 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
       details?: Record<string, unknown>;
     }>,
   ): Promise<Session> {
+    const { origin = '' } = reply.request.headers;
+    // Elsewhere than on loopback, a browser drops a Secure cookie that comes over plain HTTP.
+    if (context.publicUrl().startsWith('https:') && /^http:\/\/(?!localhost|127\.|\[::1\])/.test(origin)) {
+      throw new Refusal('invalid', `Log in at ${context.publicUrl()}, since a session needs https.`);
+    }
     const { user, token } = await db.write(async (tx) => {
       const { user: changed, action, project = null, details } = await change(tx);
       const started = await startSession(tx, changed.id);
@@ -96,7 +108,10 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
     async ({ body, ip }, reply) => {
       const user = await checkLogin(db, body.username, body.password, ip);
       if (!user) throw new Refusal('unauthenticated', 'The username or the password is wrong.');
-      return logIn(reply, async () => ({ user, action: 'user.logged_in' }));
+      return logIn(reply, async (tx) => {
+        await requireSamePassword(tx, user);
+        return { user, action: 'user.logged_in' };
+      });
     },
   );
 
@@ -126,6 +141,7 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
       if (!user) throw new Refusal('invalid', 'currentPassword: is wrong');
       const passwordHash = await hashPassword(request.body.password);
       return logIn(reply, async (tx) => {
+        await requireSamePassword(tx, user);
         await setPassword(tx, user.id, passwordHash);
         return { user, action: 'user.password_changed' };
       });

@@ -6,6 +6,7 @@ import { Timestamp } from '../../support/fields.js';
 import { toIso, toSeconds } from '../../support/time.js';
 import { VERSION } from '../../support/version.js';
 import type { Api, RouteContext } from '../api.js';
+import { principalOf } from '../authentication.js';
 import { findStall } from '../watchdog.js';
 
 export const System = z.object({
@@ -38,10 +39,10 @@ export function systemRoutes(api: Api, context: RouteContext): void {
   api.get(
     '/api/v1/system',
     {
-      config: { access: 'known' },
+      config: { access: 'member' },
       schema: { summary: 'The health of Stillhere itself', response: { 200: System } },
     },
-    async () => {
+    async (request) => {
       const { now, defaults } = await timelines.current(db);
       const replicas = await db.query
         .selectFrom('stillhere_replicas')
@@ -61,7 +62,7 @@ export function systemRoutes(api: Api, context: RouteContext): void {
         },
         replicas: replicas.map(({ id, address, startedAt, seenAt }) => ({
           id,
-          address,
+          address: principalOf(request).instanceAdmin ? address : id,
           alive: now - seenAt <= MAX_ADVANCE_MS,
           startedAt: toIso(startedAt),
           seenAt: toIso(seenAt),

@@ -1,7 +1,14 @@
 import { z } from 'zod';
 import { IssuedLink, issueLink, withdrawLinksBy } from '../../access/links.js';
-import { actorOf } from '../../access/sessions.js';
-import { deleteUser, listUsers, requireUser, setInstanceAdmin, toUser, User } from '../../access/users.js';
+import {
+  actorOf,
+  deleteUser,
+  listUsers,
+  requireUser,
+  setInstanceAdmin,
+  toUser,
+  User,
+} from '../../access/users.js';
 import { PageQuery } from '../../db/page.js';
 import { Name } from '../../support/fields.js';
 import { type Api, audited, NoContent, pageOf, type RouteContext } from '../api.js';
