@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { typeOf } from '../src/notifications/channel-store.js';
 import { CHANNEL_TYPES } from '../src/notifications/channels/index.js';
-import { MINUTE, SECOND } from '../src/support/time.js';
+import { SECOND } from '../src/support/time.js';
 import { HOSTILE, longest, outage, sender } from './support/messages.js';
 import { answering, startReceiver } from './support/receiver.js';
 import { BOT_TOKEN, FAKED_TYPES, type FakedType, ROUTING_KEY, startFake } from './support/service-fakes.js';
