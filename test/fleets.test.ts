@@ -125,14 +125,15 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     ]);
   });
 
-  it('does not take the allowance after a gap for the recovery of a pool', async () => {
+  it.each(['restart', 'step back'])('does not take a %s for the recovery of a pool', async (gap) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     await world.api('POST', '/pools', { name: 'p', selector: {}, minCount: 1, graceSeconds: 0 });
     const token = await world.liveAgent('w');
     await world.run();
     await world.run(31 * SECOND);
-    await world.restart(5 * SECOND);
+    if (gap === 'restart') await world.restart(5 * SECOND);
+    else world.clock.step(-10 * MINUTE);
     await world.run();
     await world.run(2 * MINUTE);
     expect(hook.events).toEqual(['agent.offline pool:p']);

@@ -8,7 +8,7 @@ import { countMatching } from './census.js';
 import { recordOutages } from './claim.js';
 import type { EpisodeRow } from './episodes.js';
 import { recordEnds } from './recovery.js';
-import { MAX_ALLOWANCE_MS, silenceSince } from './silence.js';
+import { MAX_ALLOWANCE_MS, silenceSince, stretchesOf } from './silence.js';
 import type { Timeline, Timelines } from './timeline.js';
 
 type PoolRow = Selectable<PoolTable>;
@@ -56,14 +56,12 @@ function changesFor(
   return { ...counts, belowSince, downAt: isDue ? belowSince : null };
 }
 
-/** The allowance after a gap makes silent members read online again, which is no recovery. */
-function withoutAllowance(timeline: Timeline): Timeline {
-  const stretches = timeline.stretches.map((stretch) => ({
-    ...stretch,
-    end: stretch.end + stretch.watchedSince,
-    gapMs: null,
-  }));
-  return { ...timeline, stretches };
+/** A gap makes silent members read online again. A recovery needs heartbeats within their timeouts, gaps or not. */
+function withoutGaps(timeline: Timeline): Timeline {
+  const { now } = timeline;
+  const never = Number.MAX_SAFE_INTEGER;
+  const beforeStepBack = { start: now, end: never, latest: never, watchedSince: 0, gapMs: null };
+  return { ...timeline, stretches: [...stretchesOf([], now, now), beforeStepBack] };
 }
 
 async function apply(
@@ -118,7 +116,7 @@ export async function checkPools({ db, audit, timelines, log }: PoolWatch): Prom
   const changed: EpisodeRow[] = [];
   const check = async (pool: PoolRow): Promise<EpisodeRow[]> => {
     const timeline = await timelines.confirmed(db);
-    const judgedBy = pool.downAt === null ? timeline : withoutAllowance(timeline);
+    const judgedBy = pool.downAt === null ? timeline : withoutGaps(timeline);
     const { online, late, down } = await countMatching(db, judgedBy, pool.project, fromJson(pool.selector));
     const changes = changesFor(pool, online, online + late + down, timeline);
     const same = JSON.stringify({ ...pool, ...changes }) === JSON.stringify(pool);

@@ -114,7 +114,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'pool-recovers-in-a-gap': {
     file: 'src/detection/pool-watch.ts',
-    find: 'pool.downAt === null ? timeline : withoutAllowance(timeline)',
+    find: 'pool.downAt === null ? timeline : withoutGaps(timeline)',
     replace: 'timeline',
     breaks: 'closes what it opens',
   },
