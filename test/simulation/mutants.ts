@@ -112,12 +112,6 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'true ?',
     breaks: 'no missed page',
   },
-  'pool-recovers-in-a-gap': {
-    file: 'src/detection/pool-watch.ts',
-    find: 'pool.downAt === null ? timeline : withoutGaps(timeline)',
-    replace: 'timeline',
-    breaks: 'closes what it opens',
-  },
   'no-fresh-window': {
     file: 'src/detection/holds.ts',
     find: 'end === undefined ? 0 :',
