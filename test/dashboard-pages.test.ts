@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { CHANNEL_TYPES } from '../src/notifications/channels/index.js';
 import { DESKTOP, PHONE } from './support/browser.js';
-import { setUp } from './support/dashboard.js';
+import { asAdmin } from './support/dashboard.js';
 import { bearer, P } from './support/http.js';
 import { lacks } from './support/programs.js';
 import { startWorld } from './support/world.js';
@@ -22,34 +22,37 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     await world.liveAgent('online', { timeoutSeconds: 600 });
     await world.api('POST', '/agents', { id: 'new' });
     await world.run(91_000);
-    const user = await setUp(world);
+    const user = await asAdmin(world);
     const { page } = user;
 
     const faults: string[] = [];
-    async function check(what: string) {
-      const light = await user.faults();
+    const note = (what: string, found: string[]) => faults.push(...found.map((fault) => `${what}: ${fault}`));
+    async function checkBothLooks(what: string, within: string) {
+      note(what, await user.faults(within));
       await page.setViewportSize(PHONE);
       await page.emulateMedia({ colorScheme: 'dark' });
-      faults.push(
-        ...[...light, ...(await user.faults('color-contrast'))].map((fault) => `${what}: ${fault}`),
-      );
+      note(what, await user.faults(within, 'color-contrast'));
       await page.setViewportSize(DESKTOP);
       await page.emulateMedia({ colorScheme: 'light' });
     }
 
     await user.click(/^Open x/);
     await user.click(/^Notifications/);
-    await check('Agents, an incident and the bell');
+    await checkBothLooks('Agents, an incident and the bell', 'html');
     await page.keyboard.press('Escape');
     await user.region('Agent list').getByRole('link').first().click();
     await user.sees('Would hear');
-    await check('An agent');
+    await checkBothLooks('An agent', 'main');
+    // These are made of the same parts and colours, so only their width is checked again on a phone.
     for (const section of ['Incidents', 'Rules', 'Members', 'Keys', 'Audit log', 'System', 'Channels']) {
       await user.open(section);
-      await check(section);
+      note(section, await user.faults('main'));
+      await page.setViewportSize(PHONE);
+      note(section, await user.overflow());
+      await page.setViewportSize(DESKTOP);
     }
     await user.click('Add subscription');
-    await check('A form');
+    await checkBothLooks('A form', 'dialog');
     expect(faults).toEqual([]);
   });
 
@@ -57,10 +60,9 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     const world = await startWorld('sqlite');
     const receiver = await world.webhook();
     await world.liveAgent('worker-1');
-    const user = await setUp(world);
+    const user = await asAdmin(world, '/channels');
     const { page } = user;
 
-    await user.open('Channels');
     await user.button('Add channel').press('Enter');
     await page.getByLabel('Type').selectOption('pagerduty');
     expect(await page.getByLabel('Type').locator('option').count()).toBe(Object.keys(CHANNEL_TYPES).length);
@@ -104,5 +106,83 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     const download = page.waitForEvent('download');
     await page.getByRole('link', { name: 'Export CSV' }).click();
     expect(await text(await (await download).createReadStream())).toContain('api_key.revoked');
+  });
+
+  test("show a failed job's output as text, and manage silences and pools", async () => {
+    const world = await startWorld('sqlite');
+    await world.liveFleet('east', 2, { labels: { zone: 'east' } });
+    await world.liveFleet('west', 2, { labels: { zone: 'west' } });
+    const settings = {
+      labels: { role: 'backup' },
+      schedule: { cron: '30 2 * * *', timeZone: 'Europe/Berlin' },
+      maxRunSeconds: 7200,
+      postOnly: true,
+    };
+    const { pingUrl } = await world.api('POST', '/agents', { id: 'backup', ...settings });
+    const output = '<img src=x onerror="alert(1)"><b>disk full</b>';
+    await fetch(`${pingUrl}/3`, { method: 'POST', body: output });
+    await fetch(`${pingUrl}/start`, { method: 'POST' });
+    const user = await asAdmin(world, '/agent?id=backup');
+    const { page } = user;
+
+    await user.sees(`Exit code 3 Output ${output}`);
+    await user.sees(/Running for .*Reported a failure Exit code 3.*30 2 \* \* \* Europe\/Berlin/);
+    expect(await user.region('Next runs').locator('time').count()).toBe(5);
+    expect(await page.locator('main').locator('img, b').count()).toBe(0);
+    expect(await user.faults('main')).toEqual([]);
+    await user.click('Edit');
+    await user.submit({ 'Grace in seconds': '600' }, 'Save');
+    await user.sees('Grace 10 min');
+    expect(await world.agent('backup')).toMatchObject(settings);
+
+    await user.click('Silence');
+    await user.sees('Matches 1 agent now backup');
+    await user.submit({ Reason: 'Rewiring', 'Agents with these labels': '' }, 'Add');
+    await user.sees(/Matches 5 agents now.*Silence the whole project/);
+    await page.getByLabel('Agents with these labels').fill('zone=east');
+    await user.sees('Matches 2 agents now east-0, east-1');
+    expect(await user.faults('dialog')).toEqual([]);
+    await user.click('Add');
+    await user.sees('The silence is added');
+    expect(await world.list('/silences')).toMatchObject([{ selector: { zone: 'east' }, state: 'active' }]);
+
+    await user.open('Pools');
+    await user.click('Add pool');
+    await user.submit(
+      { Name: 'web', 'Members have these labels': 'zone=west', 'Minimum share in %': '57' },
+      'Add',
+    );
+    await user.sees('57% zone=west');
+    await world.run();
+    await world.run(91_000);
+    await world.run(61_000);
+    await user.sees(/web Down for .* 0 of 2 57%/);
+    expect(await user.faults('main')).toEqual([]);
+
+    await user.open('Incidents');
+    await user.click(/^Open .*web is below/);
+    await user.sees('Below its minimum 0 of 2 members are alive');
+    expect(await user.region('1 agent').getByRole('link').getAttribute('href')).toBe('/p/default/pools');
+    await user.open('Agents');
+    await user.sees(/east-0 Down for \d min · held/);
+
+    await user.open('Silences');
+    await user.click('Add silence');
+    await user.click('Recurring');
+    await user.submit(
+      {
+        Reason: 'Nightly',
+        'Agents with these labels': 'role=db',
+        Schedule: '0 3 * * *',
+        'Time zone': 'Asia/Tokyo',
+      },
+      'Add',
+    );
+    await user.sees(/Asia\/Tokyo For 1 h each time.*Rewiring By admin zone=east Active/);
+    expect(await user.faults('main')).toEqual([]);
+    await user.click('End Rewiring');
+    await user.click('End now');
+    await page.getByLabel('Show ended').check();
+    await user.sees('Rewiring By admin zone=east Ended');
   });
 });

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { join, PASSWORD, setUp, visit } from './support/dashboard.js';
+import { redeem } from './support/accounts.js';
+import { asAdmin, join, PASSWORD, setUp, visit } from './support/dashboard.js';
 import { startNginx } from './support/nginx.js';
 import { freePort } from './support/ports.js';
 import { start } from './support/processes.js';
@@ -70,7 +71,7 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
   test('says within 15 s that it is stale, shows no green, and catches up unaided', async () => {
     const world = await startWorld('sqlite', { port: await freePort() });
     await world.liveAgent('worker-1');
-    const user = await setUp(world);
+    const user = await asAdmin(world);
     const { page } = user;
     user.expected.push(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|status of (404|503) /);
     const dotColour = () =>
@@ -103,11 +104,8 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await world.liveAgent(id, { name, labels: { zone: '<script>alert(1)</script>' } });
     await world.run(91_000);
     const [episode] = await world.list('/episodes');
-    const { page: first } = await join(
-      (await world.api('POST', '/invitations', { role: 'operator' })).url,
-      'operator',
-    );
-    await first.close();
+    const invitation = await world.api('POST', '/invitations', { role: 'operator' });
+    await redeem(world, invitation.url, { username: 'operator', password: PASSWORD });
 
     const user = await visit(`${world.server.url}/p/default/episodes/${episode.id}`);
 
@@ -164,7 +162,7 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await page.reload();
     await expect.poll(() => rows.locator('strong').allInnerTexts()).toEqual(['west-1', 'west-10', 'west-11']);
 
-    for (const section of ['Channels', 'Rules', 'Members', 'System']) {
+    for (const section of ['Pools', 'Channels', 'Rules', 'Silences', 'Members', 'System']) {
       await user.open(section);
       expect(await page.getByRole('main').getByRole('button').count()).toBe(0);
     }

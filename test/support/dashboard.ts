@@ -1,7 +1,9 @@
 import axe from 'axe-core';
-import type { Browser, Locator, Page } from 'playwright-core';
+import type { Browser, BrowserContext, Locator, Page, Request } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
 import { issueLink } from '../../src/access/links.js';
+import { createUser } from '../../src/access/users.js';
+import { redeem, sessionOf } from './accounts.js';
 import { DESKTOP, launchChromium } from './browser.js';
 import type { World } from './world.js';
 
@@ -15,7 +17,13 @@ export class Visit {
   /** Console errors that are meant. Chromium logs the answer "nobody is logged in" as one. */
   readonly expected = [/status of 401 .*\/api\/v1\/session$/];
 
+  readonly #unanswered = new Set<Request>();
+
   constructor(readonly page: Page) {
+    page.on('request', (request) => this.#unanswered.add(request));
+    page.on('requestfinished', (request) => this.#unanswered.delete(request));
+    page.on('requestfailed', (request) => this.#unanswered.delete(request));
+    page.on('domcontentloaded', () => this.#unanswered.clear());
     const errors: string[] = [];
     page.on('pageerror', (error) => errors.push(String(error)));
     page.on('console', (message) => {
@@ -51,10 +59,11 @@ export class Visit {
     await this.click(button);
   }
 
-  /** Waits for this text, moving the page's clock on so that its next poll comes sooner. */
+  /** Waits for this text. While the page waits for nothing but its next poll, its clock is moved on. */
   async sees(text: string | RegExp, within: Locator = this.page.locator('body')) {
+    let looks = 0;
     const read = async () => {
-      await this.page.clock.fastForward(200);
+      if (looks++ > 0 && this.#unanswered.size === 0) await this.page.clock.fastForward(1000);
       return (await within.allInnerTexts()).join(' ').replace(/\s+/g, ' ');
     };
     await expect.poll(read, { timeout: 15_000, interval: 50 }).toMatch(text);
@@ -65,28 +74,33 @@ export class Visit {
     return this.page.locator('.copyable code').first().innerText();
   }
 
-  /** What axe finds, and whether the page scrolls sideways. */
-  async faults(only?: string) {
+  /** What axe finds in a part of the page, and whether the page scrolls sideways. */
+  async faults(within = 'html', only?: string) {
     await this.page.locator('.skeleton').first().waitFor({ state: 'detached' });
     if (!(await this.page.evaluate('"axe" in window'))) await this.page.evaluate(axe.source);
     const options = JSON.stringify({ resultTypes: ['violations'], runOnly: only });
     const violations = await this.page.evaluate<axe.Result[]>(
-      `axe.run(${options}).then((results) => results.violations)`,
+      `axe.run(${JSON.stringify(within)}, ${options}).then((results) => results.violations)`,
     );
-    const tooWide = await this.page.evaluate('document.documentElement.scrollWidth > innerWidth');
     return [
       ...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)),
-      ...(tooWide ? ['scrolls sideways'] : []),
+      ...(await this.overflow()),
     ];
+  }
+
+  async overflow() {
+    const tooWide = await this.page.evaluate('document.documentElement.scrollWidth > innerWidth');
+    return tooWide ? ['scrolls sideways'] : [];
   }
 }
 
-export async function visit(url: string) {
+export async function visit(url: string, cookies: Parameters<BrowserContext['addCookies']>[0] = []) {
   browser ??= launchChromium();
   const page = await (await browser).newPage({ viewport: DESKTOP, reducedMotion: 'reduce' });
   page.setDefaultTimeout(15_000);
   const opened = new Visit(page);
   await page.clock.install();
+  await page.context().addCookies(cookies);
   await page.goto(url);
   return opened;
 }
@@ -104,4 +118,16 @@ export async function setUp({ db, server }: World) {
     issueLink(tx, server.publicUrl, { kind: 'setup', createdBy: 'system' }),
   );
   return join(link.url, 'admin');
+}
+
+/** Opens a page as an admin who is already logged in, which saves hashing a password and a page load. */
+export async function asAdmin(world: World, path = '') {
+  const { publicUrl } = world.server;
+  const link = await world.db.write(async (tx) => {
+    const { id } = await createUser(tx, 'admin', null, true);
+    return issueLink(tx, publicUrl, { kind: 'login', userId: id, createdBy: 'system' });
+  });
+  const { cookie } = sessionOf(await redeem(world, link.url));
+  const [name = '', value = ''] = cookie.split('=');
+  return visit(`${publicUrl}/p/default${path}`, [{ name, value, url: publicUrl }]);
 }

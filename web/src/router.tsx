@@ -12,7 +12,9 @@ import { JoinPage } from './pages/entry/join.js';
 import { SignedIn } from './pages/entry/login.js';
 import { EpisodePage, IncidentPage } from './pages/incidents/linked.js';
 import { IncidentsPage } from './pages/incidents/page.js';
+import { PoolsPage } from './pages/pools/page.js';
 import { RulesPage } from './pages/rules/page.js';
+import { SilencesPage } from './pages/silences/page.js';
 import { SystemPage } from './pages/system.js';
 import { Shell } from './shell/shell.js';
 
@@ -64,6 +66,8 @@ const projectPages = [
   createRoute({ ...inProject, path: 'incidents', component: IncidentsPage }),
   createRoute({ ...inProject, path: 'incidents/$id', component: IncidentPage }),
   createRoute({ ...inProject, path: 'episodes/$id', component: EpisodePage }),
+  createRoute({ ...inProject, path: 'pools', component: PoolsPage }),
+  createRoute({ ...inProject, path: 'silences', component: SilencesPage }),
   createRoute({ ...inProject, path: 'channels', component: ChannelsPage }),
   createRoute({ ...inProject, path: 'rules', component: RulesPage }),
   createRoute({

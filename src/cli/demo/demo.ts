@@ -14,6 +14,7 @@ import { ApiClient } from '../api-client.js';
 import { print } from '../output.js';
 import { serveUntilStopped } from '../serve.js';
 import { DEMO_THRESHOLDS, startFleet } from './fleet.js';
+import { startJob } from './job.js';
 
 /** Stands in for Slack, and prints what it is sent. */
 async function startChat(): Promise<{ chat: HttpServer; url: string }> {
@@ -40,6 +41,18 @@ async function furnish(api: ApiClient, chatUrl: string): Promise<string> {
     conditions: { labels: { role: 'indexer' } },
     actions: [{ type: 'webhook', url: `${chatUrl}/restart` }],
   });
+  // Its members page too, or it would hold a part of the zone failure.
+  await api.call('POST', ['pools'], {
+    name: 'workers',
+    selector: { role: 'worker' },
+    minShare: 0.75,
+    pageMembers: true,
+  });
+  await api.call('POST', ['silences'], {
+    reason: 'Kernel upgrade',
+    selector: { zone: 'ap-south' },
+    durationSeconds: 7200,
+  });
   return (
     await api.call<{ key: string }>('POST', ['enrolment-keys'], { name: 'Demo fleet', ...DEMO_THRESHOLDS })
   ).key;
@@ -59,15 +72,19 @@ export async function demo(port: number): Promise<void> {
   const env = { STILLHERE_DATA_DIR: folder, STILLHERE_PORT: String(port), STILLHERE_LOG_LEVEL: 'error' };
   const { chat, url } = await startChat();
   let stopFleet: (() => Promise<void>) | undefined;
+  let stopJob: (() => void) | undefined;
   try {
     await serveUntilStopped(env, async (server) => {
-      const key = await furnish(new ApiClient(env, 'default'), url);
+      const api = new ApiClient(env, 'default');
+      const key = await furnish(api, url);
+      stopJob = await startJob(api, systemClock);
       print(
         `Open this link, which logs you in:\n\n  ${await loginLink(server)}\n\nCtrl-C stops the demo and deletes its data.\n`,
       );
       stopFleet = startFleet(server.url, key, systemClock, print);
     });
   } finally {
+    stopJob?.();
     await stopFleet?.();
     chat.close();
     rmSync(folder, { recursive: true, force: true });

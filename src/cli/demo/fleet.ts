@@ -33,6 +33,12 @@ const TROUBLE: { from: number; to: number; news: string; hits(member: Member): b
     news: 'A zone failure: all of us-east stops.',
     hits: ({ labels }) => labels.zone === 'us-east',
   },
+  {
+    from: 45,
+    to: 150,
+    news: 'Maintenance: gateway-1.ap-south stops under a silence, which pages nobody.',
+    hits: ({ id }) => id === 'gateway-1.ap-south',
+  },
 ];
 
 /** Real agents on real sockets, some of which stop beating now and then. The result stops them all. */

@@ -13,6 +13,9 @@ export type { Role, Severity, Trigger } from '../../../src/db/schema.js';
 export type { Census, ConditionCounts } from '../../../src/detection/census.js';
 export type { Episode } from '../../../src/detection/episodes.js';
 export type { Agent } from '../../../src/detection/fleet.js';
+export type { NewPool, Pool } from '../../../src/detection/pools.js';
+export type { JobEvent } from '../../../src/detection/runs.js';
+export type { NewSilence, Silence } from '../../../src/detection/silences.js';
 export type { Condition } from '../../../src/detection/state.js';
 export type { Project } from '../../../src/directory/projects.js';
 export type { BellItem } from '../../../src/notifications/bell.js';
@@ -23,4 +26,6 @@ export type { NewSubscription, Subscription } from '../../../src/notifications/s
 export type { Explanation } from '../../../src/server/overview/explanation.js';
 export type { AgentTimeline, Summary } from '../../../src/server/routes/overview.js';
 export type { LinkDetails, Session } from '../../../src/server/routes/session.js';
+export type { Preview } from '../../../src/server/routes/silences.js';
 export type { System } from '../../../src/server/routes/system.js';
+export type { Schedule } from '../../../src/support/cron.js';

@@ -15,17 +15,31 @@ export function numberOf(form: FormData, name: string): number | undefined {
   return text === undefined ? undefined : Number(text);
 }
 
-export function linesOf(form: FormData, name: string): string[] {
-  return rawOf(form, name)
+/** A `datetime-local` field, which is in the browser's time zone. */
+export function instantOf(form: FormData, name: string): string | undefined {
+  const text = textOf(form, name);
+  return text && new Date(text).toISOString();
+}
+
+function splitLines(text: string): string[] {
+  return text
     .split('\n')
     .map((line) => line.trim())
     .filter(Boolean);
 }
 
-/** One `name=value` on each line, since a value may hold spaces and commas. */
+export function linesOf(form: FormData, name: string): string[] {
+  return splitLines(rawOf(form, name));
+}
+
 export function labelsOf(form: FormData, name: string): Labels {
+  return parseLabels(rawOf(form, name));
+}
+
+/** One `name=value` on each line, since a value may hold spaces and commas. */
+export function parseLabels(text: string): Labels {
   const labels = new Map<string, string>();
-  for (const line of linesOf(form, name)) {
+  for (const line of splitLines(text)) {
     const at = line.indexOf('=');
     if (at < 1) throw new Error(`"${line}" must look like name=value.`);
     const label = line.slice(0, at).trim();

@@ -41,3 +41,8 @@ export function humanize(name: string): string {
 export function formatActor(actor: string): string {
   return actor.replace(/^user:/, '');
 }
+
+/** Without the noise of binary fractions: 0.07 is 7. */
+export function toPercent(share: number): number {
+  return Number((share * 100).toPrecision(12));
+}

@@ -34,6 +34,27 @@ export function NumberField(props: ComponentProps<typeof Field>): ReactNode {
   return <Field type="number" min={0} step="any" {...props} />;
 }
 
+export function SecondsField({
+  label,
+  seconds,
+  ...rest
+}: ComponentProps<typeof Field> & { seconds?: number | null }): ReactNode {
+  return <NumberField label={`${label} in seconds`} defaultValue={seconds ?? undefined} {...rest} />;
+}
+
+/** Fields that few need. They are submitted even while folded, and unfold if the browser refuses one. */
+export function MoreOptions({ children }: { children: ReactNode }): ReactNode {
+  return (
+    <details
+      className="more-options"
+      onInvalidCapture={({ currentTarget }) => currentTarget.setAttribute('open', '')}
+    >
+      <summary>More options</summary>
+      <div className="form">{children}</div>
+    </details>
+  );
+}
+
 export function LinesField({ label, hint, ...area }: Described & ComponentProps<'textarea'>): ReactNode {
   return (
     <Labelled label={label} hint={hint}>
@@ -51,6 +72,7 @@ export function LabelsField({
   name: string;
   hint?: string;
   labels?: Labels;
+  onChange?: ComponentProps<'textarea'>['onChange'];
 }): ReactNode {
   return (
     <LinesField

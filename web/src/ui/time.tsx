@@ -6,6 +6,10 @@ export function Elapsed({ since, parts }: { since: string; parts?: number }): Re
   return formatSpan(Math.floor((useNow() - Date.parse(since)) / 1000), parts);
 }
 
+export function Remaining({ until }: { until: string }): ReactNode {
+  return formatSpan(Math.ceil((Date.parse(until) - useNow()) / 1000));
+}
+
 export function Ago({ time }: { time: string | null }): ReactNode {
   if (time === null) return <span className="muted">Never</span>;
   return (

@@ -10,11 +10,12 @@ import { formatActor } from '../../support/format.js';
 import { Badge, LabelChips } from '../../ui/badge.js';
 import { Copyable } from '../../ui/copyable.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
-import { Field, NumberField } from '../../ui/fields.js';
+import { Field, MoreOptions, NumberField } from '../../ui/fields.js';
 import { Card, Page } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Ago, Moment } from '../../ui/time.js';
-import { curlLine, WatchFields, watchFieldsOf } from '../agents/agent-form.js';
+import { AgentLabels, Ephemeral, ExistingSecret, Thresholds, watchFieldsOf } from '../agents/agent-fields.js';
+import { curlLine } from '../agents/agent-form.js';
 import { ROLES, RoleField } from './roles.js';
 
 const DAY_MS = 86_400_000;
@@ -102,7 +103,9 @@ function EnrolmentKeys(): ReactNode {
           title="Add an enrolment key"
           button={{ icon: Plus, children: 'Add enrolment key' }}
           submitText="Add"
-          submit={(form) => send<{ key: string }>('POST', path, watchFieldsOf(form))}
+          submit={(form) =>
+            send<{ key: string }>('POST', path, { ...watchFieldsOf(form), key: textOf(form, 'key') })
+          }
           reveal={(made) => (
             <>
               {revealKey(made)}
@@ -113,7 +116,12 @@ function EnrolmentKeys(): ReactNode {
           )}
         >
           <Field label="Name" name="name" required />
-          <WatchFields />
+          <AgentLabels />
+          <Thresholds />
+          <MoreOptions>
+            <Ephemeral />
+            <ExistingSecret name="key" />
+          </MoreOptions>
         </FormDialog>
       }
     >
@@ -124,6 +132,7 @@ function EnrolmentKeys(): ReactNode {
         columns={{
           Name: ({ name }) => <strong>{name}</strong>,
           Labels: ({ labels }) => <LabelChips labels={labels} none="None" />,
+          Agents: ({ ephemeral }) => (ephemeral ? 'Ephemeral' : 'Permanent'),
           State: (key) => <KeyState {...key} />,
           Made: ({ createdAt }) => <Ago time={createdAt} />,
         }}

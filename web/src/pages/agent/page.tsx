@@ -11,9 +11,12 @@ import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Field } from '../../ui/fields.js';
 import { Card, Facts, Loaded, Page } from '../../ui/layout.js';
 import { Ago, Moment } from '../../ui/time.js';
-import { WatchFields, watchFieldsOf } from '../agents/agent-form.js';
+import { AgentFields, agentFieldsOf } from '../agents/agent-fields.js';
 import { ConditionBadge } from '../agents/condition.js';
+import { AgentLink } from '../incidents/episode.js';
 import { Acknowledge } from '../incidents/status.js';
+import { AddSilence } from '../silences/form.js';
+import { NextRuns, Running, Signals } from './job.js';
 import { Paging } from './paging.js';
 import { Timeline } from './timeline.js';
 import { Tokens } from './tokens.js';
@@ -23,15 +26,22 @@ function threshold(effective: number, own: number | null): string {
 }
 
 function Details({ agent }: { agent: Agent }): ReactNode {
-  const { effective, capabilities, adapters, metadata } = agent;
+  const { effective, schedule, capabilities, adapters, metadata } = agent;
   return (
     <Card title="Details">
       <Facts
         facts={{
           ID: <code>{agent.id}</code>,
-          Timeout: threshold(effective.timeoutSeconds, agent.timeoutSeconds),
+          Timeout: !schedule && threshold(effective.timeoutSeconds, agent.timeoutSeconds),
           Grace: threshold(effective.graceSeconds, agent.graceSeconds),
-          'Pages after': `${formatSpan(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
+          'Pages after':
+            !schedule && `${formatSpan(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
+          'Longest run': agent.maxRunSeconds && formatSpan(agent.maxRunSeconds, 4),
+          'First contact': agent.firstContactSeconds && `Within ${formatSpan(agent.firstContactSeconds, 4)}`,
+          'Stable period': agent.stableSeconds && formatSpan(agent.stableSeconds, 4),
+          Parent: agent.parent && <AgentLink id={agent.parent} />,
+          Ephemeral: agent.ephemeral && 'Yes',
+          Pings: agent.postOnly && 'POST only',
           Labels: <LabelChips labels={agent.labels} none="None" />,
           'Reported status': <code>{agent.status}</code>,
           Type: agent.type,
@@ -56,10 +66,10 @@ function Manage({ agent }: { agent: Agent }): ReactNode {
         title="Edit the agent"
         button={{ icon: Pencil, children: 'Edit' }}
         submitText="Save"
-        submit={(form) => send('PATCH', path, watchFieldsOf(form))}
+        submit={(form) => send('PATCH', path, agentFieldsOf(form))}
       >
         <Field label="Name" name="name" defaultValue={agent.name} required />
-        <WatchFields agent={agent} />
+        <AgentFields agent={agent} />
       </FormDialog>
       <RemoveButton
         what={agent.name}
@@ -73,7 +83,7 @@ function Manage({ agent }: { agent: Agent }): ReactNode {
 }
 
 function AgentView({ id }: { id: string }): ReactNode {
-  const { isAdmin } = useProject();
+  const { isAdmin, isOperator } = useProject();
   return (
     <Loaded query={useLive<Agent>(useAgentPath(id))}>
       {(agent) => (
@@ -82,9 +92,10 @@ function AgentView({ id }: { id: string }): ReactNode {
           about={
             <div className="actions">
               <ConditionBadge agent={agent} />
+              {agent.runningSince && <Running since={agent.runningSince} />}
               {agent.lastSeen && (
                 <span>
-                  Last heartbeat <Ago time={agent.lastSeen} />
+                  Last {agent.schedule ? 'success' : 'heartbeat'} <Ago time={agent.lastSeen} />
                 </span>
               )}
             </div>
@@ -92,6 +103,7 @@ function AgentView({ id }: { id: string }): ReactNode {
           actions={
             <>
               {agent.episode && <Acknowledge kind="episodes" subject={agent.episode} />}
+              <AddSilence labels={agent.labels} />
               {isAdmin && <Manage agent={agent} />}
             </>
           }
@@ -100,9 +112,13 @@ function AgentView({ id }: { id: string }): ReactNode {
           <div className="columns">
             <div className="stack">
               <Paging id={id} />
+              {isOperator && <Signals agent={agent} />}
               {isAdmin && <Tokens id={id} />}
             </div>
-            <Details agent={agent} />
+            <div className="stack">
+              <NextRuns agent={agent} />
+              <Details agent={agent} />
+            </div>
           </div>
         </Page>
       )}

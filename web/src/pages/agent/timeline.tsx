@@ -9,7 +9,7 @@ import { Segments } from '../../ui/fields.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, Table } from '../../ui/table.js';
 import { Moment } from '../../ui/time.js';
-import { EpisodeBadge } from '../incidents/status.js';
+import { EpisodeBadge, EpisodeCause } from '../incidents/episode.js';
 
 const RANGES: [days: string, text: string][] = [
   ['1', '24 h'],
@@ -24,13 +24,14 @@ function Bar({ agent, timeline }: { agent: Agent; timeline: AgentTimeline }): Re
   const shareAt = (time: string | null): number =>
     Math.min(1, Math.max(0, (Date.parse(time ?? timeline.to) - from) / spanMs));
   const stretches = [
-    ...timeline.episodes.map(({ lastSeen, endedAt }) => ({
+    ...timeline.episodes.map(({ since, endedAt }) => ({
       look: 'bad',
       name: 'Outage',
-      start: lastSeen,
+      start: since,
       end: endedAt,
     })),
-    ...(agent.condition === 'late' && agent.lastSeen
+    // A job is not late from its last success, but only from its slot.
+    ...(agent.condition === 'late' && agent.lastSeen && !agent.schedule
       ? [{ look: 'warn', name: 'Late', start: agent.lastSeen, end: null }]
       : []),
     ...timeline.gaps.map(({ startedAt, endedAt }) => ({
@@ -41,7 +42,7 @@ function Bar({ agent, timeline }: { agent: Agent; timeline: AgentTimeline }): Re
     })),
   ];
   const downShare = timeline.episodes.reduce(
-    (sum, { lastSeen, endedAt }) => sum + shareAt(endedAt) - shareAt(lastSeen),
+    (sum, { since, endedAt }) => sum + shareAt(endedAt) - shareAt(since),
     0,
   );
   // Rounded down, so that any outage keeps it from reading 100%.
@@ -111,12 +112,13 @@ export function Timeline({ agent }: { agent: Agent }): ReactNode {
               keyOf={byId}
               empty={null}
               columns={{
-                'Latest outages': ({ id, lastSeen }) => (
+                'Latest outages': ({ id, since }) => (
                   <Link className="link" to="/p/$project/episodes/$id" params={{ project, id }}>
-                    <Moment time={lastSeen} />
+                    <Moment time={since} />
                   </Link>
                 ),
                 State: (episode) => <EpisodeBadge episode={episode} />,
+                Why: (episode) => <EpisodeCause episode={episode} />,
                 Acknowledged: ({ acknowledgedBy }) =>
                   acknowledgedBy ? formatActor(acknowledgedBy) : <span className="muted">No</span>,
               }}

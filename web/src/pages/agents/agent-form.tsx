@@ -3,58 +3,20 @@ import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
 import { useAgentPath } from '../../api/session.js';
 import type { Agent } from '../../api/types.js';
-import { labelsOf, numberOf, textOf } from '../../support/form-values.js';
+import { textOf } from '../../support/form-values.js';
 import { Copyable } from '../../ui/copyable.js';
-import { Field, LabelsField, NumberField } from '../../ui/fields.js';
+import { Field } from '../../ui/fields.js';
 import { Notice } from '../../ui/layout.js';
+import { agentFieldsOf } from './agent-fields.js';
 
 export type Connectable = Pick<Agent, 'id'> & { pingUrl: string; token: string };
-
-/** What agents and enrolment keys have in common. */
-export function WatchFields({ agent }: { agent?: Agent }): ReactNode {
-  return (
-    <>
-      <LabelsField
-        label="Labels"
-        name="labels"
-        labels={agent?.labels}
-        hint="They group the fleet and decide who is paged."
-      />
-      <div className="form-row">
-        <NumberField
-          label="Timeout in seconds"
-          name="timeout"
-          placeholder="Server's default"
-          defaultValue={agent?.timeoutSeconds ?? undefined}
-          hint="Silent this long, it is late."
-        />
-        <NumberField
-          label="Grace in seconds"
-          name="grace"
-          placeholder="Server's default"
-          defaultValue={agent?.graceSeconds ?? undefined}
-          hint="This much longer, it pages."
-        />
-      </div>
-    </>
-  );
-}
-
-export function watchFieldsOf(form: FormData): object {
-  return {
-    name: textOf(form, 'name'),
-    labels: labelsOf(form, 'labels'),
-    timeoutSeconds: numberOf(form, 'timeout') ?? null,
-    graceSeconds: numberOf(form, 'grace') ?? null,
-  };
-}
 
 export function IdField(): ReactNode {
   return <Field label="Agent ID" name="id" placeholder="worker-1" required />;
 }
 
 export function createAgent(projectPath: string, form: FormData): Promise<Connectable> {
-  return send('POST', `${projectPath}/agents`, { id: textOf(form, 'id'), ...watchFieldsOf(form) });
+  return send('POST', `${projectPath}/agents`, { id: textOf(form, 'id'), ...agentFieldsOf(form) });
 }
 
 /** With retries, so that a restart of the server loses no beat. */

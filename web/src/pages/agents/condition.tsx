@@ -1,12 +1,10 @@
-import { Link } from '@tanstack/react-router';
 import { type ReactNode, use } from 'react';
-import { useProject } from '../../api/session.js';
 import { StaleContext } from '../../api/staleness.js';
 import type { Agent, Condition, ConditionCounts } from '../../api/types.js';
 import { useNow } from '../../support/clock.js';
 import { formatSpan } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
-import { Elapsed } from '../../ui/time.js';
+import { EpisodeBadge } from '../incidents/episode.js';
 
 /** The worst first. */
 export const CONDITIONS: Condition[] = ['down', 'late', 'online', 'new'];
@@ -30,27 +28,13 @@ function Countdown({ until }: { until: string }): ReactNode {
 export function ConditionBadge({ agent: { condition, pagesAt, episode } }: { agent: Agent }): ReactNode {
   const { title, tone } = LOOKS[condition];
   if (use(StaleContext)) return <Badge tone="neutral">Was {title.toLowerCase()}</Badge>;
+  if (condition === 'down' && episode) return <EpisodeBadge episode={episode} />;
   return (
     <Badge tone={tone}>
       <span>
         {title}
         {condition === 'late' && pagesAt && <Countdown until={pagesAt} />}
-        {condition === 'down' && episode && (
-          <>
-            {' '}
-            for <Elapsed since={episode.lastSeen} parts={1} />
-          </>
-        )}
       </span>
     </Badge>
-  );
-}
-
-export function AgentLink({ id, name = id }: { id: string; name?: string }): ReactNode {
-  const { project } = useProject();
-  return (
-    <Link className="link" to="/p/$project/agent" params={{ project }} search={{ id }}>
-      {name}
-    </Link>
   );
 }

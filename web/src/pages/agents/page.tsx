@@ -8,7 +8,8 @@ import { Field } from '../../ui/fields.js';
 import { Form } from '../../ui/form.js';
 import { Empty, Page } from '../../ui/layout.js';
 import { OpenIncidents } from '../incidents/open-incidents.js';
-import { Connect, type Connectable, createAgent, IdField, WatchFields } from './agent-form.js';
+import { AgentFields } from './agent-fields.js';
+import { Connect, type Connectable, createAgent, IdField } from './agent-form.js';
 import { totalOf } from './condition.js';
 import { Counts } from './counts.js';
 import { Fleet } from './fleet.js';
@@ -74,7 +75,7 @@ export function AgentsPage(): ReactNode {
               <IdField />
               <Field label="Name" name="name" placeholder="Same as the ID" />
             </div>
-            <WatchFields />
+            <AgentFields />
           </FormDialog>
         )
       }

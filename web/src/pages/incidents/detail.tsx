@@ -6,8 +6,8 @@ import { formatCount, plural } from '../../support/format.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Moment } from '../../ui/time.js';
-import { AgentLink } from '../agents/condition.js';
-import { DeliveryBadge, EpisodeBadge, eventName } from './status.js';
+import { EpisodeBadge, EpisodeCause, SubjectLink } from './episode.js';
+import { DeliveryBadge, eventName } from './status.js';
 
 function Message({
   message: { channelName, events, status, attempts },
@@ -49,9 +49,16 @@ export function IncidentDetail({ id, episodeCount }: { id: string; episodeCount:
           keyOf={byId}
           empty="Its episodes have been pruned."
           columns={{
-            Agent: ({ agentId, agentName }) => <AgentLink id={agentId} name={agentName} />,
+            Agent: (episode) => <SubjectLink episodeId={episode.id} {...episode} />,
             State: (episode) => <EpisodeBadge episode={episode} />,
-            'Silent since': ({ lastSeen }) => <Moment time={lastSeen} />,
+            Why: (episode) => (
+              <>
+                <EpisodeCause episode={episode} />{' '}
+                <small>
+                  <Moment time={episode.since} />
+                </small>
+              </>
+            ),
           }}
         />
       </Card>

@@ -1,15 +1,17 @@
 import { Link, useParams } from '@tanstack/react-router';
+import { BellOff } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
 import type { Episode, Incident } from '../../api/types.js';
 import { formatSpan } from '../../support/format.js';
 import { LabelChips } from '../../ui/badge.js';
-import { Card, Facts, Loaded, Page } from '../../ui/layout.js';
+import { Card, Facts, Loaded, Notice, Page } from '../../ui/layout.js';
 import { Moment } from '../../ui/time.js';
-import { AgentLink } from '../agents/condition.js';
+import { AddSilence } from '../silences/form.js';
 import { IncidentDetail } from './detail.js';
-import { Acknowledge, EpisodeBadge, IncidentBadge, IncidentGist } from './status.js';
+import { EpisodeBadge, HOLDERS, REASONS, SubjectLink } from './episode.js';
+import { Acknowledge, IncidentActions, IncidentBadge, IncidentGist } from './status.js';
 
 function useIncidentPath(id: string): string {
   return `${useProject().path}/incidents/${encodeURIComponent(id)}`;
@@ -29,7 +31,7 @@ export function IncidentPage(): ReactNode {
               <LabelChips labels={incident.labels} />
             </div>
           }
-          actions={<Acknowledge kind="incidents" subject={incident} />}
+          actions={<IncidentActions incident={incident} />}
         >
           <IncidentDetail key={id} {...incident} />
         </Page>
@@ -57,6 +59,11 @@ function ItsIncident({ id }: { id: string }): ReactNode {
   );
 }
 
+function because({ reason, detail, silentSeconds, timeoutSeconds, graceSeconds }: Episode): string {
+  if (reason !== 'silence') return `${REASONS[reason].title}. ${detail ?? ''}`;
+  return `It was silent for ${formatSpan(silentSeconds)}, with a timeout of ${formatSpan(timeoutSeconds)} and a grace of ${formatSpan(graceSeconds)}.`;
+}
+
 export function EpisodePage(): ReactNode {
   const { id } = useParams({ from: '/in/p/$project/episodes/$id' });
   const query = useLive<Episode & { incidentId: string | null }>(
@@ -68,16 +75,29 @@ export function EpisodePage(): ReactNode {
         <Page
           title={`Outage of ${episode.agentName}`}
           about={<EpisodeBadge episode={episode} />}
-          actions={<Acknowledge kind="episodes" subject={episode} />}
+          actions={
+            <>
+              <Acknowledge kind="episodes" subject={episode} />
+              {!episode.endedAt && <AddSilence labels={episode.labels} />}
+            </>
+          }
         >
+          {episode.heldBy && (
+            <Notice tone="info" icon={BellOff}>
+              <strong>Nobody was paged.</strong> This outage {episode.endedAt ? 'was' : 'is'} held by{' '}
+              {HOLDERS[episode.heldBy]}.{!episode.endedAt && ' It pages if it outlasts the hold.'}
+            </Notice>
+          )}
           <Card title="What happened">
             <Facts
               facts={{
-                Agent: <AgentLink id={episode.agentId} name={episode.agentName} />,
+                [episode.reason === 'pool_below_minimum' ? 'Pool' : 'Agent']: (
+                  <SubjectLink episodeId={id} {...episode} />
+                ),
                 Labels: <LabelChips labels={episode.labels} none="None" />,
-                'Last heartbeat': <Moment time={episode.lastSeen} />,
+                [REASONS[episode.reason].since]: <Moment time={episode.since} />,
                 Confirmed: <Moment time={episode.openedAt} />,
-                Because: `It was silent for ${formatSpan(episode.silentSeconds)}, with a timeout of ${formatSpan(episode.timeoutSeconds)} and a grace of ${formatSpan(episode.graceSeconds)}.`,
+                Because: because(episode),
                 'Not watching':
                   episode.gapSeconds !== null &&
                   `${formatSpan(Math.abs(episode.gapSeconds))}, which did not count as silence.`,

@@ -2,7 +2,7 @@ import { ChevronRight } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import type { Incident } from '../../api/types.js';
 import { IncidentDetail } from './detail.js';
-import { Acknowledge, IncidentBadge, IncidentGist } from './status.js';
+import { IncidentActions, IncidentBadge, IncidentGist } from './status.js';
 
 export function IncidentRow({ incident }: { incident: Incident }): ReactNode {
   const [expanded, setExpanded] = useState(false);
@@ -24,7 +24,9 @@ export function IncidentRow({ incident }: { incident: Incident }): ReactNode {
             </small>
           </span>
         </button>
-        <Acknowledge kind="incidents" subject={incident} />
+        <div className="actions">
+          <IncidentActions incident={incident} />
+        </div>
       </div>
       {expanded && (
         <div className="incident-detail">

@@ -7,6 +7,7 @@ import { formatActor, formatCount, formatSpan } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
 import { Elapsed } from '../../ui/time.js';
+import { AddSilence } from '../silences/form.js';
 
 export const EVENTS = {
   'agent.offline': 'Outage',
@@ -17,27 +18,6 @@ export const EVENTS = {
 
 export function eventName(event: string): string {
   return Object.entries(EVENTS).find(([known]) => known === event)?.[1] ?? event;
-}
-
-export function EpisodeBadge({
-  episode: { lastSeen, durationSeconds, endReason },
-}: {
-  episode: Episode;
-}): ReactNode {
-  if (durationSeconds === null)
-    return (
-      <Badge tone="bad">
-        <span>
-          Down for <Elapsed since={lastSeen} parts={1} />
-        </span>
-      </Badge>
-    );
-  const duration = formatSpan(Math.round(durationSeconds));
-  return endReason === 'unregistered' ? (
-    <Badge tone="neutral">Removed after {duration}</Badge>
-  ) : (
-    <Badge tone="good">Back after {duration}</Badge>
-  );
 }
 
 export function IncidentBadge({ incident }: { incident: Incident }): ReactNode {
@@ -59,7 +39,7 @@ export function IncidentGist({
   }
   return (
     <span>
-      Silent for <Elapsed since={silentSince} />
+      Down for <Elapsed since={silentSince} />
       {openCount < episodeCount && ` · ${formatCount(openCount)} of ${formatCount(episodeCount)} still down`}
     </span>
   );
@@ -94,7 +74,7 @@ export function Acknowledge({
         Acknowledged by {formatActor(subject.acknowledgedBy)}
       </Badge>
     );
-  if (subject.endedAt || !isOperator) return null;
+  if (subject.endedAt || ('heldBy' in subject && subject.heldBy) || !isOperator) return null;
   return (
     <ActionButton
       icon={Check}
@@ -103,5 +83,14 @@ export function Acknowledge({
     >
       Acknowledge
     </ActionButton>
+  );
+}
+
+export function IncidentActions({ incident }: { incident: Incident }): ReactNode {
+  return (
+    <>
+      <Acknowledge kind="incidents" subject={incident} />
+      {!incident.endedAt && <AddSilence labels={incident.labels} />}
+    </>
   );
 }

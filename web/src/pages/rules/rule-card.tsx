@@ -11,7 +11,7 @@ import { RemoveButton } from '../../ui/dialog.js';
 import { Card, Facts, Notice } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Ago } from '../../ui/time.js';
-import { AgentLink } from '../agents/condition.js';
+import { SubjectLink } from '../incidents/episode.js';
 import { RuleDialog, TRIGGERS } from './form.js';
 
 const OUTCOME_TONES: Record<Firing['outcome'], Tone> = {
@@ -109,7 +109,9 @@ export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): R
             keyOf={byId}
             empty="It has not fired yet."
             columns={{
-              'Fired for': ({ agentId }) => <AgentLink id={agentId} />,
+              'Fired for': ({ agentId, episodeId }) => (
+                <SubjectLink agentId={agentId} episodeId={episodeId} />
+              ),
               Outcome: ({ outcome, actions }) => (
                 <>
                   <Badge tone={OUTCOME_TONES[outcome]}>{humanize(outcome)}</Badge>

@@ -1,0 +1,105 @@
+import { Play } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { useLive } from '../../api/queries.js';
+import { useAgentPath } from '../../api/session.js';
+import type { Agent, JobEvent, List } from '../../api/types.js';
+import { formatSpan } from '../../support/format.js';
+import { Badge, type Tone } from '../../ui/badge.js';
+import { Card, Loaded } from '../../ui/layout.js';
+import { ScheduleText } from '../../ui/schedule.js';
+import { Elapsed, Moment, Remaining } from '../../ui/time.js';
+
+const LOOKS: Record<JobEvent['kind'], { title: string; tone: Tone }> = {
+  start: { title: 'Started', tone: 'neutral' },
+  success: { title: 'Succeeded', tone: 'good' },
+  failure: { title: 'Failed', tone: 'bad' },
+  log: { title: 'Logged', tone: 'info' },
+};
+
+export function Running({ since }: { since: string }): ReactNode {
+  return (
+    <Badge tone="info" icon={Play}>
+      <span>
+        Running for <Elapsed since={since} />
+      </span>
+    </Badge>
+  );
+}
+
+export function NextRuns({ agent: { schedule, nextRuns } }: { agent: Agent }): ReactNode {
+  if (!schedule) return null;
+  return (
+    <Card title="Next runs" about="In your local time." actions={<ScheduleText {...schedule} />}>
+      <ol className="card-body next-runs">
+        {nextRuns.map((time) => (
+          <li key={time}>
+            <Moment time={time} />
+            <span className="muted">
+              in <Remaining until={time} />
+            </span>
+          </li>
+        ))}
+      </ol>
+    </Card>
+  );
+}
+
+function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode {
+  const { kind, at, exitCode, durationSeconds, output } = event;
+  return (
+    <li className="message">
+      <div className="actions">
+        <Badge tone={LOOKS[kind].tone}>{LOOKS[kind].title}</Badge>
+        <span className="grow">
+          <Moment time={at} />
+        </span>
+        <span className="muted">
+          {[
+            exitCode !== null && `Exit code ${exitCode}`,
+            durationSeconds !== null && `Took ${formatSpan(durationSeconds)}`,
+          ]
+            .filter(Boolean)
+            .join(' · ')}
+        </span>
+      </div>
+      {output && (
+        <details className="output" open={open}>
+          <summary>Output</summary>
+          {/* oxlint-disable-next-line jsx-a11y/no-noninteractive-tabindex -- It scrolls, so keys must reach it. */}
+          <pre tabIndex={0}>
+            <code>{output}</code>
+          </pre>
+        </details>
+      )}
+    </li>
+  );
+}
+
+/** An agent without a schedule may report runs too. */
+export function Signals({ agent }: { agent: Agent }): ReactNode {
+  const query = useLive<List<JobEvent>>(`${useAgentPath(agent.id)}/events`);
+  if (!agent.schedule && !query.data?.items.length) return null;
+  return (
+    <Card title="Latest signals" about="Output may hold secrets, so viewers do not see this.">
+      <Loaded query={query}>
+        {({ items }) => {
+          const newestWithOutput = items.find(({ output }) => output);
+          return items.length === 0 ? (
+            <p className="card-body muted">It has reported no run yet.</p>
+          ) : (
+            <ul>
+              {items.map((event, at) => (
+                // Signals have no id. Counted from the oldest, a row keeps its key as new ones arrive.
+                <Signal
+                  key={`${event.at} ${items.slice(at).filter((each) => each.at === event.at).length}`}
+                  event={event}
+                  open={event === newestWithOutput}
+                />
+              ))}
+            </ul>
+          );
+        }}
+      </Loaded>
+    </Card>
+  );
+}

@@ -1,0 +1,83 @@
+import { Link } from '@tanstack/react-router';
+import { BellOff } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { useProject } from '../../api/session.js';
+import type { Episode } from '../../api/types.js';
+import { formatSpan } from '../../support/format.js';
+import { Badge } from '../../ui/badge.js';
+import { Elapsed } from '../../ui/time.js';
+
+export const REASONS: Record<Episode['reason'], { title: string; since: string }> = {
+  silence: { title: 'Went silent', since: 'Last heartbeat' },
+  never_seen: { title: 'Never reported', since: 'Added' },
+  missed_run: { title: 'Missed its run', since: 'Due' },
+  overrun: { title: 'Ran for too long', since: 'Started' },
+  failure: { title: 'Reported a failure', since: 'Reported' },
+  pool_below_minimum: { title: 'Below its minimum', since: 'Below since' },
+};
+
+export const HOLDERS: Record<NonNullable<Episode['heldBy']>, string> = {
+  silence: 'a silence',
+  parent: 'its parent',
+  pool: 'its pool',
+};
+
+export function EpisodeBadge({
+  episode: { since, durationSeconds, endReason, heldBy },
+}: {
+  episode: Episode;
+}): ReactNode {
+  if (durationSeconds === null)
+    return (
+      <Badge tone={heldBy ? 'info' : 'bad'} icon={heldBy ? BellOff : undefined}>
+        <span>
+          Down for <Elapsed since={since} parts={1} />
+          {heldBy && ' · held'}
+        </span>
+      </Badge>
+    );
+  const duration = formatSpan(Math.round(durationSeconds));
+  return endReason === 'unregistered' ? (
+    <Badge tone="neutral">Removed after {duration}</Badge>
+  ) : (
+    <Badge tone="good">Back after {duration}</Badge>
+  );
+}
+
+export function EpisodeCause({ episode: { reason, detail, heldBy } }: { episode: Episode }): ReactNode {
+  return (
+    <>
+      {REASONS[reason].title} {detail && <small>{detail}</small>}
+      {heldBy && <small>Held by {HOLDERS[heldBy]}: nobody was paged.</small>}
+    </>
+  );
+}
+
+export function AgentLink({ id, name = id }: { id: string; name?: string }): ReactNode {
+  const { project } = useProject();
+  return (
+    <Link className="link" to="/p/$project/agent" params={{ project }} search={{ id }}>
+      {name}
+    </Link>
+  );
+}
+
+/** The agent or pool that an episode is about. An agent's own id may start with `pool:` too. */
+export function SubjectLink({
+  episodeId,
+  agentId,
+  agentName = agentId,
+}: {
+  episodeId: string;
+  agentId: string;
+  agentName?: string;
+}): ReactNode {
+  const { project } = useProject();
+  return agentId.startsWith('pool:') && episodeId.startsWith('ep_pool_') ? (
+    <Link className="link" to="/p/$project/pools" params={{ project }}>
+      {agentName}
+    </Link>
+  ) : (
+    <AgentLink id={agentId} name={agentName} />
+  );
+}
