@@ -58,11 +58,14 @@ export function startFleet(
       })),
     ),
   );
-  const agents = members.map((member) => {
-    const health = (): boolean =>
-      !TROUBLE.some((each) => each.hits(member) && each.from <= second() && second() < each.to);
-    return connect({ url, key, ...member, health, onError: () => {} });
-  });
+  // The job takes this one's place, so that the zones are the same size.
+  const agents = members
+    .filter(({ id }) => id !== 'api-8.eu-central')
+    .map((member) => {
+      const health = (): boolean =>
+        !TROUBLE.some((each) => each.hits(member) && each.from <= second() && second() < each.to);
+      return connect({ url, key, ...member, health, onError: () => {} });
+    });
   for (const { from, news } of TROUBLE) clock.after(from * SECOND, () => tell(news));
   return async () => {
     await Promise.all(agents.map((agent) => agent.close()));

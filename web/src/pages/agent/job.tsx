@@ -50,7 +50,7 @@ function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode 
     <li className="message">
       <div className="actions">
         <Badge tone={LOOKS[kind].tone}>{LOOKS[kind].title}</Badge>
-        <span className="grow">
+        <span className="signal-time">
           <Moment time={at} />
         </span>
         <span className="muted">
