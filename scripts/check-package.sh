@@ -12,7 +12,7 @@ if [[ ${1-} == --git ]]; then
   npm install "git+file://$checkout"
 else
   npm pack --silent --ignore-scripts "$checkout" >/dev/null
-  if tar -tzf stillhere-*.tgz | grep -Ev '^package/(dist/|(package\.json|README\.md|LICENSE)$)'; then
+  if tar -tzf stillhere-*.tgz | grep -Ev '^package/(dist/|(package\.json|stillhere\.schema\.json|README\.md|LICENSE)$)'; then
     echo 'The tarball holds these files, which are not the built product.' >&2
     exit 1
   fi

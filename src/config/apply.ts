@@ -1,6 +1,7 @@
 import type { AuditEntry, AuditLog } from '../audit/log.js';
 import { type Database, type Queries, readNow, type Transaction } from '../db/database.js';
 import { lockAgents } from '../directory/locks.js';
+import { lockProject } from '../directory/projects.js';
 import { chunks } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
@@ -55,12 +56,7 @@ async function newestAuditRow({ query }: Queries): Promise<number> {
 
 /** Makes files take turns. One that was planned before another's commit would leave a mix of the two. */
 async function takeTurn(tx: Transaction, project: string, plannedAfter: number): Promise<void> {
-  await tx.query
-    .selectFrom('stillhere_projects')
-    .select('id')
-    .where('id', '=', project)
-    .modifyEnd(tx.engine.lockRows)
-    .execute();
+  await lockProject(tx, project);
   const overtaken = await tx.query
     .selectFrom('stillhere_audit')
     .select('seq')

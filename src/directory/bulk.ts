@@ -4,13 +4,12 @@ import { readNow, type Transaction } from '../db/database.js';
 import { chunks, groupBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { AgentChanges, NewAgent } from './agent.js';
+import { ancestryFault } from './parents.js';
 import { agentRowOf, detailRowOf, updateColumns } from './registry.js';
 import { tagsOf } from './tags.js';
 
 /** Keeps a statement's parameters within both engines' limits. */
 export const ROWS_PER_STATEMENT = 1000;
-
-const MAX_ANCESTORS = 32;
 
 const COLUMN_FIELDS = [
   'timeoutSeconds',
@@ -127,19 +126,6 @@ export async function updateAgents(tx: Transaction, { columns, details, tags }: 
 export async function deleteAgents(tx: Transaction, keys: number[]): Promise<void> {
   for (const some of chunks(keys, ROWS_PER_STATEMENT))
     await tx.query.deleteFrom('agents').where(tx.engine.isAnyOf('key', some)).execute();
-}
-
-export function ancestryFault<Key>(
-  parents: Map<Key, Key | null | undefined>,
-  agent: Key,
-): string | undefined {
-  let ancestor = parents.get(agent);
-  for (let depth = 1; ancestor !== null && ancestor !== undefined; depth++) {
-    if (ancestor === agent) return 'would make the agent its own ancestor';
-    if (depth > MAX_ANCESTORS) return `must have fewer than ${MAX_ANCESTORS} ancestors`;
-    ancestor = parents.get(ancestor);
-  }
-  return undefined;
 }
 
 /** Sets locked agents' parents all at once, so two may swap places. Lock the project first. */

@@ -1,9 +1,24 @@
 import type { Transaction } from '../db/database.js';
 import { Refusal } from '../support/errors.js';
+import { lockProject } from './projects.js';
 
-const MAX_DEPTH = 32;
+const MAX_ANCESTORS = 32;
 
-/** Sets or clears a locked agent's parent. In a cycle each would excuse the other, and none would page. */
+/** In a cycle each agent would excuse the next, and none would page. */
+export function ancestryFault<Key>(
+  parents: Map<Key, Key | null | undefined>,
+  agent: Key,
+): string | undefined {
+  let ancestor = parents.get(agent);
+  for (let depth = 1; ancestor !== null && ancestor !== undefined; depth++) {
+    if (ancestor === agent) return 'would make the agent its own ancestor';
+    if (depth > MAX_ANCESTORS) return `must have fewer than ${MAX_ANCESTORS} ancestors`;
+    ancestor = parents.get(ancestor);
+  }
+  return undefined;
+}
+
+/** Sets or clears a locked agent's parent. */
 export async function setParent(tx: Transaction, key: number, parentId: string | null): Promise<void> {
   const agents = tx.query.selectFrom('agents').select(['key', 'project', 'parentKey']);
   const child = await agents.where('key', '=', key).executeTakeFirstOrThrow();
@@ -14,17 +29,13 @@ export async function setParent(tx: Transaction, key: number, parentId: string |
   if (parentKey === child.parentKey) return;
 
   // Two changes that are each harmless could together close a cycle, so they take turns.
-  await tx.query
-    .selectFrom('stillhere_projects')
-    .select('id')
-    .where('id', '=', child.project)
-    .modifyEnd(tx.engine.lockRows)
-    .execute();
-  for (let ancestor = parentKey, depth = 1; ancestor !== null; depth++) {
-    if (ancestor === key) throw new Refusal('invalid', 'parent: would make the agent its own ancestor');
-    if (depth > MAX_DEPTH)
-      throw new Refusal('invalid', `parent: must have fewer than ${MAX_DEPTH} ancestors`);
-    ancestor = (await agents.where('key', '=', ancestor).executeTakeFirst())?.parentKey ?? null;
+  await lockProject(tx, child.project);
+  const parents = new Map([[key, parentKey]]);
+  for (const ancestor of parents.values()) {
+    if (ancestor === null || parents.has(ancestor)) break;
+    parents.set(ancestor, (await agents.where('key', '=', ancestor).executeTakeFirst())?.parentKey ?? null);
   }
+  const fault = ancestryFault(parents, key);
+  if (fault) throw new Refusal('invalid', `parent: ${fault}`);
   await tx.query.updateTable('agents').set({ parentKey }).where('key', '=', key).execute();
 }

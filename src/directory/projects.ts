@@ -51,3 +51,13 @@ export async function projectIds(db: Queries): Promise<string[]> {
   const rows = await db.query.selectFrom('stillhere_projects').select('id').execute();
   return rows.map(({ id }) => id);
 }
+
+/** Makes changes that span a project's agents take turns. */
+export async function lockProject(tx: Transaction, id: string): Promise<void> {
+  await tx.query
+    .selectFrom('stillhere_projects')
+    .select('id')
+    .where('id', '=', id)
+    .modifyEnd(tx.engine.lockRows)
+    .execute();
+}

@@ -1,12 +1,6 @@
 import { newSecret } from '../../access/secrets.js';
-import {
-  ancestryFault,
-  deleteAgents,
-  insertAgents,
-  planUpdates,
-  setParents,
-  updateAgents,
-} from '../../directory/bulk.js';
+import { deleteAgents, insertAgents, planUpdates, setParents, updateAgents } from '../../directory/bulk.js';
+import { ancestryFault } from '../../directory/parents.js';
 import {
   type Listed,
   listedValues,
