@@ -95,6 +95,18 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     );
   });
 
+  it('pages for a failure that a member reports while its pool holds its silence', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    await world.api('POST', '/pools', { name: 'p', selector: {}, minCount: 1, graceSeconds: 3600 });
+    const token = await world.liveAgent('a');
+    await world.run();
+    await world.run(91 * SECOND);
+    await world.ping(`${token}/fail`);
+    await world.run();
+    expect(hook.accepted.map(({ json }) => json.data.episodes[0].reason)).toEqual(['failure']);
+  });
+
   it('judges a share, and lets members page by themselves once the pool is removed', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

@@ -135,6 +135,75 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     expect([all.incidents(), zoneC.accepted[0].json.payload.severity]).toEqual([1, 'warning']);
   });
 
+  it.each([0, 60])(
+    'is one incident when zones, or the children of a living parent, fall in turn, with a grace of %i',
+    async (grace) => {
+      const world = await startWorld(engine, {
+        defaults: { timeoutMs: 30 * SECOND, graceMs: grace * SECOND },
+      });
+      const phone = await pager(world);
+      const parent = await world.liveAgent('parent');
+      for (let agent = 0; agent < 24; agent++) {
+        await world.liveAgent(`w-${agent}`, {
+          labels: { zone: agent < 12 ? 'a' : 'b' },
+          parent: grace > 0 ? 'parent' : null,
+        });
+        await world.pass(400);
+      }
+      await world.pass((19 + grace) * SECOND);
+      await live(world, 18, () => world.ping(parent));
+      expect([phone.incidents(), phone.titles().at(-1)]).toEqual([
+        1,
+        expect.stringContaining('24 agents are down'),
+      ]);
+    },
+  );
+
+  it('names two deaths soon after a storm, and a slow agent that outlived an outage', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world);
+    await world.liveFleet('w', 20, { labels: { zone: 'b' } });
+    await world.pass(25 * SECOND);
+    await world.liveFleet('db', 2, { labels: { zone: 'db' } });
+    await world.pass(80 * SECOND);
+    await world.liveAgent('slow', { timeoutSeconds: 270, graceSeconds: 0 });
+    for (let rounds = 0; rounds < 28; rounds++) await world.run(10 * SECOND);
+    expect(phone.titles()).toEqual(
+      containing('20 of 23 agents silent', '2 of 23 agents silent', 'slow is down'),
+    );
+  });
+
+  it('never tells of a critical outage as an update to a harmless one', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world, 'pager', { severity: 'info' });
+    await world.api('POST', '/subscriptions', { channelId: phone.channelId, selector: { tier: 'prod' } });
+    const tokens = [await world.liveAgent('dev')];
+    await world.pass(3 * SECOND);
+    tokens.push(await world.liveAgent('db', { labels: { tier: 'prod' } }));
+    await world.pass(86 * SECOND);
+    await live(world, 5);
+    await Promise.all(tokens.map((token) => world.ping(token)));
+    await live(world, 3);
+    expect(phone.accepted.map(({ json }) => json.payload?.severity ?? json.event_action)).toEqual([
+      'info',
+      'critical',
+      'resolve',
+      'resolve',
+    ]);
+    expect(phone.incidents()).toBe(2);
+  });
+
+  it('neither counts nor waits for an agent whose grace has long to run', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world);
+    const token = await world.liveAgent('a');
+    await world.liveAgent('patient', { graceSeconds: 3600 });
+    await world.run(91 * SECOND);
+    await world.ping(token);
+    await live(world, 2);
+    expect(phone.titles()).toEqual([...containing('a is down'), 'resolve']);
+  });
+
   it('does not resolve while others of the storm are still to be confirmed', async () => {
     const world = await startWorld(engine);
     const phone = await pager(world);

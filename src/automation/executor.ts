@@ -46,7 +46,7 @@ async function act(
 ): Promise<string> {
   const isEnd = rule.trigger === 'worker.online';
   if (action.type === 'notify') {
-    const title = `${rule.name}: ${episode.agentName} is ${isEnd ? 'back' : 'down'}`;
+    const title = `${rule.name}: ${episode.agentName} ${episode.endReason === 'unregistered' && isEnd ? 'was removed' : `is ${isEnd ? 'back' : 'down'}`}`;
     const notice = toJson({
       title,
       text: action.message ?? '',
@@ -216,7 +216,10 @@ export class Executor {
         });
       }
       const outcome =
-        withheld ?? (results.every(({ result }) => result === 'no_target') ? 'no_target' : 'executed');
+        withheld ??
+        (results.every(({ result }) => result === 'no_target' || result === 'already_ended')
+          ? 'no_target'
+          : 'executed');
       firings.push({ ...firing, outcome, results });
     }
     return firings;

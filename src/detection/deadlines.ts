@@ -32,8 +32,8 @@ export type WatchedAgent = Pick<Selectable<AgentTable>, (typeof WATCHED_COLUMNS)
 /** A job reports when it has finished, which the grace for a worker would not allow for. */
 export const JOB_GRACE_MS = HOUR;
 
-/** A slot is a time of day, which a gap brings nearer in steady time, so jobs are looked at this often. */
-const JOB_REVIEW_MS = MINUTE;
+/** A slot is a time of day, which a gap brings nearer in steady time, and a success can owe one this near. */
+const JOB_REVIEW_MS = MINUTE / 2;
 
 /** One way in which an agent can become due. */
 export interface Deadline extends Silence {

@@ -144,10 +144,21 @@ export async function recordFailure(
   // A success that no sweep has seen yet ends the last episode first.
   await endEpisodes(tx, audit, timelines, [key]);
   const [agent] = await lockAgentRows(tx, [key]);
-  if (!agent || agent.downAt !== null) return [];
+  if (!agent) return [];
   const timeline = await timelines.confirmed(tx);
   const detail =
     signal.detail ?? (signal.exitCode === undefined ? undefined : `Exit code ${signal.exitCode}.`);
+  if (agent.downAt !== null) {
+    // A pool or a parent explains silence, but not a failure, so an episode that they hold is judged again.
+    await tx.query
+      .updateTable('agent_offline_alerts')
+      .set({ reason: 'failure', detail, reviewAt: timeline.steady })
+      .where('agentKey', '=', key)
+      .where('endedAt', 'is', null)
+      .where('heldBy', 'in', ['pool', 'parent'])
+      .execute();
+    return [];
+  }
   return openEpisodes(tx, audit, timeline, [
     { agent, reason: 'failure', since: timeline.now, silentMs: 0, gapMs: null, detail },
   ]);

@@ -10,7 +10,7 @@ import { type ChannelRow, configOf, followMove, markBroken, markMended, typeOf }
 import type { SendResult } from './channels/channel-type.js';
 import { linkTo } from './links.js';
 import type { Message } from './message.js';
-import { pendingChannels, takeLease } from './queue.js';
+import { LEASE_SLACK_MS, pendingChannels, takeLease } from './queue.js';
 import { settleLease } from './settle.js';
 import { outsideFor, resultOfFailure, type Transport } from './transport.js';
 
@@ -98,10 +98,15 @@ export class Dispatcher {
     const publicUrl = this.#options.publicUrl();
     await this.#unrecorded.get(channelId)?.();
     while (!this.#stopped) {
+      const leasedAt = clock.now();
       const lease = await db.write((tx) => takeLease({ tx, timelines, publicUrl }, channelId, replicaId));
       if (!lease) return;
       const startedAt = clock.now();
-      const result = await this.#send(lease.channel, lease.message, lease.attempts + 1);
+      // After a freeze another replica may have sent this and its sequel, and a late opening would never be closed.
+      const result: SendResult =
+        startedAt - leasedAt > LEASE_SLACK_MS
+          ? { outcome: 'unavailable', error: 'Not sent, because this replica was held up' }
+          : await this.#send(lease.channel, lease.message, lease.attempts + 1);
       const durationMs = clock.now() - startedAt;
       if (result.outcome !== 'delivered')
         log.warn({ channelId, error: result.error }, 'A send failed and will be tried again');

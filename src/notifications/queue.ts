@@ -15,7 +15,9 @@ export interface Lease extends StoredMessage {
   replicaId: string;
 }
 
-const LEASE_MS = SEND_TIMEOUT_MS + 5 * SECOND;
+/** How long after asking for a lease a send may still begin. */
+export const LEASE_SLACK_MS = 5 * SECOND;
+const LEASE_MS = SEND_TIMEOUT_MS + LEASE_SLACK_MS;
 
 /** When the channel may next send. The lease of a replica that is known to be gone does not count. */
 const freeAt = sql<number>`case

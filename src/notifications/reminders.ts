@@ -3,7 +3,7 @@ import type { Database, Queries, Transaction } from '../db/database.js';
 import { type Schema, toJson } from '../db/schema.js';
 import { type Moment, readMoment } from '../db/steady-time.js';
 import { incidentBySeq } from './incidents/incidents.js';
-import { isDownNow, sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
+import { isDownNow, isOfThread, sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
 import { reminder } from './messages/wording.js';
 
 const BATCH_SIZE = 100;
@@ -16,15 +16,13 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
   await tx.query
     .updateTable('stillhere_threads')
     .set({ remindAt: thread.down > thread.back && remindMs !== null ? steady + remindMs : null })
-    .where('incidentSeq', '=', incidentSeq)
-    .where('channelId', '=', channelId)
+    .where(isOfThread(thread))
     .execute();
   // A receiver that is down must not come back to a pile of them.
   const backlog = await tx.query
     .selectFrom('stillhere_deliveries')
     .select('seq')
-    .where('incidentSeq', '=', incidentSeq)
-    .where('channelId', '=', channelId)
+    .where(isOfThread(thread))
     .where('deliveredAt', 'is', null)
     .limit(1)
     .executeTakeFirst();

@@ -81,7 +81,7 @@ async function updateThreads(tx: Transaction, routed: Routed[], steady: number):
   const inOrder = routed.toSorted((a, b) => (a.delivery.incidentSeq ?? 0) - (b.delivery.incidentSeq ?? 0));
   for (const news of groupBy(
     inOrder,
-    ({ delivery }) => `${delivery.incidentSeq} ${delivery.channelId}`,
+    ({ delivery }) => `${delivery.incidentSeq} ${delivery.channelId} ${delivery.severity}`,
   ).values()) {
     const { incidentSeq, channelId, severity } = news[0]?.delivery ?? {};
     if (!incidentSeq || !channelId || !severity) continue;
@@ -105,7 +105,7 @@ async function updateThreads(tx: Transaction, routed: Routed[], steady: number):
         remindAt,
       })
       .onConflict((conflict) =>
-        conflict.columns(['incidentSeq', 'channelId']).doUpdateSet({
+        conflict.columns(['incidentSeq', 'channelId', 'severity']).doUpdateSet({
           down: sql`stillhere_threads.down + excluded.down`,
           back: sql`stillhere_threads.back + excluded.back`,
           newsAt: steady,

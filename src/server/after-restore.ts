@@ -10,7 +10,8 @@ async function recountThreads({ query }: Transaction): Promise<void> {
     condition: string,
   ): RawBuilder<number> => sql`(select count(*) from stillhere_deliveries as delivery
     where delivery."incidentSeq" = stillhere_threads."incidentSeq"
-      and delivery."channelId" = stillhere_threads."channelId" and ${sql.raw(condition)})`;
+      and delivery."channelId" = stillhere_threads."channelId" and delivery.severity = stillhere_threads.severity
+      and ${sql.raw(condition)})`;
   await query
     .updateTable('stillhere_threads')
     .set({

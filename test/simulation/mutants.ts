@@ -77,7 +77,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'one message',
   },
   'no-grouping': {
-    file: 'src/notifications/incidents/grouping.ts',
+    file: 'src/notifications/incidents/placement.ts',
     find: 'incident.joinUntil !== ALONE &&',
     replace: 'false &&',
     breaks: 'one message',

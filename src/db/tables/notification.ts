@@ -67,6 +67,8 @@ export interface IncidentTable {
   /** The range of its agents' last heartbeats, counting those still in their grace. */
   silentFrom: number;
   silentTo: number;
+  /** Its first agent's, which says how far apart their heartbeats can be. */
+  timeoutMs: number;
   /** The label that best sets its agents apart from the living, if one does. */
   cause: Json<Labels>;
   /** The labels that all its episodes share. */
@@ -83,7 +85,7 @@ export interface IncidentTable {
   acknowledgedBy: string | null;
 }
 
-/** What one channel has been told of one incident. Its times are steady. */
+/** What one channel has been told of one incident at one severity. Its times are steady. */
 export interface ThreadTable {
   incidentSeq: number;
   channelId: string;
@@ -127,8 +129,9 @@ export interface MessageTable {
   seq: Generated<number>;
   key: string;
   channelId: string;
-  /** Set on the messages of a thread. */
+  /** These two are set on the messages of a thread. */
   incidentSeq: number | null;
+  severity: Severity | null;
   /** Fixed before the first send, and dropped after the last. */
   content: string | null;
   attempts: Generated<number>;

@@ -1,8 +1,8 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import { fromJson, type Labels } from '../../db/schema.js';
 import type { EpisodeRow } from '../../detection/episodes.js';
-import { stateAt } from '../../detection/state.js';
+import { mayBeSilentFor, stateAt } from '../../detection/state.js';
 import type { Timeline } from '../../detection/timeline.js';
 import { type AgentKeySelect, selectAgentKeys } from '../../directory/discovery.js';
 import { labelTagName } from '../../directory/tags.js';
@@ -11,6 +11,7 @@ import {
   beatIntervalOf,
   type Cluster,
   clusterAround,
+  JOIN_WINDOW_MS,
   maxSpanOf,
   type Range,
   STORM_SIZE,
@@ -26,23 +27,35 @@ export interface Survey {
 const SAMPLE_SIZE = 200;
 const MAX_CAUSE_CANDIDATES = 16;
 
-/** Agents that are offline, last beat in the range, and are in no incident yet. */
+/** With little grace, most of a storm is not offline yet at its first confirmation, but has missed a beat. */
+function isQuiet(timeline: Timeline): RawBuilder<boolean> {
+  const halfTimeout = sql<number>`coalesce(agents."timeoutMs", ${timeline.defaults.timeoutMs}) / 2`;
+  return sql`(${stateAt(timeline)} = 'offline' or (${stateAt(timeline)} = 'online' and ${mayBeSilentFor(timeline, halfTimeout)}))`;
+}
+
+/** Agents that have gone quiet, last beat in the range, and are in no incident yet but could soon be. */
 function selectSilent(
   { db, timeline, project }: Survey,
   { from, to }: Range,
   labels: Labels = {},
 ): AgentKeySelect {
+  const { now, defaults } = timeline;
+  const windowMs = sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})`;
+  const isUnassigned = sql<boolean>`exists (select 1 from agent_offline_alerts as episode
+    where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
+      and episode."heldBy" is null and episode.reason = 'silence')`;
+  const isDueSoon = sql<boolean>`agents."lastSeen" + ${windowMs} - ${now} <= ${JOIN_WINDOW_MS} + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 3`;
+  // A child whose parent has not been heard from since may yet be held for it.
+  const hasNoCover = sql<boolean>`(agents."parentKey" is null or exists (select 1 from agents as parent
+    where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 2))`;
   return (
     selectAgentKeys(db, project, { labels })
       .where((eb) => eb.between('agents.lastSeen', from, to))
-      .where(stateAt(timeline), '=', 'offline')
+      .where(isQuiet(timeline))
       .where(
-        sql<boolean>`(agents."downAt" is null or exists (select 1 from agent_offline_alerts as episode
-        where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
-          and episode."heldBy" is null and episode.reason = 'silence'))`,
+        sql<boolean>`case when agents."downAt" is null then ${isDueSoon} and ${hasNoCover} else ${isUnassigned} end`,
       )
-      // A child may yet be held for its parent, and a job's last success says nothing of when it died.
-      .where('agents.parentKey', 'is', null)
+      // A job's last success says nothing of when it died.
       .where('agents.schedule', 'is', null)
   );
 }
@@ -56,6 +69,11 @@ export async function countOf(select: AgentKeySelect): Promise<number> {
 
 export function countSilent(survey: Survey, range: Range, labels?: Labels): Promise<number> {
   return countOf(selectSilent(survey, range, labels));
+}
+
+/** Only those that are offline already, which is all that a message may claim. */
+export function countOffline(survey: Survey, range: Range, labels: Labels): Promise<number> {
+  return countOf(selectSilent(survey, range, labels).where(stateAt(survey.timeline), '=', 'offline'));
 }
 
 /** The agents that fell silent together with this one, most of them still in their grace. */

@@ -2,124 +2,12 @@ import type { Transaction } from '../../db/database.js';
 import { fromJson, type Labels, toJson } from '../../db/schema.js';
 import { type EpisodeRow, lockEpisodes } from '../../detection/episodes.js';
 import type { Timeline } from '../../detection/timeline.js';
-import { matchesSelector } from '../../directory/agent.js';
 import { groupBy } from '../../support/collections.js';
-import { MINUTE, SECOND } from '../../support/time.js';
 import { ringBell } from '../bell.js';
-import { causeOf, cohortOf, countSilent, mostTelling, type Survey } from './cohort.js';
+import { mostTelling } from './cohort.js';
 import type { IncidentRow } from './incidents.js';
-import {
-  allowedOutliers,
-  beatIntervalOf,
-  type Cluster,
-  contains,
-  maxSpanOf,
-  reachOf,
-  STORM_SIZE,
-  slackOf,
-  widen,
-} from './together.js';
-
-const JOIN_WINDOW_MS = 5 * MINUTE;
-/** The `joinUntil` of an agent that was set apart from a storm, which must not gather that storm. */
-const ALONE = 0;
-
-export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster {
-  return { from: silentFrom, to: silentTo, size };
-}
-
-/** Only silence is spread out by the agents' own beats. Failures and missed slots come at their true time. */
-const EXACT_TIMEOUT_MS = 30 * SECOND;
-
-function timeoutOf({ reason, timeoutMs }: EpisodeRow): number {
-  return reason === 'silence' ? timeoutMs : EXACT_TIMEOUT_MS;
-}
-
-function fits(incident: IncidentRow, episode: EpisodeRow): boolean {
-  const cluster = clusterOf(incident);
-  return (
-    contains(widen(cluster, slackOf(cluster, timeoutOf(episode))), episode.since) &&
-    matchesSelector(fromJson(episode.labels), fromJson(incident.cause))
-  );
-}
-
-/** Whether the episode is one of many that lie just outside the incident, in time or by label. */
-async function isAnotherWave(
-  survey: Survey,
-  incident: IncidentRow,
-  { timeoutMs }: EpisodeRow,
-): Promise<boolean> {
-  const cluster = clusterOf(incident);
-  const near = await countSilent(survey, widen(cluster, reachOf(cluster, timeoutMs)));
-  const inside = await countSilent(
-    survey,
-    widen(cluster, slackOf(cluster, timeoutMs)),
-    fromJson(incident.cause),
-  );
-  return near - inside > allowedOutliers(cluster.size);
-}
-
-async function openIncident(
-  tx: Transaction,
-  survey: Survey,
-  episode: EpisodeRow,
-  alone: boolean,
-): Promise<IncidentRow> {
-  const { since, reason } = episode;
-  const lone = { from: since, to: since, size: 1, cause: {} };
-  const cohort = alone || reason !== 'silence' ? lone : await cohortOf(survey, episode);
-  const storm = { ...cohort, ...(await causeOf(survey, cohort)) };
-  const isOutlier = alone || !matchesSelector(fromJson(episode.labels), storm.cause);
-  const { from, to, size, cause } = isOutlier ? lone : storm;
-  return tx.query
-    .insertInto('stillhere_incidents')
-    .values({
-      id: episode.id.replace('ep_', 'inc_'),
-      project: episode.project,
-      reason,
-      firstEpisodeId: episode.id,
-      firstName: episode.agentName,
-      silentFrom: from,
-      silentTo: to,
-      cause: toJson(cause),
-      labels: episode.labels,
-      size,
-      episodeCount: 0,
-      openCount: 0,
-      joinUntil: isOutlier ? ALONE : survey.timeline.steady,
-      openedAt: episode.openedAt,
-    })
-    .returningAll()
-    .executeTakeFirstOrThrow();
-}
-
-async function incidentFor(
-  tx: Transaction,
-  survey: Survey,
-  known: IncidentRow[],
-  episode: EpisodeRow,
-): Promise<IncidentRow> {
-  const { project, since, reason } = episode;
-  const timeoutMs = timeoutOf(episode);
-  const near = known.filter(
-    (incident) =>
-      incident.project === project &&
-      incident.reason === reason &&
-      incident.joinUntil !== ALONE &&
-      since - incident.silentFrom <= maxSpanOf(timeoutMs) &&
-      contains(widen(clusterOf(incident), reachOf(clusterOf(incident), timeoutMs)), since),
-  );
-  const fitting = near.find((incident) => fits(incident, episode));
-  if (fitting) return fitting;
-  const [storm] = near;
-  // Nothing shows that a failure is coming, so there is no telling a second wave from a stray one.
-  if (storm && (reason !== 'silence' || (await isAnotherWave(survey, storm, episode)))) return storm;
-  const withinStorm =
-    storm !== undefined && contains(widen(clusterOf(storm), beatIntervalOf(timeoutMs)), since);
-  const opened = await openIncident(tx, survey, episode, withinStorm || reason === 'pool_below_minimum');
-  known.push(opened);
-  return opened;
-}
+import { ALONE, incidentFor, timeoutOf } from './placement.js';
+import { beatIntervalOf, JOIN_WINDOW_MS, STORM_SIZE } from './together.js';
 
 function sharedLabels(ours: Labels, theirs: Labels): Labels {
   return Object.fromEntries(Object.entries(ours).filter(([name, value]) => theirs[name] === value));
@@ -143,7 +31,7 @@ async function join(
     incident.joinUntil = steady + JOIN_WINDOW_MS + beatIntervalOf(timeoutOf(episode));
   if (incident.episodeCount <= incident.size) return;
   incident.size = incident.episodeCount;
-  // With little or no grace a storm is not seen coming, so its cause is found as it grows.
+  // A slow storm is not seen coming, so its cause is found as it grows.
   if (incident.size === STORM_SIZE) {
     const shares = new Map(Object.entries(shared).map((entry) => [entry.join('='), 1]));
     incident.cause = toJson(await mostTelling(tx, incident.size, shares));

@@ -13,6 +13,9 @@ export interface Cluster extends Range {
 /** From this size a group is dense enough to tell who does not belong to it. */
 export const STORM_SIZE = 10;
 
+/** How long after its newest episode an incident takes more. */
+export const JOIN_WINDOW_MS = 5 * MINUTE;
+
 function clamp(value: number, min: number, max: number): number {
   return Math.ceil(Math.max(min, Math.min(max, value)));
 }
@@ -27,9 +30,14 @@ export function maxSpanOf(timeoutMs: number): number {
   return clamp(timeoutMs, 5 * MINUTE, HOUR);
 }
 
-/** So few are unrelated deaths. More are the same storm, reaching further. */
+/** So few that lack a storm's label are unrelated deaths. More are the same storm, reaching further. */
 export function allowedOutliers(size: number): number {
   return Math.max(1, Math.min(5, Math.floor(size / 20)));
+}
+
+/** A few deaths just after a storm are named by themselves. More than this are its second wave. */
+export function mostStrays(size: number): number {
+  return Math.max(4, allowedOutliers(size));
 }
 
 /** How far outside its range a last heartbeat still plainly belongs to the group. */
@@ -41,10 +49,6 @@ export function slackOf({ from, to, size }: Cluster, timeoutMs: number): number 
 /** How far outside its range a second wave of a storm can be. */
 export function reachOf({ size }: Cluster, timeoutMs: number): number {
   return beatIntervalOf(timeoutMs) * (size < STORM_SIZE ? 1 : 3);
-}
-
-export function widen({ from, to }: Range, byMs: number): Range {
-  return { from: from - byMs, to: to + byMs };
 }
 
 export function contains({ from, to }: Range, time: number): boolean {
@@ -65,5 +69,5 @@ export function clusterAround(lastSeen: number, groups: Cluster[], timeoutMs: nu
       size: cluster.size + group.size,
     };
   }
-  return breaks.find(({ size }) => cluster.size - size <= allowedOutliers(size)) ?? cluster;
+  return breaks.find(({ size }) => cluster.size - size <= mostStrays(size)) ?? cluster;
 }

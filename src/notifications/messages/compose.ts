@@ -4,6 +4,7 @@ import { typeOf } from '../channel-store.js';
 import type { Message } from '../message.js';
 import { draftBatch } from './batches.js';
 import type { Composing } from './draft.js';
+import { isOfThread } from './thread-facts.js';
 import { draftForPeople } from './threads.js';
 
 export interface StoredMessage {
@@ -19,13 +20,15 @@ export async function composeMessage(composing: Composing): Promise<StoredMessag
   const { tx, channel } = composing;
   const draft = await (typeOf(channel).audience === 'people' ? draftForPeople : draftBatch)(composing);
   if (!draft) return undefined;
-  const { incidentSeq } = draft;
+  const {
+    incidentSeq,
+    message: { severity },
+  } = draft;
   if (incidentSeq !== undefined) {
     await tx.query
       .updateTable('stillhere_messages')
       .set({ repeatAt: null, content: null })
-      .where('incidentSeq', '=', incidentSeq)
-      .where('channelId', '=', channel.id)
+      .where(isOfThread({ incidentSeq, channelId: channel.id, severity }))
       .where('repeatAt', 'is not', null)
       .execute();
   }
@@ -33,7 +36,14 @@ export async function composeMessage(composing: Composing): Promise<StoredMessag
   const repeatsLeft = message.thread?.position === 'last' ? REPEATS_OF_A_RESOLUTION : null;
   const { seq } = await tx.query
     .insertInto('stillhere_messages')
-    .values({ key: message.key, channelId: channel.id, incidentSeq, content: toJson(message), repeatsLeft })
+    .values({
+      key: message.key,
+      channelId: channel.id,
+      incidentSeq,
+      severity,
+      content: toJson(message),
+      repeatsLeft,
+    })
     .returning('seq')
     .executeTakeFirstOrThrow();
   await tx.query.updateTable('stillhere_deliveries').set({ messageSeq: seq }).where(draft.members).execute();

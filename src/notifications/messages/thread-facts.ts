@@ -1,4 +1,4 @@
-import { type Selectable, type SelectQueryBuilder, sql } from 'kysely';
+import { type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import type { Schema, ThreadTable } from '../../db/schema.js';
 import { SAMPLE_NAMES, type Sample } from './wording.js';
@@ -11,13 +11,26 @@ type Openings = SelectQueryBuilder<
   object
 >;
 
+export type ThreadKey = Pick<ThreadRow, 'incidentSeq' | 'channelId' | 'severity'>;
+
+/**
+ * For the thread's own row, its deliveries or its messages. Each severity has a thread of its own,
+ * so that a critical outage never arrives as an update to a harmless one.
+ */
+export function isOfThread(
+  { incidentSeq, channelId, severity }: ThreadKey,
+  table?: string,
+): RawBuilder<boolean> {
+  const column = (name: string): RawBuilder<unknown> => sql.ref(table ? `${table}.${name}` : name);
+  return sql`${column('incidentSeq')} = ${incidentSeq} and ${column('channelId')} = ${channelId} and ${column('severity')} = ${severity}`;
+}
+
 /** The openings that were queued for the thread's channel, with their episodes. */
-export function selectOpenings(db: Queries, { incidentSeq, channelId }: ThreadRow): Openings {
+export function selectOpenings(db: Queries, thread: ThreadRow): Openings {
   return db.query
     .selectFrom('stillhere_deliveries as delivery')
     .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'delivery.episodeSeq')
-    .where('delivery.incidentSeq', '=', incidentSeq)
-    .where('delivery.channelId', '=', channelId)
+    .where(isOfThread(thread, 'delivery'))
     .where('delivery.event', '=', 'agent.offline');
 }
 

@@ -1,16 +1,24 @@
 import { type RawBuilder, sql, type Updateable } from 'kysely';
-import { fromJson, type Labels, type ThreadTable } from '../../db/schema.js';
+import { fromJson, type Labels, type Severity, type ThreadTable } from '../../db/schema.js';
 import { toEpisode } from '../../detection/episodes.js';
 import { selectAgentKeys } from '../../directory/discovery.js';
 import { toIso } from '../../support/time.js';
-import { countOf, countSilent } from '../incidents/cohort.js';
-import { clusterOf } from '../incidents/grouping.js';
+import { countOf, countOffline } from '../incidents/cohort.js';
 import { type IncidentRow, incidentBySeq, tellingLabels } from '../incidents/incidents.js';
+import { clusterOf } from '../incidents/placement.js';
 import { linkTo } from '../links.js';
 import type { Thread } from '../message.js';
 import { type Composing, type DeliveryRow, type Draft, draftOf } from './draft.js';
 import { RECONSIDER_MS, updateDueAt } from './pacing.js';
-import { isMissing, lastEndedAt, namesOf, sampleOf, selectOpenings, type ThreadRow } from './thread-facts.js';
+import {
+  isMissing,
+  isOfThread,
+  lastEndedAt,
+  namesOf,
+  sampleOf,
+  selectOpenings,
+  type ThreadRow,
+} from './thread-facts.js';
 import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate, type Words } from './wording.js';
 
 const THREADS_PER_LOOK = 20;
@@ -33,12 +41,7 @@ async function updateThread(
   thread: ThreadRow,
   changes: Updateable<ThreadTable>,
 ): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_threads')
-    .set(changes)
-    .where('incidentSeq', '=', thread.incidentSeq)
-    .where('channelId', '=', thread.channelId)
-    .execute();
+  await tx.query.updateTable('stillhere_threads').set(changes).where(isOfThread(thread)).execute();
 }
 
 async function countExpected(
@@ -48,7 +51,7 @@ async function countExpected(
 ): Promise<number> {
   if (incident.size <= incident.episodeCount || incident.joinUntil < steady) return 0;
   const survey = { db: tx, timeline: await timelines.confirmed(tx), project: incident.project };
-  return countSilent(survey, clusterOf(incident), {
+  return countOffline(survey, clusterOf(incident), {
     ...fromJson(incident.cause),
     ...fromJson(thread.selector),
   });
@@ -115,11 +118,18 @@ async function wordsFor(
 
 function threadOf(
   incident: IncidentRow,
+  severity: Severity,
   position: Thread['position'],
   subject: string,
   labels: Labels,
 ): Thread {
-  return { key: incident.id, position, subject, startedAt: toIso(incident.openedAt), labels };
+  return {
+    key: severity === 'critical' ? incident.id : `${incident.id}_${severity}`,
+    position,
+    subject,
+    startedAt: toIso(incident.openedAt),
+    labels,
+  };
 }
 
 async function draftStep(
@@ -127,11 +137,11 @@ async function draftStep(
   thread: ThreadRow,
   incident: IncidentRow,
   step: Step,
-): Promise<Draft> {
+): Promise<Draft | undefined> {
   const { tx, steady, publicUrl } = composing;
   const { position } = step;
   // An end never rides in the message that opens the thread.
-  const members = sql<boolean>`"incidentSeq" = ${incident.seq} and "channelId" = ${thread.channelId}
+  const members = sql<boolean>`${isOfThread(thread)}
     and "messageSeq" is null and ${position === 'first' ? sql`event = 'agent.offline'` : sql`true`}`;
   const oldest = await tx.query
     .selectFrom('stillhere_deliveries')
@@ -139,7 +149,8 @@ async function draftStep(
     .where(members)
     .orderBy('seq')
     .limit(1)
-    .executeTakeFirstOrThrow();
+    .executeTakeFirst();
+  if (!oldest) return undefined;
   const { title, lines, labels, loneId } = await wordsFor(composing, thread, incident, step);
   const subject = thread.subject ?? title;
   const endsWaiting = position === 'first' && thread.back > 0 && (await hasWaitingEnds(composing, thread));
@@ -158,18 +169,17 @@ async function draftStep(
     title,
     lines,
     url: linkTo(publicUrl, incident.project, ...page),
-    thread: threadOf(incident, position, subject, labels),
+    thread: threadOf(incident, thread.severity, position, subject, labels),
     data: {},
   };
   return { message, members, incidentSeq: incident.seq };
 }
 
-async function hasWaitingEnds({ tx }: Composing, { incidentSeq, channelId }: ThreadRow): Promise<boolean> {
+async function hasWaitingEnds({ tx }: Composing, thread: ThreadRow): Promise<boolean> {
   const end = await tx.query
     .selectFrom('stillhere_deliveries')
     .select('seq')
-    .where('incidentSeq', '=', incidentSeq)
-    .where('channelId', '=', channelId)
+    .where(isOfThread(thread))
     .where('event', '=', 'agent.online')
     .where('messageSeq', 'is', null)
     .limit(1)
@@ -186,11 +196,16 @@ async function draftNotice(composing: Composing, notice: DeliveryRow): Promise<D
   const { subject } = await tx.query
     .selectFrom('stillhere_threads')
     .select('subject')
-    .where('incidentSeq', '=', incident.seq)
-    .where('channelId', '=', notice.channelId)
+    .where(isOfThread({ ...notice, incidentSeq: incident.seq }))
     .executeTakeFirstOrThrow();
   const url = linkTo(publicUrl, incident.project, 'incidents', incident.id);
-  const thread = threadOf(incident, 'update', subject ?? draft.message.title, tellingLabels(incident));
+  const thread = threadOf(
+    incident,
+    notice.severity,
+    'update',
+    subject ?? draft.message.title,
+    tellingLabels(incident),
+  );
   return { ...draft, message: { ...draft.message, url, thread }, incidentSeq: incident.seq };
 }
 
@@ -211,8 +226,10 @@ export async function draftForPeople(composing: Composing): Promise<Draft | unde
   for (const thread of threads) {
     const incident = await incidentBySeq(tx, thread.incidentSeq);
     const step = await nextStep(composing, thread, incident);
-    if (typeof step !== 'number') return draftStep(composing, thread, incident, step);
-    await updateThread(composing, thread, { dueAt: step });
+    const draft = typeof step === 'number' ? undefined : await draftStep(composing, thread, incident, step);
+    if (draft) return draft;
+    // A thread with nothing to say must not stand in the way of the channel's others.
+    await updateThread(composing, thread, { dueAt: typeof step === 'number' ? step : null });
   }
   const notice = await tx.query
     .selectFrom('stillhere_deliveries as notice')

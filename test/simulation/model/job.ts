@@ -3,7 +3,7 @@ import type { Labels, Moment, Outage, Subject } from './outages.js';
 
 const MINUTE_MS = 60_000;
 /** A job's new deadline is noticed within this much calm time of the success that set it. */
-const LOOK_MS = 60_000;
+const LOOK_MS = 30_000;
 
 /** A signal, which was stored between its first sending and its acknowledgement. */
 interface Report {

@@ -23,8 +23,8 @@ export function notificationTables({
 
     create table stillhere_incidents (
       seq ${serialKey}, id text not null unique, ${project}, reason text not null, "firstEpisodeId" text not null,
-      "firstName" text not null, "silentFrom" bigint not null, "silentTo" bigint not null, cause text not null,
-      labels text not null, size bigint not null, "episodeCount" bigint not null, "openCount" bigint not null,
+      "firstName" text not null, "silentFrom" bigint not null, "silentTo" bigint not null,
+      "timeoutMs" bigint not null, cause text not null, labels text not null, size bigint not null, "episodeCount" bigint not null, "openCount" bigint not null,
       "joinUntil" bigint not null, "openedAt" bigint not null, "endedAt" bigint, "acknowledgedAt" bigint,
       "acknowledgedBy" text
     );
@@ -37,13 +37,13 @@ export function notificationTables({
       severity text not null, selector text not null, down bigint not null, back bigint not null,
       messages bigint not null default 0, subject text, "newsAt" bigint not null, "waitingSince" bigint,
       "sentAt" bigint, "dueAt" bigint, "remindMs" bigint, "remindAt" bigint,
-      primary key ("incidentSeq", "channelId")
+      primary key ("incidentSeq", "channelId", severity)
     ) ${keyedTable};
     create index stillhere_threads_due on stillhere_threads ("channelId", "dueAt") where "dueAt" is not null;
     create index stillhere_threads_to_remind on stillhere_threads ("remindAt") where "remindAt" is not null;
 
     create table stillhere_messages (
-      seq ${serialKey}, key text not null, ${channelId}, "incidentSeq" bigint, content text,
+      seq ${serialKey}, key text not null, ${channelId}, "incidentSeq" bigint, severity text, content text,
       attempts integer not null default 0, "retryAt" bigint, "lastError" text, "deliveredAt" bigint,
       "repeatAt" bigint, "repeatsLeft" integer
     );
