@@ -74,12 +74,15 @@ describe('the verdict', () => {
     expect(judge({ ...sound, ...changes }).breaches).toContainEqual(expect.stringContaining(breach));
   });
 
-  it('allows a repeat after a crash, and a page for a fleet that was given no time to run', () => {
+  it('allows a repeat after a crash, and calls a fleet that was given no time to run inconclusive', () => {
     expect(judge({ ...sound, crashes: 1, ...sent(opening, opening, end) })).toMatchObject({
       repeats: 1,
       breaches: [],
     });
     const stalled = fleet({ deaths: [], stalls: [{ from: 2000, to: 5000 }] });
-    expect(judge({ ...sound, ...stalled })).toMatchObject({ starved: 1, breaches: [] });
+    expect(judge({ ...sound, ...stalled })).toMatchObject({
+      starved: 1,
+      breaches: [expect.stringMatching(/^inconclusive/)],
+    });
   });
 });

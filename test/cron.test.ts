@@ -49,6 +49,11 @@ it.each([
   expect(slots('30 2 * * *', timeZone, after, 3)).toEqual(expected);
 });
 
+it('needs both day fields when one starts with a star, and otherwise either', () => {
+  expect(slots('0 3 1-7 * */7', 'UTC', '2030-02-04T00:00', 2)).toEqual(['03-03T03:00', '04-07T03:00']);
+  expect(slots('0 3 15 * 0', 'UTC', '2030-02-11T00:00', 2)).toEqual(['02-15T03:00', '02-17T03:00']);
+});
+
 const CHANGES = [
   ['Europe/Berlin', '2030-03-31T01:00Z'],
   ['Europe/Berlin', '2030-10-27T01:00Z'],

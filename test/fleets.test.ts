@@ -216,6 +216,18 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     expect(hook.events).toContain('agent.offline child');
   });
 
+  it('pages for a dead child whose parent is late between all its beats', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const gateway = await world.liveAgent('gateway');
+    await world.liveAgent('child', { parent: 'gateway' });
+    for (let second = 10; second <= 300; second += 10) {
+      await world.run(10 * SECOND);
+      if (second % 70 === 0) await world.ping(gateway);
+    }
+    expect(hook.events).toEqual(['agent.offline child']);
+  });
+
   it('pages on time for a child whose parent is alive, and refuses cycles', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

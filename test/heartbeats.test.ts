@@ -93,6 +93,29 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
     expect((await world.ping(`${key}/w%2F1`)).status).toBe(404);
   });
 
+  it('stops counting a remembered credential as soon as another replica takes something from it', async () => {
+    const world = await startWorld(engine);
+    const other = await world.addReplica();
+    const tokens = [
+      await world.liveAgent('revoked'),
+      await world.liveAgent('posting'),
+      await world.liveAgent('bystander'),
+    ];
+    await other.api('POST', '/agents/revoked/tokens', { overlapSeconds: 0 });
+    await world.pass(SECOND);
+    expect((await Promise.all(tokens.map((token) => world.ping(token)))).map(({ status }) => status)).toEqual(
+      [404, 200, 200],
+    );
+    await other.api('PATCH', '/agents/posting', { postOnly: true });
+    await world.pass(SECOND);
+    await Promise.all(tokens.map((token) => world.ping(token)));
+    expect((await world.list('/agents')).map(({ lastSeen }) => lastSeen.slice(17, 19))).toEqual([
+      '02',
+      '01',
+      '00',
+    ]);
+  });
+
   it('stores the heartbeats that arrive beside a bad one', async () => {
     const world = await startWorld(engine);
     const { key } = await world.api('POST', '/enrolment-keys', { name: 'k' });

@@ -49,6 +49,18 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline a']);
   });
 
+  it('still owes a missed slot after its schedule changes, and gives a run an hour by default', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    await world.liveAgent('late', { schedule: { cron: '30 2 * * *' } });
+    const running = await world.liveAgent('running', { timeoutSeconds: DAY / SECOND });
+    await world.run(3 * HOUR);
+    await world.api('PATCH', '/agents/late', { schedule: { cron: '35 2 * * *' } });
+    await world.ping(`${running}/start`);
+    await world.run(59 * MINUTE);
+    expect(hook.events).toEqual(['agent.offline late']);
+  });
+
   it('opens one episode at the first failure, which only a success ends', async () => {
     const world = await startWorld(engine);
     const [hook, room] = [await world.webhook(), await chat(world)];
@@ -145,6 +157,9 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
       status: 413,
     });
     expect((await world.request('POST', `${P}/agents`, { id: 'b', token: RUN_1 })).status).toBe(409);
+    expect((await world.request('GET', `/${RUN_1}/start`)).status).toBe(200);
+    await world.api('PATCH', '/agents/a', { enrolmentKeyId: (await world.list('/enrolment-keys'))[0].id });
+    expect(await statusOf('fqOOd6-F4MMNuCEnzTU01w/a')).toBe(200);
     expect(JSON.stringify(await world.list('/audit'))).not.toMatch(new RegExp(`${RUN_1}|fqOOd6`));
   });
 
@@ -153,7 +168,7 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
     const { token } = await world.api('POST', '/agents', { id: 'a' });
     const push = (path: string) => world.request('GET', `/api/push/${path}`, undefined, {});
     expect(await push(`${token}?status=up&msg=OK&ping=`)).toMatchObject({ status: 200, text: '{"ok":true}' });
-    await push(`${token}?status=UP&msg=disk%00full`);
+    await push(`${token}?status=up&msg=OK&status=UP&msg=disk%00full`);
     expect(await world.list('/episodes')).toMatchObject([{ reason: 'failure', detail: 'disk full' }]);
     expect(await push('unknown')).toMatchObject({ status: 404, json: { ok: false } });
   });

@@ -75,6 +75,21 @@ describe.each(ENGINES)('silences on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline job']);
   });
 
+  it('does not hold for ever when it recurs within the fresh window, nor lose an ephemeral agent', async () => {
+    const world = await startWorld(engine, { ephemeralRetentionMs: MINUTE });
+    const hook = await world.webhook();
+    await world.api('POST', '/silences', {
+      ...WINDOW,
+      durationSeconds: 3000,
+      schedule: { cron: '0 * * * *' },
+    });
+    await world.liveAgent('a', { ...IN_B, graceSeconds: 1200, ephemeral: true });
+    for (let minutes = 5; minutes <= 175; minutes += 5) {
+      await world.run(5 * MINUTE);
+      expect(hook.events.includes('agent.offline a')).toBe(minutes === 175);
+    }
+  });
+
   it('gives a fresh window when it is ended early, and must have an end', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

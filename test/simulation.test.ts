@@ -25,7 +25,7 @@ describe('the simulation', () => {
 
   it('replays a seed exactly, down to each statement and its parameters', async () => {
     const [first, second] = await Promise.all([1, 2].map(() => simulate('--seed', '1', '--sql')));
-    expect(first.output).toContain('update "agents" set "lastSeen"');
+    expect(first.output).toContain('update agents set "lastSeen"');
     expect(second).toEqual(first);
   });
 

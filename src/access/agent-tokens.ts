@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
 import { GraceSeconds } from '../directory/agent.js';
+import { credentialVersion, outdateCredentials } from '../directory/credential-version.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
@@ -54,6 +55,7 @@ export async function rotateToken(
     .where('agentKey', '=', agentKey)
     .where('expiresAt', '<=', now)
     .execute();
+  await outdateCredentials(tx);
   return issueToken(tx, agentKey);
 }
 
@@ -63,6 +65,7 @@ export async function revokeToken(tx: Transaction, agentKey: number, id: string)
     .where('agentKey', '=', agentKey)
     .where('id', '=', id)
     .executeTakeFirstOrThrow();
+  await outdateCredentials(tx);
   return numDeletedRows > 0n;
 }
 
@@ -83,6 +86,8 @@ export async function listTokens(db: Queries, agentKey: number): Promise<AgentTo
 export interface TokenHolder {
   key: number;
   postOnly: 1 | null;
+  expiresAt: number | null;
+  version: number;
 }
 
 /** The agents whose working tokens have these hashes. */
@@ -90,7 +95,7 @@ export async function findTokens(db: Queries, hashes: string[]): Promise<Map<str
   const rows = await db.query
     .selectFrom('agent_tokens')
     .innerJoin('agents', 'key', 'agentKey')
-    .select(['hash', 'key', 'postOnly'])
+    .select(['hash', 'key', 'postOnly', 'expiresAt', credentialVersion.as('version')])
     .where(db.engine.isAnyOf('hash', hashes))
     .where((eb) => eb.or([eb('expiresAt', 'is', null), eb('expiresAt', '>', db.engine.now())]))
     .execute();

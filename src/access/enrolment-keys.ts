@@ -5,6 +5,7 @@ import type { Queries, Transaction } from '../db/database.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
 import { type EnrolmentKeyTable, fromJson, toJson } from '../db/schema.js';
 import { AgentProfile, Labels, NewAgent, OwnThresholds } from '../directory/agent.js';
+import { credentialVersion, outdateCredentials } from '../directory/credential-version.js';
 import { insertAgent } from '../directory/registry.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
@@ -84,7 +85,27 @@ export async function revokeEnrolmentKey(tx: Transaction, project: string, id: s
     .where('id', '=', id)
     .where('revokedAt', 'is', null)
     .executeTakeFirstOrThrow();
+  await outdateCredentials(tx);
   return numUpdatedRows > 0n;
+}
+
+/** Lets a key beat for a locked agent that it did not enrol, as Healthchecks' ping key does for any slug. */
+export async function adoptAgent(
+  tx: Transaction,
+  project: string,
+  id: string,
+  agentKey: number,
+): Promise<void> {
+  const key = await tx.query
+    .selectFrom('stillhere_enrolment_keys')
+    .select('key')
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .where('revokedAt', 'is', null)
+    .executeTakeFirst();
+  if (!key) throw new Refusal('invalid', `enrolmentKeyId: there is no working key ${JSON.stringify(id)}`);
+  await tx.query.updateTable('agents').set({ enrolledBy: key.key }).where('key', '=', agentKey).execute();
+  await outdateCredentials(tx);
 }
 
 export function listEnrolmentKeys(
@@ -101,14 +122,14 @@ export function listEnrolmentKeys(
   return readPage(select, page, (row) => row.key, toEnrolmentKey);
 }
 
+export type FoundKey = EnrolmentKeyRow & { version: number };
+
 /** The working keys that have these hashes. */
-export async function findEnrolmentKeys(
-  db: Queries,
-  hashes: string[],
-): Promise<Map<string, EnrolmentKeyRow>> {
+export async function findEnrolmentKeys(db: Queries, hashes: string[]): Promise<Map<string, FoundKey>> {
   const rows = await db.query
     .selectFrom('stillhere_enrolment_keys')
     .selectAll()
+    .select(credentialVersion.as('version'))
     .where(db.engine.isAnyOf('hash', hashes))
     .where('revokedAt', 'is', null)
     .execute();

@@ -15,9 +15,8 @@ export class Secret {
 
 /** Some addresses are not secrets in themselves, but can be given one. */
 export function carriesCredentials(address: unknown): boolean {
-  if (typeof address !== 'string' || !URL.canParse(address)) return false;
-  const { username, password, search } = new URL(address);
-  return Boolean(username || password || search);
+  // Not parsed, since an endpoint need not be a URL.
+  return typeof address === 'string' && /[@?]/.test(address);
 }
 
 export const FieldChange = z.object({

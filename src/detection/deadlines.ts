@@ -59,9 +59,9 @@ export function effectiveThresholds(agent: WatchedAgent, defaults: Thresholds): 
   return thresholdsOf(agent, agent.schedule === null ? defaults : { ...defaults, graceMs: JOB_GRACE_MS });
 }
 
-export function maxRunOf(agent: WatchedAgent, defaults: Thresholds): number {
-  // A grace of 0 cannot mean that every run is too long.
-  return agent.maxRunMs ?? (effectiveThresholds(agent, defaults).graceMs || JOB_GRACE_MS);
+/** Neither a grace of 0 nor the default one for workers says how long a run may take. */
+export function maxRunOf({ maxRunMs, graceMs }: WatchedAgent): number {
+  return maxRunMs ?? (graceMs || JOB_GRACE_MS);
 }
 
 export function owedSlotOf({ schedule, lastSeen, slotAt, slotFor }: WatchedAgent): number | null {
@@ -95,7 +95,7 @@ export function deadlineOf(agent: WatchedAgent, timeline: Timeline): Deadline | 
     runningSince === null
       ? undefined
       : afterSilence(timeline, 'overrun', runningSince, {
-          timeoutMs: maxRunOf(agent, timeline.defaults),
+          timeoutMs: maxRunOf(agent),
           graceMs: 0,
         });
   if (isNew(agent)) {
@@ -124,8 +124,10 @@ export function longestReviewMs(agent: WatchedAgent, defaults: Thresholds): numb
 
 /** The watched time until an ephemeral agent that is down, or never beat, is cleared away. */
 export function untilCleared(agent: WatchedAgent, timeline: Timeline, retentionMs: number): number {
-  const isGone = agent.downAt === agent.lastSeen || (isNew(agent) && agent.firstContactMs === null);
+  const isGone =
+    agent.downAt === agent.lastSeen ||
+    (isNew(agent) && agent.firstContactMs === null && agent.runningSince === null);
   if (!agent.ephemeral || !isGone) return Infinity;
-  const silence = silenceSince(timeline.stretches, agent.lastSeen);
+  const silence = silenceSince(timeline.stretches, Math.max(agent.lastSeen, agent.runningSince ?? 0));
   return untilConfirmed(silence, effectiveThresholds(agent, timeline.defaults)) + retentionMs;
 }

@@ -23,7 +23,7 @@ export interface Hold {
 export type Holdable = Pick<
   EpisodeRow,
   'agentKey' | 'project' | 'labels' | 'reason' | 'since' | 'timeoutMs' | 'graceMs' | 'freshFrom'
->;
+> & { openedAt?: number };
 
 type Parent = WatchedAgent & {
   childKey: number;
@@ -34,6 +34,8 @@ type Parent = WatchedAgent & {
 
 /** Longer than any fresh window is likely to be, gaps included; older silences are not read. */
 const SILENCE_MEMORY_MS = 24 * HOUR;
+
+const MAX_OCCURRENCES = 1000;
 
 /** What an agent gets after a silence ends or its parent returns. A daily job does not get another day. */
 function freshWindowOf({ timeoutMs, graceMs }: Holdable): Thresholds {
@@ -52,18 +54,26 @@ function heldBySilence(episode: Holdable, silence: SilenceRow, timeline: Timelin
   )
     return 0;
   if ((occurrenceAfter(silence, now)?.start ?? Infinity) <= now) return Infinity;
-  // Of the occurrences that have ended since the trouble began, the latest decides.
+  // The fresh window is given once, or a silence that recurs within it would hold the outage for ever.
   const { timeoutMs, graceMs } = freshWindowOf(episode);
-  const lookBackMs = silence.schedule === null ? SILENCE_MEMORY_MS : 2 * timeoutMs + graceMs + HOUR;
-  let end: number | undefined;
+  const first = occurrenceAfter(
+    silence,
+    Math.max(episode.since, (episode.openedAt ?? now) - 2 * timeoutMs - graceMs),
+  );
+  if (!first || first.end > now) return 0;
+  const leftMs = freshWindowLeft(episode, timeline, first.end);
+  let coveredMs = 0;
+  let last = first;
   for (
-    let past = occurrenceAfter(silence, Math.max(episode.since, now - lookBackMs));
-    past && past.end <= now;
-    past = occurrenceAfter(silence, past.end)
+    let next = occurrenceAfter(silence, last.end), seen = 0;
+    next && next.end <= now;
+    next = occurrenceAfter(silence, last.end)
   ) {
-    end = past.end;
+    if (next.start - first.end - coveredMs > 2 * timeoutMs + graceMs || ++seen > MAX_OCCURRENCES) return 0;
+    coveredMs += next.end - Math.max(next.start, last.end);
+    last = next;
   }
-  return end === undefined ? 0 : freshWindowLeft(episode, timeline, end);
+  return leftMs + coveredMs;
 }
 
 /** How long the parent explains the child's silence, and whether it is offline now. */
@@ -74,12 +84,14 @@ function heldByParent(
 ): { waitMs: number; offline: boolean } {
   // A failure was reported, so the way to the agent was open.
   if (episode.reason === 'failure') return { waitMs: 0, offline: false };
-  // A parent that has just beaten holds until its episode has ended, from when the fresh window counts.
-  if (parent && (parent.condition === 'late' || parent.holdsChildren === 1)) {
-    return { waitMs: Infinity, offline: true };
-  }
   // In watched time, since a step back of the clock makes a later time look earlier.
   const ageOf = (time: number): number => silenceSince(timeline.stretches, time).silentMs;
+  // One that has been back since it last held this child and is merely late again holds it no more.
+  const isLate =
+    parent?.condition === 'late' &&
+    (episode.freshFrom === null || ageOf(parent.lastSeen) > ageOf(episode.freshFrom));
+  // A parent that has just beaten holds until its episode has ended, from when the fresh window counts.
+  if (isLate || parent?.holdsChildren === 1) return { waitMs: Infinity, offline: true };
   // A parent with a slightly later deadline has not been heard from either, and will soon show which it is.
   const { timeoutMs, graceMs } = freshWindowOf(episode);
   const untilPagesMs = (parent && deadlineOf(parent, timeline)?.waitMs) ?? Infinity;

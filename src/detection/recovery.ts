@@ -76,11 +76,11 @@ async function forgetOverdueRuns(
   agents: WatchedAgent[],
 ): Promise<void> {
   for (const agent of agents) {
-    const { now, defaults } = await timelines.confirmed(tx);
+    const { now } = await timelines.confirmed(tx);
     await tx.query
       .deleteFrom('agent_runs')
       .where('agentKey', '=', agent.key)
-      .where('startedAt', '<=', now - maxRunOf(agent, defaults))
+      .where('startedAt', '<=', now - maxRunOf(agent))
       .execute();
     const runningSince = sql<
       number | null

@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import type { Database, Transaction } from '../db/database.js';
 import { isUnlockedAmong, lockAgents } from '../directory/locks.js';
 import { CHECK_NOW } from '../directory/registry.js';
+import { MINUTE } from '../support/time.js';
 import {
   deadlineOf,
   isNew,
@@ -11,6 +12,7 @@ import {
   untilCleared,
   WATCHED_COLUMNS,
 } from './deadlines.js';
+import { openEpisodesOf } from './episodes.js';
 import { lookaheadOf } from './patrol.js';
 import type { Timelines } from './timeline.js';
 
@@ -50,6 +52,12 @@ async function reschedule(tx: Transaction, schedule: { key: number[]; checkAt: n
     })
     .whereRef('agents.key', '=', 'schedule.key')
     .execute();
+}
+
+/** An agent that is removed while a silence or its parent holds its outage would never page. */
+async function awaitsItsPage(tx: Transaction, agentKey: number): Promise<boolean> {
+  const heldBy = (await openEpisodesOf(tx, [agentKey])).get(agentKey)?.heldBy;
+  return heldBy === 'silence' || heldBy === 'parent';
 }
 
 /**
@@ -93,8 +101,11 @@ export function reviewAgents(
       const waitMs = deadlineOf(agent, timeline)?.waitMs ?? Infinity;
       const clearMs = untilCleared(agent, timeline, ephemeralRetentionMs);
       if (waitMs <= 0) candidates.push(agent);
-      else if (clearMs <= 0) cleared.push(agent.key);
-      else {
+      else if (clearMs <= 0 && !(await awaitsItsPage(tx, agent.key))) cleared.push(agent.key);
+      else if (clearMs <= 0) {
+        schedule.key.push(agent.key);
+        schedule.checkAt.push(timeline.steady + Math.max(MINUTE, ephemeralRetentionMs));
+      } else {
         const nextMs = Math.min(
           waitMs,
           clearMs,

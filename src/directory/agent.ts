@@ -98,7 +98,7 @@ export const AgentChanges = z.strictObject({
   ...OwnThresholds.shape,
   schedule: Schedule.nullish().describe('Makes it a job, due at these times instead of within a timeout.'),
   maxRunSeconds: TimeoutSeconds.nullish().describe(
-    'How long a run that reported its start may take; the grace by default.',
+    'How long a run that reported its start may take; its own grace by default, or else an hour.',
   ),
   firstContactSeconds: TimeoutSeconds.nullish().describe(
     'Pages if there is no first heartbeat this long after it was added.',

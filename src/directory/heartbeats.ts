@@ -1,10 +1,11 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import type { Database } from '../db/database.js';
-import { Batcher } from '../support/batcher.js';
+import { Batches } from '../support/batcher.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
+import { credentialVersion } from './credential-version.js';
 import { isUnlockedAmong, LOCKED, onceUnlocked, stillExisting } from './locks.js';
 
 /** How far ahead of the clock a run of heartbeats within one millisecond can push `lastSeen`. */
@@ -40,11 +41,14 @@ interface Arrival {
   key: number;
   /** By this process's clock. */
   at: number;
+  /** It counts only if the credentials are still at this version. */
+  version: number | undefined;
+  outcome: Outcome;
 }
 
 const OVERTAKEN = Symbol('overtaken');
 
-type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN;
+type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN | undefined;
 
 /** A heartbeat that waited less than this is stored with no further look. */
 const LATE_AFTER_MS = SECOND;
@@ -53,20 +57,23 @@ const LATE_AFTER_MS = SECOND;
 export class Heartbeats {
   readonly #db: Database;
   readonly #clock: Clock;
-  readonly #batcher = new Batcher((arrivals: Arrival[]) => this.#store(arrivals));
+  readonly #batches = new Batches((arrivals: Arrival[]) => this.#store(arrivals));
 
   constructor(db: Database, clock = systemClock) {
     this.#db = db;
     this.#clock = clock;
   }
 
-  /** Resolves after the commit, to undefined if the agent is gone. */
-  async beat(key: number, arrivedAt = this.#clock.now()): Promise<StoredHeartbeat | undefined> {
-    const attempt = (): Promise<Outcome | undefined> => this.#batcher.add({ key, at: arrivedAt });
-    const first = await attempt();
-    const stored = first === LOCKED ? await onceUnlocked(attempt) : first;
-    if (stored === OVERTAKEN) throw new Overtaken();
-    return stored;
+  /** Resolves after the commit, to undefined if the agent is gone or the version is outdated. */
+  async beat(key: number, at = this.#clock.now(), version?: number): Promise<StoredHeartbeat | undefined> {
+    const arrival: Arrival = { key, at, version, outcome: undefined };
+    await this.#batches.join(arrival);
+    const outcome =
+      arrival.outcome === LOCKED
+        ? await onceUnlocked(() => this.#batches.join(arrival).then(() => arrival.outcome))
+        : arrival.outcome;
+    if (outcome === OVERTAKEN) throw new Overtaken();
+    return outcome;
   }
 
   /** Throws if heartbeats cannot be stored. It changes nothing. */
@@ -82,13 +89,13 @@ export class Heartbeats {
 
   /** Waits for the heartbeats so far, except those to locked rows. */
   settled(): Promise<void> {
-    return this.#batcher.settled();
+    return this.#batches.settled();
   }
 
-  async #store(arrivals: Arrival[]): Promise<Map<Arrival, Outcome | undefined>> {
+  async #store(arrivals: Arrival[]): Promise<void> {
     const overtaken = await this.#overtaken(arrivals);
-    const results = await this.#write(arrivals.filter((each) => !overtaken.has(each)).map(({ key }) => key));
-    return new Map(arrivals.map((each) => [each, overtaken.has(each) ? OVERTAKEN : results.get(each.key)]));
+    for (const arrival of overtaken) arrival.outcome = OVERTAKEN;
+    await this.#write(overtaken.size === 0 ? arrivals : arrivals.filter((each) => !overtaken.has(each)));
   }
 
   /**
@@ -121,22 +128,31 @@ export class Heartbeats {
     );
   }
 
-  async #write(keys: number[]): Promise<Map<number, StoredHeartbeat | typeof LOCKED>> {
+  async #write(arrivals: Arrival[]): Promise<void> {
     const db = this.#db;
-    const rows = await db.retrying(() =>
-      db.query
-        .updateTable('agents')
-        .set({ lastSeen: nextLastSeen(db.engine.now()) })
-        .where(isUnlockedAmong(db, keys))
-        .returning(['key', 'timeoutMs', 'downAt', 'runningSince'])
-        .execute(),
+    const versions = new Set(arrivals.map(({ version }) => version));
+    versions.delete(undefined);
+    const checks = [...versions].map((version) => sql`${credentialVersion} = ${version}`);
+    const isCurrent = sql.join([sql`true`, ...checks], sql` and `);
+    const { rows } = await db.retrying(() =>
+      sql<StoredHeartbeat>`update agents set "lastSeen" = ${nextLastSeen(db.engine.now())}
+        where ${isUnlockedAmong(
+          db,
+          arrivals.map(({ key }) => key),
+        )} and ${isCurrent}
+        returning key, "timeoutMs", "downAt", "runningSince"`.execute(db.query),
     );
-    const results: Map<number, StoredHeartbeat | typeof LOCKED> = indexBy(rows, (row) => row.key);
-    for (const key of await stillExisting(
+    const stored = indexBy(rows, (row) => row.key);
+    for (const arrival of arrivals) arrival.outcome = stored.get(arrival.key);
+
+    // One with a version is looked up afresh by its caller, which finds out why it was missed.
+    const missed = arrivals.filter(({ outcome, version }) => outcome === undefined && version === undefined);
+    if (missed.length === 0) return;
+    if (rows.length === 0 && versions.size > 0) return this.#write(missed);
+    const locked = await stillExisting(
       db,
-      keys.filter((each) => !results.has(each)),
-    ))
-      results.set(key, LOCKED);
-    return results;
+      missed.map(({ key }) => key),
+    );
+    for (const arrival of missed) if (locked.has(arrival.key)) arrival.outcome = LOCKED;
   }
 }

@@ -4,6 +4,7 @@ import { type AgentDetailTable, type AgentTable, fromJson, toJson } from '../db/
 import { type Schedule, slotOwedAfter } from '../support/cron.js';
 import { toMs } from '../support/time.js';
 import type { AgentChanges, AgentRef, NewAgent } from './agent.js';
+import { outdateCredentials } from './credential-version.js';
 import { nextLastSeen } from './heartbeats.js';
 import { setParent } from './parents.js';
 import { insertTags } from './tags.js';
@@ -139,11 +140,16 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
 
 /** A job cannot have missed a slot of a schedule that it did not have yet. */
 async function oweFromNow(tx: Transaction, keys: number[], schedule: Schedule): Promise<void> {
+  const now = await readNow(tx);
   await tx.query
     .updateTable('agents')
-    .set({ slotAt: slotOwedAfter(schedule, await readNow(tx)), slotFor: sql.ref('lastSeen') })
+    .set({ slotAt: slotOwedAfter(schedule, now), slotFor: sql.ref('lastSeen') })
     .where(tx.engine.isAnyOf('key', keys))
     .where(sql`coalesce(schedule, '')`, '!=', toJson(schedule))
+    // A slot of the old one that it has missed is still owed.
+    .where(
+      sql<boolean>`not coalesce(schedule is not null and "slotFor" = "lastSeen" and "slotAt" <= ${now}, false)`,
+    )
     .execute();
 }
 
@@ -156,6 +162,7 @@ export async function updateColumns(tx: Transaction, keys: number[], changes: Ag
     status: changes.status,
     postOnly: ifGiven(changes.postOnly, flag),
   };
+  if (changes.postOnly) await outdateCredentials(tx);
   if (changes.schedule) await oweFromNow(tx, keys, changes.schedule);
   if (setsAnything(columns))
     await tx.query.updateTable('agents').set(columns).where(tx.engine.isAnyOf('key', keys)).execute();

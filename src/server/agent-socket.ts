@@ -3,7 +3,8 @@ import { z } from 'zod';
 import type { StoredStatus } from '../db/schema.js';
 import { Status } from '../directory/agent.js';
 import { describeIssues } from '../support/fields.js';
-import type { Credential, Receipt } from './ingest.js';
+import type { Credential } from './identities.js';
+import type { Receipt } from './ingest.js';
 import { intervalSecondsOf } from './protocol.js';
 import type { Replica } from './replica.js';
 

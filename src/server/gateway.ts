@@ -6,7 +6,7 @@ import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { AgentSocket, CloseCode } from './agent-socket.js';
 import { bearerTokenOf } from './authentication.js';
-import type { Credential } from './ingest.js';
+import type { Credential } from './identities.js';
 import { headersFor, type Problem, problemFor } from './problems.js';
 import { credentialOf, EnrolmentQuery } from './protocol.js';
 import type { Replica } from './replica.js';

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { hashSecret } from '../access/secrets.js';
-import type { Credential, Ping } from './ingest.js';
+import type { Credential } from './identities.js';
+import type { Ping } from './ingest.js';
 import { headersFor, problemFor } from './problems.js';
 import { answerTo, PING_HEADERS, SIGNAL_SUFFIX } from './protocol.js';
 import type { Replica } from './replica.js';

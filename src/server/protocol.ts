@@ -5,7 +5,8 @@ import { AgentId, LabelPairs } from '../directory/agent.js';
 import { Refusal } from '../support/errors.js';
 import { Name } from '../support/fields.js';
 import { SECOND, toSeconds } from '../support/time.js';
-import type { Credential, Receipt } from './ingest.js';
+import type { Credential } from './identities.js';
+import type { Receipt } from './ingest.js';
 
 /** What goes with an enrolment key, in the query of a ping or of a WebSocket. */
 export const EnrolmentQuery = z.object({

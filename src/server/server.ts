@@ -40,6 +40,8 @@ export interface Server {
 }
 
 const WILDCARD_HOSTS = new Set(['0.0.0.0', '::']);
+/** A ping as hosted Healthchecks takes it, with no prefix. */
+const BARE_UUID = /^\/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
 /** Both fit within the 10 s that Docker allows. */
 const SOCKET_PATIENCE_MS = 2 * SECOND;
 const SEND_PATIENCE_MS = 6 * SECOND;
@@ -87,8 +89,10 @@ export async function startServer({
 
   // A proxy may strip the sub-path or pass it on.
   const subPath = settings.publicUrl ? new URL(settings.publicUrl).pathname.replace(/\/$/, '') : '';
-  const localUrl = ({ url = '/' }: IncomingMessage): string =>
-    subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
+  const localUrl = ({ url = '/' }: IncomingMessage): string => {
+    const local = subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
+    return BARE_UUID.test(local) ? `/ping${local}` : local;
+  };
   const port = (): number => {
     const address = app.server.address();
     return typeof address === 'object' && address ? address.port : settings.port;

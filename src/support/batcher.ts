@@ -3,65 +3,77 @@ import { yieldToIo } from './clock.js';
 /** Bounds how long one statement holds SQLite, or row locks on PostgreSQL. */
 const MAX_BATCH_SIZE = 2000;
 
-interface Batch<Key, Value> {
-  keys: Set<Key>;
-  result: Promise<ReadonlyMap<Key, Value>>;
-}
-
 /** A batch of this size has already shared out the fixed cost of a statement. */
 const WORTHWHILE_SIZE = 64;
+
+interface Batch<Item, Result> {
+  items: Item[];
+  result: Promise<Result>;
+}
 
 /**
  * Node accepts one connection in each turn of the event loop and reads it in the next, so pings on
  * new connections would each be a batch of one. This waits until two turns in a row bring nothing.
  */
-async function whileGrowing(keys: ReadonlySet<unknown>): Promise<void> {
+async function whileGrowing(items: readonly unknown[]): Promise<void> {
   let idleTurns = 0;
   do {
-    const { size } = keys;
+    const { length } = items;
     await yieldToIo();
-    idleTurns = keys.size > size ? 0 : idleTurns + 1;
-  } while (idleTurns < 2 && keys.size < WORTHWHILE_SIZE);
+    idleTurns = items.length > length ? 0 : idleTurns + 1;
+  } while (idleTurns < 2 && items.length < WORTHWHILE_SIZE);
 }
 
 /**
- * Gathers the calls that arrive together, or while the batch before is running, into one call.
- * Nothing waits on a timer, so a lone call is not delayed.
+ * Gathers the items that arrive together, or while the batch before is running, into one call.
+ * Nothing waits on a timer, so a lone item is not delayed.
  */
-export class Batcher<Key, Value> {
-  readonly #run: (keys: Key[]) => Promise<ReadonlyMap<Key, Value>>;
-  #open: Batch<Key, Value> | undefined;
+export class Batches<Item, Result> {
+  readonly #run: (items: Item[]) => Promise<Result>;
+  #open: Batch<Item, Result> | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(run: (keys: Key[]) => Promise<ReadonlyMap<Key, Value>>) {
+  constructor(run: (items: Item[]) => Promise<Result>) {
     this.#run = run;
   }
 
-  /** Resolves to the key's value once its batch has run, or to undefined if it got none. */
-  add(key: Key): Promise<Value | undefined> {
-    if (!this.#open || this.#open.keys.size >= MAX_BATCH_SIZE) this.#open = this.#nextBatch();
-    this.#open.keys.add(key);
-    return this.#open.result.then((values) => values.get(key));
+  /** Resolves to the result of the item's whole batch. */
+  join(item: Item): Promise<Result> {
+    if (!this.#open || this.#open.items.length >= MAX_BATCH_SIZE) this.#open = this.#nextBatch();
+    this.#open.items.push(item);
+    return this.#open.result;
   }
 
-  /** Resolves once every call made so far has succeeded or failed. */
+  /** Resolves once every item so far has succeeded or failed. */
   async settled(): Promise<void> {
     await this.#last;
   }
 
-  #nextBatch(): Batch<Key, Value> {
-    const keys = new Set<Key>();
+  #nextBatch(): Batch<Item, Result> {
+    const items: Item[] = [];
     const result = this.#last
-      .then(() => whileGrowing(keys))
+      .then(() => whileGrowing(items))
       .then(() => {
-        if (this.#open?.keys === keys) this.#open = undefined;
-        return this.#run([...keys]);
+        if (this.#open?.items === items) this.#open = undefined;
+        return this.#run(items);
       });
     // Callers see the failure through `result`; the next batch only needs its turn.
     this.#last = result.then(
       () => undefined,
       () => undefined,
     );
-    return { keys, result };
+    return { items, result };
+  }
+}
+
+/** Batches of keys, each of which gets a value of its own. */
+export class Batcher<Key, Value> extends Batches<Key, ReadonlyMap<Key, Value>> {
+  constructor(run: (keys: Key[]) => Promise<ReadonlyMap<Key, Value>>) {
+    super((keys) => run([...new Set(keys)]));
+  }
+
+  /** Resolves to undefined if the key got no value. */
+  add(key: Key): Promise<Value | undefined> {
+    return this.join(key).then((values) => values.get(key));
   }
 }

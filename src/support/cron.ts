@@ -14,9 +14,16 @@ function cached<Value>(cache: Map<string, Value>, key: string, make: () => Value
   return value;
 }
 
+/** Then a date must match both day fields, as in Debian's cron. Otherwise either will do. */
+const DAY_STARTS_WITH_STAR = /^(\S+\s+){2}((\S+\s+){2})?\*/;
+
 /** Croner only matches readings of a wall clock. What a change of clocks means is decided here. */
 function nextReading(cron: string, after: number): number {
-  const pattern = cached(patterns, cron, () => new Cron(cron, { utcOffset: 0, mode: '5-part' }));
+  const pattern = cached(
+    patterns,
+    cron,
+    () => new Cron(cron, { utcOffset: 0, mode: '5-part', domAndDow: DAY_STARTS_WITH_STAR.test(cron) }),
+  );
   return pattern.nextRun(new Date(after))?.getTime() ?? Infinity;
 }
 

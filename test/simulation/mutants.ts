@@ -114,8 +114,8 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'no-fresh-window': {
     file: 'src/detection/holds.ts',
-    find: 'end === undefined ? 0 :',
-    replace: 'true ? 0 :',
+    find: 'return leftMs + coveredMs;',
+    replace: 'return 0;',
     breaks: 'no false page',
   },
 };

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Agent } from '../../detection/fleet.js';
+import type { JobEvent } from '../../detection/runs.js';
 import { formatLabels } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import {
@@ -46,7 +47,26 @@ const DETAILS: Columns<Agent> = {
   Timeout: ({ schedule, effective }) => (schedule ? null : formatDuration(toMs(effective.timeoutSeconds))),
   Grace: (agent) => formatDuration(toMs(agent.effective.graceSeconds)),
   'Pages at': (agent) => agent.pagesAt,
-  Episode: ({ episode }) => episode && `${episode.id}, opened ${ago(episode.openedAt)}`,
+  Episode: ({ episode }) =>
+    episode &&
+    [`${episode.id}, opened ${ago(episode.openedAt)}`, episode.reason, episode.detail ?? []]
+      .flat()
+      .join(', '),
+};
+
+const RUN_COLUMNS: Columns<JobEvent> = {
+  At: (event) => event.at,
+  Signal: (event) => event.kind,
+  'Exit code': (event) => event.exitCode,
+  Took: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
+  // A job's output must not be able to drive the terminal.
+  'Last line': ({ output }) =>
+    output
+      ?.trimEnd()
+      .split('\n')
+      .at(-1)
+      ?.replaceAll(/\p{Cc}/gu, ' ')
+      .slice(0, 100),
 };
 
 function describeToken({ token, pingUrl }: Issued): string {
@@ -61,13 +81,18 @@ interface FieldOptions extends ApiOptions, ThresholdOptions, ScheduleOptions {
   stable?: number;
   parent?: string;
   postOnly?: boolean;
+  enrolmentKey?: string;
 }
 
 function withFields(command: Command): Command {
   return withSchedule(withThresholds(command), 'make it a job that is due at these times')
     .option('--name <name>', 'the name that alerts use (default: the id)')
     .option('--type <type>', 'what kind of agent it is')
-    .option('--max-run <duration>', 'how long a run may take (default: the grace)', parseSeconds)
+    .option(
+      '--max-run <duration>',
+      'how long a run may take (default: its own grace, or else an hour)',
+      parseSeconds,
+    )
     .option(
       '--first-contact <duration>',
       'page if it has not reported this long after it was added',
@@ -79,6 +104,7 @@ function withFields(command: Command): Command {
       parseSeconds,
     )
     .option('--parent <id>', 'do not page for it while this agent is down')
+    .option('--enrolment-key <id>', 'let this enrolment key beat for it too')
     .option('--post-only', 'ignore pings by other methods, such as link previews');
 }
 
@@ -100,6 +126,7 @@ function fieldsOf(options: FieldOptions): object {
     maxRunSeconds,
     firstContactSeconds,
     stableSeconds,
+    enrolmentKeyId: options.enrolmentKey,
     schedule: scheduleOf(options),
     ...thresholdFields(options),
   };
@@ -167,6 +194,20 @@ export function addAgentCommands(program: Command): void {
       showFields(options, await (await connect(options)).call<Agent>('GET', ['agents', id]), DETAILS);
     },
   );
+
+  apiCommand(
+    agents,
+    'runs <id>',
+    "list a job's latest signals; --json has their whole output",
+    'agents runs backup',
+  ).action(async (id: string, options: ApiOptions) => {
+    showTable(
+      options,
+      await (await connect(options)).list<JobEvent>(['agents', id, 'events']),
+      RUN_COLUMNS,
+      'No signals.',
+    );
+  });
 
   apiCommand(agents, 'rotate <id>', 'give an agent a new token', 'agents rotate worker-1 --overlap 0')
     .option('--overlap <duration>', 'how long the old token keeps working (default: a day)', parseSeconds)

@@ -5,6 +5,7 @@ import type { Json } from '../json.js';
 export interface DirectoryTables {
   stillhere_projects: ProjectTable;
   agents: AgentTable;
+  stillhere_credential_version: { version: number };
   agent_details: AgentDetailTable;
   agent_tags: AgentTagTable;
 }

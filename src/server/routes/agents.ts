@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { issueToken } from '../../access/agent-tokens.js';
+import { adoptAgent } from '../../access/enrolment-keys.js';
 import { GivenSecret } from '../../access/secrets.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import type { Page } from '../../db/page.js';
@@ -8,6 +9,7 @@ import { JobEvent, listJobEvents } from '../../detection/runs.js';
 import { AgentChanges, type AgentRef, NewAgent } from '../../directory/agent.js';
 import { deleteAgent, insertAgent, lockAgent, updateAgent } from '../../directory/registry.js';
 import { notFound, Refusal } from '../../support/errors.js';
+import { Name } from '../../support/fields.js';
 import {
   type Api,
   audited,
@@ -25,6 +27,10 @@ export const ShownOnce = z.object({ token: z.string(), pingUrl: z.string() });
 export function shownOnce(context: RouteContext, token: string): z.output<typeof ShownOnce> {
   return { token, pingUrl: `${context.publicUrl()}/ping/${token}` };
 }
+
+const Adoption = {
+  enrolmentKeyId: Name.optional().describe('Lets that enrolment key beat for it, as if it had enrolled it.'),
+};
 
 export async function requireLockedAgent(tx: Transaction, ref: AgentRef): Promise<number> {
   const key = await lockAgent(tx, ref);
@@ -52,6 +58,7 @@ export function agentRoutes(api: Api, context: RouteContext): void {
         summary: 'Add an agent',
         params: ProjectParams,
         body: NewAgent.extend({
+          ...Adoption,
           token: GivenSecret.optional().describe('A token that the agent already has, instead of a new one.'),
         }),
         response: { 201: Agent.extend(ShownOnce.shape) },
@@ -64,6 +71,7 @@ export function agentRoutes(api: Api, context: RouteContext): void {
         const key = await insertAgent(tx, project, request.body);
         if (key === undefined)
           throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(id)}`);
+        if (fields.enrolmentKeyId) await adoptAgent(tx, project, fields.enrolmentKeyId, key);
         const { token } = await issueToken(tx, key, given);
         record('agent.created', id, auditDetails(fields));
         return { ...(await readAgent(tx, { project, id })), ...shownOnce(context, token) };
@@ -119,14 +127,16 @@ export function agentRoutes(api: Api, context: RouteContext): void {
       schema: {
         summary: 'Change an agent',
         params: ItemParams,
-        body: AgentChanges,
+        body: AgentChanges.extend(Adoption),
         response: { 200: Agent },
       },
     },
     async (request) => {
       const { params, body } = request;
       const agent = await audited(replica, request, params.project, async (tx, record) => {
-        await updateAgent(tx, await requireLockedAgent(tx, params), body);
+        const key = await requireLockedAgent(tx, params);
+        await updateAgent(tx, key, body);
+        if (body.enrolmentKeyId) await adoptAgent(tx, params.project, body.enrolmentKeyId, key);
         record('agent.updated', params.id, auditDetails(body));
         return readAgent(tx, params);
       });

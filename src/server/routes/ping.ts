@@ -6,7 +6,8 @@ import { AgentId, Status } from '../../directory/agent.js';
 import { chunks } from '../../support/collections.js';
 import { Refusal } from '../../support/errors.js';
 import type { Api, RouteContext } from '../api.js';
-import type { Credential, Ping, Receipt } from '../ingest.js';
+import type { Credential } from '../identities.js';
+import type { Ping, Receipt } from '../ingest.js';
 import {
   answerTo,
   credentialOf,
@@ -27,7 +28,12 @@ const PingQuery = EnrolmentQuery.extend({
 });
 type PingQuery = z.output<typeof PingQuery>;
 
-const KumaQuery = z.object({ status: z.string().optional(), msg: z.string().optional() });
+/** Scripts append to the URL as Uptime Kuma shows it, which already has these. */
+const LastGiven = z
+  .union([z.string(), z.array(z.string())])
+  .transform((given) => [given].flat().at(-1))
+  .optional();
+const KumaQuery = z.object({ status: LastGiven, msg: LastGiven });
 
 /** Reads a body of any size up to the limit in bounded memory. The end is where a job says what went wrong. */
 async function tailOf(body: Readable): Promise<string> {

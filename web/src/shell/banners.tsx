@@ -15,10 +15,23 @@ export function TrustBanner({ staleSince }: { staleSince: number | undefined }):
         keeps trying.
       </Notice>
     );
-  if (summary?.watching !== false) return null;
+  if (summary?.watching === false)
+    return (
+      <Notice tone="bad">
+        <strong>The server cannot store heartbeats.</strong> What you see may be out of date.
+      </Notice>
+    );
+  if (summary?.stall)
+    return (
+      <Notice tone="bad">
+        <strong>Outages may not be paged for,</strong> because {summary.stall}.
+      </Notice>
+    );
+  if (!summary?.failingChannels.length) return null;
   return (
-    <Notice tone="bad">
-      <strong>The server cannot store heartbeats.</strong> What you see may be out of date.
+    <Notice tone="bad" icon={BellOff}>
+      <strong>Pages are not getting through.</strong> The last send failed for{' '}
+      {summary.failingChannels.join(', ')}.
     </Notice>
   );
 }

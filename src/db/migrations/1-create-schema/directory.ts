@@ -28,6 +28,9 @@ export function directoryTables({
     create index agents_by_check on agents ("checkAt", key) where "checkAt" is not null;
     create index agents_by_parent on agents ("parentKey") where "parentKey" is not null;
 
+    create table stillhere_credential_version (version bigint not null);
+    insert into stillhere_credential_version values (1);
+
     create table agent_details (
       "agentKey" ${numberKey} references agents (key) on delete cascade,
       words text not null, name text not null, type text, labels text not null,
