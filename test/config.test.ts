@@ -171,6 +171,16 @@ describe.each(ENGINES)('config as code on %s', (engine) => {
     expect(await world.list('/silences')).toHaveLength(silences.length);
   });
 
+  it('exports an added agent that a key beats for, and prunes none that a key does', async () => {
+    const world = await startWorld(engine);
+    await world.liveFleet('enrolled', 2);
+    const [{ id: enrolmentKeyId }] = await world.list('/enrolment-keys');
+    await world.api('POST', '/agents', { id: 'added', enrolmentKeyId });
+    expect((await world.api('GET', '/config')).agents).toEqual([{ id: 'added' }]);
+    await world.api('POST', '/agents/enrolled-0/tokens', {});
+    expect(await summary(world, { agents: [] }, 'prune=true')).toEqual([]);
+  });
+
   it('changes nothing if the last write fails', async () => {
     const world = await startWorld(engine);
     const before = await world.api('GET', '/config');

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Fields } from './durations.js';
 
-export const HIDDEN = '(hidden)';
+const HIDDEN = '(hidden)';
 
 /** Can be compared, but not printed. */
 export class Secret {

@@ -56,6 +56,8 @@ export interface Stored<Item, Row> {
   row: Row;
   /** Something else looks after it, so it is neither exported nor pruned. */
   foreign?: boolean;
+  /** Exported, but never pruned. */
+  spared?: boolean;
 }
 
 export interface Steps<Item, Row> {

@@ -76,7 +76,8 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
     });
 
     for (const stored of prune && file[name] ? [...unmatched.values()].flat() : [])
-      if (!stored.foreign) steps.deletes.push({ stored, change: changeOf('delete', stored.item) });
+      if (!stored.foreign && !stored.spared)
+        steps.deletes.push({ stored, change: changeOf('delete', stored.item) });
     return steps;
   }
 

@@ -1,9 +1,9 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { sql } from 'kysely';
 import type { z } from 'zod';
 import { GivenSecret } from '../../access/secrets.js';
-import { fromJson } from '../../db/schema.js';
 import { NewAgent } from '../../directory/agent.js';
-import { toSeconds } from '../../support/time.js';
+import { selectAgents, toProfile } from '../../directory/discovery.js';
 import { carriesCredentials, Secret } from '../diff.js';
 import { withDurations } from '../durations.js';
 import type { Kind, Scope, Stored } from '../kind.js';
@@ -39,42 +39,19 @@ const DEFAULTS = {
 } satisfies Required<Omit<AgentItem, 'id' | 'name' | 'token'>>;
 
 async function readAfter({ db, project }: Scope, id: string): Promise<Stored<AgentItem, number>[]> {
-  const rows = await db.query
-    .selectFrom('agents')
-    .innerJoin('agent_details', 'agentKey', 'key')
-    .select(['key', 'id', 'enrolledBy', 'name', 'type', 'labels', 'capabilities', 'adapters', 'endpoint'])
-    .select(['metadata', 'timeoutMs', 'graceMs', 'schedule', 'maxRunMs', 'firstContactMs', 'stableMs'])
-    .select(['ephemeral', 'postOnly'])
-    .select((eb) =>
-      eb.selectFrom('agents as up').select('up.id').whereRef('up.key', '=', 'agents.parentKey').as('parent'),
-    )
-    .where('project', '=', project)
-    .where('id', '>', id)
-    .orderBy('id')
+  const rows = await selectAgents(db, project)
+    .select(sql<number>`(select count(*) from agent_tokens where "agentKey" = agents.key)`.as('tokens'))
+    .where('agents.id', '>', id)
+    .orderBy('agents.id')
     .limit(ROWS_PER_READ)
     .execute();
   return rows.map((row) => ({
     row: row.key,
-    foreign: row.enrolledBy !== null,
-    item: {
-      id: row.id,
-      name: row.name,
-      type: row.type,
-      labels: fromJson(row.labels),
-      capabilities: fromJson(row.capabilities),
-      adapters: fromJson(row.adapters),
-      endpoint: row.endpoint,
-      metadata: fromJson(row.metadata),
-      timeoutSeconds: toSeconds(row.timeoutMs),
-      graceSeconds: toSeconds(row.graceMs),
-      schedule: row.schedule === null ? null : fromJson(row.schedule),
-      maxRunSeconds: toSeconds(row.maxRunMs),
-      firstContactSeconds: toSeconds(row.firstContactMs),
-      stableSeconds: toSeconds(row.stableMs),
-      parent: row.parent,
-      ephemeral: row.ephemeral === 1,
-      postOnly: row.postOnly === 1,
-    },
+    // Enrolling makes no token, so an agent that has one was added or taken up by a person.
+    foreign: row.enrolledBy !== null && row.tokens === 0,
+    // A key may have enrolled it all the same, and would go on beating for it.
+    spared: row.enrolledBy !== null,
+    item: toProfile(row),
   }));
 }
 
