@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { mostTelling } from '../src/notifications/incidents/cohort.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../src/support/time.js';
 import { ENGINES } from './support/databases.js';
 import { chat, live, pager } from './support/people.js';
@@ -258,6 +259,40 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
       containing('a is down', 'still down after 11 min', 'still down after 21 min', 'a is back'),
     );
     expect(quiet.texts()).toHaveLength(2);
+  });
+
+  it('stops reminding once the subscription is gone or no longer asks', async () => {
+    const world = await startWorld(engine);
+    const rooms = [
+      await chat(world, 'gone', { remindSeconds: 600 }),
+      await chat(world, 'calm', { remindSeconds: 600 }),
+    ];
+    await world.liveAgent('a');
+    await world.run(91 * SECOND);
+    await world.run(10 * MINUTE);
+    await world.api('POST', '/config?prune=true', { subscriptions: [{ channel: 'calm' }] });
+    await world.run(HOUR);
+    for (const room of rooms)
+      expect(room.texts()).toEqual(containing('a is down', 'still down after 11 min'));
+  });
+
+  it("judges a storm's cause by its own project's agents", async () => {
+    const world = await startWorld(engine);
+    await world.liveFleet('w', 2, { labels: { rack: '1', zone: 'b' } });
+    await world.liveAgent('alive', { labels: { zone: 'b' } });
+    await world.request('POST', '/api/v1/projects', { id: 'other', name: 'Other' });
+    for (const id of ['x', 'y', 'z']) {
+      const { status } = await world.request('POST', '/api/v1/projects/other/agents', {
+        id,
+        labels: { rack: '1' },
+      });
+      expect(status).toBe(201);
+    }
+    const shares = new Map([
+      ['zone=b', 1],
+      ['rack=1', 1],
+    ]);
+    expect(await mostTelling(world.db, 'default', 2, shares)).toEqual({ rack: '1' });
   });
 
   it('lets an acknowledgement cover the rest of a storm, and prunes it when it is long over', async () => {

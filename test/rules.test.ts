@@ -72,6 +72,14 @@ describe.each(ENGINES)('rules on %s', (engine) => {
     ]);
   });
 
+  it('says that a job failed, and not that it is down', async () => {
+    const world = await startWorld(engine);
+    await addRule(world, { trigger: 'job.failed' });
+    await world.ping(`${await world.liveAgent('backup')}/fail`);
+    await world.run();
+    expect(await bell(world, 'rule.notify')).toEqual(['tell: backup failed']);
+  });
+
   it('starts a webhook rule in dry-run, and signs its calls once it is live', async () => {
     const world = await startWorld(engine);
     const remedy = await startReceiver();

@@ -2,8 +2,9 @@ import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Database, Transaction } from '../db/database.js';
 import { type ActionResult, type FiringOutcome, fromJson, type StoredAction, toJson } from '../db/schema.js';
 import { type Moment, readMoment } from '../db/steady-time.js';
-import { type EpisodeRow, episodesBySeq } from '../detection/episodes.js';
+import { type EpisodeRow, episodesBySeq, toEpisode } from '../detection/episodes.js';
 import { ringBell } from '../notifications/bell.js';
+import { loneOutage, loneRecovery } from '../notifications/messages/wording.js';
 import { yieldToIo } from '../support/clock.js';
 import { isolateFailures } from '../support/isolate.js';
 import type { Log } from '../support/log.js';
@@ -46,9 +47,9 @@ async function act(
 ): Promise<string> {
   const isEnd = rule.trigger === 'worker.online';
   if (action.type === 'notify') {
-    const title = `${rule.name}: ${episode.agentName} ${episode.endReason === 'unregistered' && isEnd ? 'was removed' : `is ${isEnd ? 'back' : 'down'}`}`;
+    const { title } = (isEnd ? loneRecovery : loneOutage)(toEpisode(episode));
     const notice = toJson({
-      title,
+      title: `${rule.name}: ${title}`,
       text: action.message ?? '',
       data: { ruleId: rule.id, episodeId: episode.id },
     });

@@ -1,21 +1,38 @@
 import type { SelectQueryBuilder } from 'kysely';
 import type { Database, Queries, Transaction } from '../db/database.js';
-import { type Schema, toJson } from '../db/schema.js';
+import { fromJson, type Schema, toJson } from '../db/schema.js';
 import { type Moment, readMoment } from '../db/steady-time.js';
 import { incidentBySeq } from './incidents/incidents.js';
 import { isDownNow, isOfThread, sampleOf, selectOpenings, type ThreadRow } from './messages/thread-facts.js';
 import { reminder } from './messages/wording.js';
+import { subscribersOf } from './routing.js';
 
 const BATCH_SIZE = 100;
 
+/** How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's agents. */
+async function intervalOf(tx: Transaction, thread: ThreadRow): Promise<number | null> {
+  const subscriptions = await tx.query
+    .selectFrom('stillhere_subscriptions')
+    .selectAll()
+    .where('channelId', '=', thread.channelId)
+    .where('remindMs', 'is not', null)
+    .execute();
+  const labelSets = await selectOpenings(tx, thread).select('episode.labels').distinct().execute();
+  const shortest = labelSets
+    .flatMap(({ labels }) => subscribersOf(subscriptions, 'agent.offline', null, fromJson(labels)))
+    .reduce((least, { remindMs }) => Math.min(least, remindMs ?? Infinity), Infinity);
+  return shortest === Infinity ? null : shortest;
+}
+
 async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Moment): Promise<void> {
-  const { incidentSeq, channelId, severity, remindMs } = thread;
+  const { incidentSeq, channelId, severity } = thread;
+  const remindMs = await intervalOf(tx, thread);
   const unattended = await sampleOf(
     selectOpenings(tx, thread).where(isDownNow).where('episode.acknowledgedAt', 'is', null),
   );
   await tx.query
     .updateTable('stillhere_threads')
-    .set({ remindAt: thread.down > thread.back && remindMs !== null ? steady + remindMs : null })
+    .set({ remindMs, remindAt: thread.down > thread.back && remindMs !== null ? steady + remindMs : null })
     .where(isOfThread(thread))
     .execute();
   // A receiver that is down must not come back to a pile of them.
@@ -26,7 +43,7 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .where('deliveredAt', 'is', null)
     .limit(1)
     .executeTakeFirst();
-  if (unattended.count === 0 || backlog) return;
+  if (remindMs === null || unattended.count === 0 || backlog) return;
   const { id, project, reason, silentFrom } = await incidentBySeq(tx, incidentSeq);
   const { title, lines } = reminder(unattended, reason, silentFrom, now);
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down: unattended.count } });

@@ -94,7 +94,12 @@ export async function cohortOf(survey: Survey, { lastSeen, timeoutMs }: EpisodeR
 }
 
 /** Of labels that a share of a storm has, the one that fewest living agents have too. */
-export async function mostTelling(db: Queries, size: number, shares: Map<string, number>): Promise<Labels> {
+export async function mostTelling(
+  db: Queries,
+  project: string,
+  size: number,
+  shares: Map<string, number>,
+): Promise<Labels> {
   let best = { labels: {}, precision: 0, share: 0 };
   for (const [pair, share] of [...shares].slice(0, MAX_CAUSE_CANDIDATES)) {
     const [name = '', ...rest] = pair.split('=');
@@ -104,6 +109,7 @@ export async function mostTelling(db: Queries, size: number, shares: Map<string,
       .select((eb) => eb.fn.countAll<number>().as('holders'))
       .where('name', '=', labelTagName(name))
       .where('value', '=', value)
+      .where(sql<boolean>`(select project from agents where key = "agentKey") = ${project}`)
       .executeTakeFirstOrThrow();
     const precision = Math.min(1, (share * size) / holders);
     if (precision > best.precision || (precision === best.precision && share > best.share)) {
@@ -132,6 +138,7 @@ export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause:
   const common = [...counts].filter(([, count]) => count >= sample.length - outliers);
   const cause = await mostTelling(
     survey.db,
+    survey.project,
     cohort.size,
     new Map(common.map(([pair, count]) => [pair, count / sample.length])),
   );

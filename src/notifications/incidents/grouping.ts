@@ -34,7 +34,7 @@ async function join(
   // A slow storm is not seen coming, so its cause is found as it grows.
   if (incident.size === STORM_SIZE) {
     const shares = new Map(Object.entries(shared).map((entry) => [entry.join('='), 1]));
-    incident.cause = toJson(await mostTelling(tx, incident.size, shares));
+    incident.cause = toJson(await mostTelling(tx, incident.project, incident.size, shares));
   }
 }
 
