@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
+import { chownSync, readdirSync, statSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { serverSettings, storageSettings } from '../src/cli/settings.js';
 import { engineFor, openDatabase } from '../src/db/open.js';
@@ -69,6 +69,78 @@ it('sets up a job, a pool and a silence', async () => {
     expect.stringMatching(/active +zone=b .* local-admin +upgrade/),
   ]);
 });
+
+it('changes half a schedule, and clears what an agent was given', async () => {
+  const env = await installation('sqlite');
+  await serve(env);
+  const set = async (...flags: string[]) =>
+    JSON.parse((await cli(env, 'agents', 'set', 'job', '--json', ...flags)).stdout);
+  await cli(env, 'agents', 'add', 'host');
+  await cli(
+    env,
+    ...'agents add job --parent host --ephemeral --post-only --time-zone Asia/Tokyo --cron'.split(' '),
+    '0 2 * * *',
+  );
+  expect(await set('--cron', '0 3 * * *')).toMatchObject({
+    schedule: { cron: '0 3 * * *', timeZone: 'Asia/Tokyo' },
+    parent: 'host',
+    ephemeral: true,
+    postOnly: true,
+  });
+  expect((await set('--time-zone', 'Europe/Berlin')).schedule).toEqual({
+    cron: '0 3 * * *',
+    timeZone: 'Europe/Berlin',
+  });
+  expect(await set('--no-cron', '--no-parent', '--no-ephemeral', '--no-post-only')).toMatchObject({
+    schedule: null,
+    parent: null,
+    ephemeral: false,
+    postOnly: false,
+  });
+  expect((await cli(env, 'agents', 'list', '--state', 'offline')).stdout).toBe('No agents match.\n');
+});
+
+it("prints an enrolment key's whole ping URL", async () => {
+  const env = await installation('sqlite');
+  await serve(env);
+  const { stdout } = await cli(env, 'enrolment-keys', 'add', 'workers');
+  const url = stdout.trim().split('pings ')[1].replace('<its id>', 'w1');
+  expect((await call('GET', url)).status).toBe(201);
+});
+
+it('mends a channel in place, and names the option that is wrong', async () => {
+  const env = await installation('sqlite');
+  await serve(env);
+  const run = (line: string) => cli(env, ...line.split(' '));
+  const [old, mended] = [await startReceiver(), await startReceiver()];
+  const [added, conflict, migration] = await Promise.all([
+    run(`channels add ops --url ${old.url} --events agent.offline,server.gap`),
+    run(`channels add quiet --url ${old.url} --no-subscribe --remind 1h`),
+    run('migrate-data --to mysql://127.0.0.1/db'),
+  ]);
+  expect(added.stdout).toContain('subscribed to agent.offline, server.gap.');
+  expect(conflict.stderr).toMatch(/--no-subscribe.* cannot be used with .*--remind/);
+  expect(migration.stderr).toBe('stillhere: --to: must start with postgres://\n');
+  expect((await run(`channels set ops --url ${mended.url}`)).stdout).toContain(new URL(mended.url).host);
+});
+
+// Only root can write a file for another user.
+it.skipIf(process.geteuid?.() !== 0)(
+  "gives what root writes in a data folder to the folder's owner",
+  async () => {
+    const env = await installation('sqlite');
+    const server = await serve(env);
+    server.child.kill('SIGTERM');
+    await server.exited;
+    const folder = String(env.STILLHERE_DATA_DIR);
+    chownSync(folder, 1234, 1235);
+    await cli(env, 'backup', `${folder}/backup.db`);
+    await cli(env, 'restore', `${folder}/backup.db`);
+    await cli(env, 'audit', 'rotate-key');
+    for (const name of ['secret', 'stillhere.db'])
+      expect(statSync(`${folder}/${name}`)).toMatchObject({ uid: 1234, gid: 1235 });
+  },
+);
 
 describe.each(ENGINES)('the command line on %s', (engine) => {
   it('goes from a first start to one alert and one recovery, and stops cleanly', async () => {

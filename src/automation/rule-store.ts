@@ -7,6 +7,7 @@ import { WebhookConfig } from '../notifications/channels/webhook.js';
 import { notFound, Refusal } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
+import { nameTaken } from '../support/name-taken.js';
 import { toMs } from '../support/time.js';
 import { channelOf, withdrawCalls } from './calls.js';
 import { DEFAULT_BREAKER, type NewRule, type Rule, type RuleChanges, type RuleRow, toRule } from './rule.js';
@@ -65,10 +66,6 @@ async function saveActions(
   return saved;
 }
 
-function nameTaken(name: string | undefined): Refusal {
-  return new Refusal('conflict', `name: there is already a rule named ${JSON.stringify(name)}`);
-}
-
 /** Changes a locked rule. */
 export async function updateRule(
   tx: Transaction,
@@ -95,7 +92,7 @@ export async function updateRule(
     .returningAll()
     .executeTakeFirstOrThrow()
     .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken(changes.name) : error;
+      throw tx.engine.isDuplicate(error) ? nameTaken('rule', changes.name) : error;
     });
   const channel = await channelOf(tx, rule.id);
   if (channel && (dryRun || !enabled)) await withdrawCalls(tx, sql`"channelId" = ${channel.id}`);
@@ -126,7 +123,7 @@ export async function createRule(
     .onConflict((conflict) => conflict.doNothing())
     .returningAll()
     .executeTakeFirst();
-  if (!blank) throw nameTaken(input.name);
+  if (!blank) throw nameTaken('rule', input.name);
   return updateRule(tx, author, blank, input);
 }
 

@@ -1,5 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  lchownSync,
+  linkSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, Refusal } from '../support/errors.js';
 
@@ -48,12 +58,20 @@ export class DataFolder {
     this.#publish(name, lines, renameSync);
   }
 
+  /** An owner-only file that root writes here would otherwise be closed to the server. */
+  giveToOwner(file: string): void {
+    if (process.geteuid?.() !== 0) return;
+    const { uid, gid } = statSync(this.path);
+    if (uid !== 0) lchownSync(file, uid, gid);
+  }
+
   /** A crash must never leave half a secret, so a file appears whole or not at all. */
   #publish(name: FileName, lines: string[], move: (draft: string, path: string) => void): void {
     this.create();
     const draft = `${this.pathOf(name)}.${randomBytes(4).toString('hex')}`;
     try {
       writeFileSync(draft, `${lines.join('\n')}\n`, { mode: 0o600, flush: true });
+      this.giveToOwner(draft);
       move(draft, this.pathOf(name));
     } catch (error) {
       throw this.#unusable(error);

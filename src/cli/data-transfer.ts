@@ -8,7 +8,13 @@ import { forgetStaleNews } from '../server/after-restore.js';
 import { codeOf, Refusal } from '../support/errors.js';
 import { DataFolder } from './data-folder.js';
 import { print, showProgress } from './output.js';
-import { type Environment, type StorageSettings, sqliteUrlIn, storageSettings } from './settings.js';
+import {
+  type Environment,
+  PostgresUrl,
+  type StorageSettings,
+  sqliteUrlIn,
+  storageSettings,
+} from './settings.js';
 import { sqlitePathOf, withStorage } from './storage.js';
 
 const SQLITE_SUFFIXES = ['', '-wal', '-shm'];
@@ -49,13 +55,15 @@ export async function restore(env: Environment, source: string): Promise<void> {
   const replaced = existsSync(path)
     ? `${path}.replaced-${new Date().toISOString().replaceAll(':', '')}`
     : undefined;
-  new DataFolder(settings.dataDir).create();
+  const folder = new DataFolder(settings.dataDir);
+  folder.create();
   await publish(path, async (draft) => {
     showProgress('Copying');
     snapshot(source, draft);
     await withStorage({ ...settings, databaseUrl: `sqlite:${draft}` }, ({ db, keyring }) =>
       db.write((tx) => forgetStaleNews(tx, new AuditLog(keyring), 'local-admin')),
     );
+    folder.giveToOwner(draft);
     showProgress('');
     if (!replaced) {
       // A journal left by the lost database would be replayed into this one.
@@ -73,26 +81,35 @@ export async function restore(env: Environment, source: string): Promise<void> {
   if (replaced) print(`The database that it replaced is ${replaced}.`);
 }
 
-export async function migrateData(env: Environment): Promise<void> {
-  const target = storageSettings(env);
+export async function migrateData(env: Environment, to?: string): Promise<void> {
+  if (to !== undefined && !PostgresUrl.safeParse(to).success)
+    throw new Refusal('invalid', '--to: must start with postgres://');
+  const target = storageSettings({ ...env, STILLHERE_DATABASE_URL: to ?? env.STILLHERE_DATABASE_URL });
   if (sqlitePathOf(target))
-    throw new Refusal('invalid', 'STILLHERE_DATABASE_URL: must name the PostgreSQL database to fill');
+    throw new Refusal(
+      'invalid',
+      'Name the PostgreSQL database to fill, with --to or STILLHERE_DATABASE_URL.',
+    );
   const source = { ...target, databaseUrl: sqliteUrlIn(target.dataDir) };
   const path = requireSqlite(source, 'pg_dump');
   // Opening it brings it to this version's format.
   await withStorage(source, ({ db, keyring }) => new AuditLog(keyring).checkSecret(db));
-  await withStorage(target, async ({ db, keyring }) => {
-    const rows = await withExclusiveFile(path, (file) =>
-      db.write((tx) =>
-        copyToPostgres(file, tx, (table, copied) => showProgress(`Copied ${copied} rows (${table})`)),
-      ),
-    );
-    showProgress('Verifying the audit log');
-    const audit = await verifyAudit(db, keyring);
-    showProgress('');
-    print(
-      `Copied ${rows} rows. The audit log ${audit.ok ? 'verifies' : `does not verify, from row ${audit.firstBadRow}`}.`,
-    );
-  });
+  await withStorage(
+    target,
+    async ({ db, keyring }) => {
+      const rows = await withExclusiveFile(path, (file) =>
+        db.write((tx) =>
+          copyToPostgres(file, tx, (table, copied) => showProgress(`Copied ${copied} rows (${table})`)),
+        ),
+      );
+      showProgress('Verifying the audit log');
+      const audit = await verifyAudit(db, keyring);
+      showProgress('');
+      print(
+        `Copied ${rows} rows. The audit log ${audit.ok ? 'verifies' : `does not verify, from row ${audit.firstBadRow}`}.`,
+      );
+    },
+    { mayBeEmpty: true, urlName: to && '--to' },
+  );
   print(`Start the server with this STILLHERE_DATABASE_URL and the same secret. ${path} is unchanged.`);
 }

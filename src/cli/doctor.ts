@@ -1,7 +1,7 @@
 import { request } from 'undici';
 import { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
-import { readMoment } from '../db/steady-time.js';
+import { MAX_ADVANCE_MS, readMoment } from '../db/steady-time.js';
 import { configOf, typeOf } from '../notifications/channel-store.js';
 import { findUnheard } from '../notifications/coverage.js';
 import { formatSample } from '../notifications/messages/wording.js';
@@ -38,7 +38,7 @@ async function checkWatch(db: Database): Promise<string> {
   const alive = await db.query
     .selectFrom('stillhere_replicas')
     .select('address')
-    .where('seenAt', '>', now - 5 * SECOND)
+    .where('seenAt', '>=', now - MAX_ADVANCE_MS)
     .execute();
   if (alive.length === 0) throw new Error('no server is watching this database, so nothing would page');
   return `watching on ${alive.map(({ address }) => address).join(', ')}`;
@@ -61,6 +61,7 @@ async function checkChannels({ db, keyring }: Storage): Promise<Finding[]> {
   const channels = await db.query
     .selectFrom('stillhere_channels')
     .selectAll()
+    .where('ruleId', 'is', null)
     .orderBy('project')
     .orderBy('name')
     .execute();

@@ -57,7 +57,7 @@ export interface ScheduleOptions {
 export function withSchedule(command: Command, meaning: string): Command {
   return command
     .option('--cron <fields>', `${meaning}, such as "30 2 * * *"`)
-    .option('--time-zone <zone>', 'the zone of --cron (default: UTC)');
+    .option('--time-zone <zone>', 'the zone of --cron (default: UTC, for a new schedule)');
 }
 
 export function scheduleOf({ cron, timeZone }: ScheduleOptions): object | undefined {

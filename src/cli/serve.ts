@@ -75,7 +75,7 @@ export async function serveUntilStopped(
     ...(adminToken ? [{ actor: 'admin-token', token: adminToken }] : []),
   ];
 
-  const { db, keyring } = await openStorage(storage);
+  const { db, keyring } = await openStorage(storage, { mayBeEmpty: true });
   try {
     const server = await startServer({ db, keyring, adminTokens, settings, clock: systemClock, log });
     try {

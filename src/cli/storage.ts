@@ -1,5 +1,5 @@
 import { existsSync, writeFileSync } from 'node:fs';
-import type { Database } from '../db/database.js';
+import { Database } from '../db/database.js';
 import { engineFor, openDatabase } from '../db/open.js';
 import { messageOf, Refusal } from '../support/errors.js';
 import { Keyring } from '../support/keyring.js';
@@ -33,7 +33,27 @@ function keyringOf({ dataDir, secret, previousSecrets }: StorageSettings): Keyri
   throw new Refusal('invalid', `STILLHERE_SECRET: is not set, and there is no secret in ${dataDir}`);
 }
 
-export async function openStorage(settings: StorageSettings): Promise<Storage> {
+export interface Opening {
+  /** Sets up an empty database. Otherwise one is refused, since it is most likely the wrong one. */
+  mayBeEmpty?: boolean;
+  /** The setting or option that gave the URL. */
+  urlName?: string;
+}
+
+async function holdsData(databaseUrl: string): Promise<boolean> {
+  const db = new Database(await engineFor(databaseUrl));
+  try {
+    const { rows } = await db.retrying(() => db.engine.tableNames.execute(db.query));
+    return rows.some(({ name }) => name === 'stillhere_format');
+  } finally {
+    await db.close();
+  }
+}
+
+export async function openStorage(
+  settings: StorageSettings,
+  { mayBeEmpty = false, urlName = 'STILLHERE_DATABASE_URL' }: Opening = {},
+): Promise<Storage> {
   const sqlitePath = sqlitePathOf(settings);
   if (sqlitePath && !existsSync(sqlitePath)) {
     throw new Refusal(
@@ -43,10 +63,15 @@ export async function openStorage(settings: StorageSettings): Promise<Storage> {
   }
   const keyring = keyringOf(settings);
   try {
+    if (!mayBeEmpty && !(await holdsData(settings.databaseUrl)))
+      throw new Refusal(
+        'not_found',
+        `${sqlitePath ?? `The database of ${urlName}`} holds no Stillhere data. Is it the one that the server uses?`,
+      );
     return { db: await openDatabase(await engineFor(settings.databaseUrl)), keyring };
   } catch (error) {
     if (error instanceof Refusal) throw error;
-    const source = sqlitePath ? `STILLHERE_DATA_DIR: cannot open ${sqlitePath}` : 'STILLHERE_DATABASE_URL';
+    const source = sqlitePath ? `STILLHERE_DATA_DIR: cannot open ${sqlitePath}` : urlName;
     throw new Refusal('unavailable', `${source}: ${messageOf(error)}`);
   }
 }
@@ -55,8 +80,9 @@ export async function openStorage(settings: StorageSettings): Promise<Storage> {
 export async function withStorage<Result>(
   settings: StorageSettings,
   work: (storage: Storage) => Promise<Result>,
+  opening?: Opening,
 ): Promise<Result> {
-  const storage = await openStorage(settings);
+  const storage = await openStorage(settings, opening);
   try {
     return await work(storage);
   } finally {

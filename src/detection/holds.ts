@@ -6,6 +6,7 @@ import { indexBy } from '../support/collections.js';
 import { HOUR, MINUTE, SECOND } from '../support/time.js';
 import { deadlineOf, WATCHED_COLUMNS, type WatchedAgent } from './deadlines.js';
 import type { EpisodeRow } from './episodes.js';
+import { standsInFor } from './pool-cover.js';
 import { MAX_ALLOWANCE_MS, silenceSince, type Thresholds, untilConfirmed } from './silence.js';
 import { occurrenceAfter, type SilenceRow, silencesSince } from './silences.js';
 import { type Condition, conditionAt } from './state.js';
@@ -146,11 +147,8 @@ export async function readHolds(
   );
   const pools = await db.query
     .selectFrom('stillhere_pools')
-    .select(['project', 'selector'])
+    .selectAll()
     .where(db.engine.isAnyOf('project', projects))
-    .where('pageMembers', '=', 0)
-    // One that has never been full cannot page, so it must not stand in for its members.
-    .where('armedAt', 'is not', null)
     .execute();
 
   return (episode) => {
@@ -169,12 +167,8 @@ export async function readHolds(
     if (silencedMs > 0) return hold('silence', silencedMs, timeoutMs + graceMs);
     const { waitMs, offline } = heldByParent(episode, parents.get(episode.agentKey), timeline);
     if (waitMs > 0) return hold('parent', waitMs, timeoutMs / 6, offline ? timeline.now : episode.freshFrom);
-    const labels = fromJson(episode.labels);
-    const pooled =
-      episode.reason === 'silence' &&
-      pools.some(
-        ({ project, selector }) => project === episode.project && matchesSelector(labels, fromJson(selector)),
-      );
+    const outage = { project: episode.project, labels: fromJson(episode.labels), reason: episode.reason };
+    const pooled = pools.some((pool) => standsInFor(pool, outage));
     return pooled ? hold('pool', Infinity, MINUTE) : undefined;
   };
 }

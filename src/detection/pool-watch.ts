@@ -1,4 +1,4 @@
-import { type Selectable, sql, type Updateable } from 'kysely';
+import { sql, type Updateable } from 'kysely';
 import type { AuditLog } from '../audit/log.js';
 import type { Database, Transaction } from '../db/database.js';
 import { type EndReason, fromJson, type PoolTable, toJson } from '../db/schema.js';
@@ -7,11 +7,10 @@ import type { Log } from '../support/log.js';
 import { countMatching } from './census.js';
 import { recordOutages } from './claim.js';
 import type { EpisodeRow } from './episodes.js';
+import { labelsOfPool, type PoolRow } from './pool-cover.js';
 import { recordEnds } from './recovery.js';
 import { MAX_ALLOWANCE_MS, silenceSince, stretchesOf } from './silence.js';
 import type { Timeline, Timelines } from './timeline.js';
-
-type PoolRow = Selectable<PoolTable>;
 
 export interface PoolWatch {
   db: Database;
@@ -89,7 +88,7 @@ async function apply(
       agentKey: episodeKeyOf(pool),
       agentId: `pool:${pool.name}`,
       agentName: `Pool ${pool.name}`,
-      labels: toJson({ ...fromJson(pool.labels), ...fromJson(pool.selector) }),
+      labels: toJson(labelsOfPool(pool)),
       adapters: [],
       reason: 'pool_below_minimum',
       detail: `${formatCount(pool.alive)} of ${formatCount(pool.members)} members are alive, and it needs ${formatCount(neededOf(pool, pool.members))}.`,

@@ -1,17 +1,16 @@
-import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { AuditLog } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { fromJson, type PoolTable, toJson } from '../db/schema.js';
+import { fromJson, toJson } from '../db/schema.js';
 import { GraceSeconds, Labels } from '../directory/agent.js';
 import { notFound, Refusal } from '../support/errors.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
+import { nameTaken } from '../support/name-taken.js';
 import { toIso, toMs, toSeconds } from '../support/time.js';
+import type { PoolRow } from './pool-cover.js';
 import { endPoolEpisode } from './pool-watch.js';
-
-export type PoolRow = Selectable<PoolTable>;
 
 export const NewPool = z.strictObject({
   name: Name,
@@ -76,10 +75,6 @@ export function toPool(row: PoolRow): Pool {
   };
 }
 
-function nameTaken(name: string | undefined): Refusal {
-  return new Refusal('conflict', `name: there is already a pool named ${JSON.stringify(name)}`);
-}
-
 /** Changes a locked pool. */
 export async function updatePool(tx: Transaction, pool: PoolRow, changes: PoolChanges): Promise<Pool> {
   const {
@@ -108,7 +103,7 @@ export async function updatePool(tx: Transaction, pool: PoolRow, changes: PoolCh
     .returningAll()
     .executeTakeFirstOrThrow()
     .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken(name) : error;
+      throw tx.engine.isDuplicate(error) ? nameTaken('pool', name) : error;
     });
   return toPool(row);
 }
@@ -129,7 +124,7 @@ export async function createPool(tx: Transaction, project: string, input: NewPoo
     .onConflict((conflict) => conflict.doNothing())
     .returningAll()
     .executeTakeFirst();
-  if (!blank) throw nameTaken(input.name);
+  if (!blank) throw nameTaken('pool', input.name);
   return updatePool(tx, blank, input);
 }
 

@@ -6,7 +6,7 @@ import { Refusal } from '../support/errors.js';
 import type { AgentChanges, NewAgent } from './agent.js';
 import { ancestryFault } from './parents.js';
 import { agentRowOf, detailRowOf, updateColumns } from './registry.js';
-import { tagsOf } from './tags.js';
+import { insertTags } from './tags.js';
 
 /** Keeps a statement's parameters within both engines' limits. */
 export const ROWS_PER_STATEMENT = 1000;
@@ -50,12 +50,6 @@ async function saveDetails(tx: Transaction, agents: Keyed[], now: number): Promi
   }
 }
 
-async function addTags(tx: Transaction, agents: Keyed[]): Promise<void> {
-  const rows = agents.flatMap(({ key, to }) => tagsOf(to).map((tag) => ({ agentKey: key, ...tag })));
-  for (const some of chunks(rows, ROWS_PER_STATEMENT))
-    await tx.query.insertInto('agent_tags').values(some).execute();
-}
-
 /** Adds agents, but not their parents, and gives their keys by id. */
 export async function insertAgents(
   tx: Transaction,
@@ -80,7 +74,7 @@ export async function insertAgents(
     return { key, to };
   });
   await saveDetails(tx, added, now);
-  await addTags(tx, added);
+  await insertTags(tx, added);
   return keys;
 }
 
@@ -120,7 +114,7 @@ export async function updateAgents(tx: Transaction, { columns, details, tags }: 
     const keys = some.map(({ key }) => key);
     await tx.query.deleteFrom('agent_tags').where(tx.engine.isAnyOf('agentKey', keys)).execute();
   }
-  await addTags(tx, tags);
+  await insertTags(tx, tags);
 }
 
 export async function deleteAgents(tx: Transaction, keys: number[]): Promise<void> {

@@ -87,7 +87,7 @@ export async function insertAgent(
     .insertInto('agent_details')
     .values(detailRowOf(row.key, agent, now))
     .execute();
-  await insertTags(tx, row.key, agent);
+  await insertTags(tx, [{ key: row.key, to: agent }]);
   if (agent.parent) await setParent(tx, row.key, agent.parent);
   return row.key;
 }
@@ -135,7 +135,9 @@ async function updateDetails(tx: Transaction, key: number, changes: AgentChanges
     .returning(['type', 'labels', 'capabilities'])
     .executeTakeFirstOrThrow();
   await tx.query.deleteFrom('agent_tags').where('agentKey', '=', key).execute();
-  await insertTags(tx, key, { type, labels: fromJson(labels), capabilities: fromJson(capabilities) });
+  await insertTags(tx, [
+    { key, to: { type, labels: fromJson(labels), capabilities: fromJson(capabilities) } },
+  ]);
 }
 
 /** A job cannot have missed a slot of a schedule that it did not have yet. */

@@ -1,6 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import type { Labels } from '../db/schema.js';
+import { chunks } from '../support/collections.js';
 
 export interface Tag {
   name: string;
@@ -26,9 +27,12 @@ export function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] 
   ];
 }
 
-export async function insertTags(tx: Transaction, agentKey: number, agent: Tagged): Promise<void> {
-  const rows = tagsOf(agent).map((tag) => ({ agentKey, ...tag }));
-  if (rows.length > 0) await tx.query.insertInto('agent_tags').values(rows).execute();
+const TAGS_PER_STATEMENT = 1000;
+
+export async function insertTags(tx: Transaction, agents: { key: number; to: Tagged }[]): Promise<void> {
+  const rows = agents.flatMap(({ key, to }) => tagsOf(to).map((tag) => ({ agentKey: key, ...tag })));
+  for (const some of chunks(rows, TAGS_PER_STATEMENT))
+    await tx.query.insertInto('agent_tags').values(some).execute();
 }
 
 const MAX_LABEL_NAMES = 200;

@@ -7,6 +7,7 @@ import { notFound, Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
+import { nameTaken } from '../support/name-taken.js';
 import { toIso } from '../support/time.js';
 import type { ChannelType } from './channels/channel-type.js';
 import { CHANNEL_TYPES } from './channels/index.js';
@@ -59,10 +60,6 @@ function sealed(keyring: Keyring, type: ChannelType, config: unknown): Pick<Chan
   return { config: keyring.encrypt(JSON.stringify(config)), target: type.target(config) };
 }
 
-function nameTaken(name: string): Refusal {
-  return new Refusal('conflict', `name: there is already a channel named ${JSON.stringify(name)}`);
-}
-
 /** Whose channel it is, and whether they are an instance admin. */
 export interface ChannelOwner {
   project: string;
@@ -92,7 +89,7 @@ export async function createChannel(
     .onConflict((conflict) => conflict.doNothing())
     .returningAll()
     .executeTakeFirst();
-  if (!row) throw nameTaken(input.name);
+  if (!row) throw nameTaken('channel', input.name);
   return { ...toChannel(row), ...type.revealed?.(input.config) };
 }
 
@@ -218,7 +215,7 @@ export async function updateChannel(
     .returningAll()
     .executeTakeFirstOrThrow()
     .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken(name) : error;
+      throw tx.engine.isDuplicate(error) ? nameTaken('channel', name) : error;
     });
   return toChannel(row);
 }
@@ -253,8 +250,14 @@ export async function reencryptChannels(tx: Transaction, keyring: Keyring): Prom
   }
 }
 
+/** A rule's hook pages nobody, so it does not count. */
 export async function countBrokenChannels(db: Queries): Promise<number> {
   return (
-    await db.query.selectFrom('stillhere_channels').select('id').where('brokenAt', 'is not', null).execute()
+    await db.query
+      .selectFrom('stillhere_channels')
+      .select('id')
+      .where('ruleId', 'is', null)
+      .where('brokenAt', 'is not', null)
+      .execute()
   ).length;
 }

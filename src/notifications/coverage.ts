@@ -1,7 +1,11 @@
 import type { Queries } from '../db/database.js';
 import { fromJson, type Labels } from '../db/schema.js';
+import { isNew } from '../detection/deadlines.js';
+import { labelsOfPool, reasonIfUnheard, standsInFor } from '../detection/pool-cover.js';
 import { matchesSelector } from '../directory/agent.js';
+import { selectAgentKeys } from '../directory/discovery.js';
 import { keySlices } from '../directory/key-slices.js';
+import { rareKeys } from '../directory/tags.js';
 import type { Sample } from './messages/wording.js';
 import { subscribersOf } from './routing.js';
 
@@ -24,21 +28,55 @@ export async function findUnheard(db: Queries): Promise<Map<string, Sample>> {
   };
 
   const pools = await db.query.selectFrom('stillhere_pools').selectAll().execute();
-  for (const { project, name, labels, selector } of pools)
-    check(project, `pool:${name}`, { ...fromJson(labels), ...fromJson(selector) });
-  const standIns = pools.filter(({ pageMembers }) => pageMembers === 0);
+  for (const pool of pools) check(pool.project, `pool:${pool.name}`, labelsOfPool(pool));
   for await (const slice of keySlices(db)) {
     const agents = await db.query
       .selectFrom('agents')
       .innerJoin('agent_details', 'agentKey', 'key')
-      .select(['project', 'id', 'labels'])
+      .selectAll('agents')
+      .select('labels')
       .where(slice)
       .execute();
-    for (const { project, id, labels } of agents) {
-      const own = fromJson(labels);
-      if (!standIns.some((pool) => pool.project === project && matchesSelector(own, fromJson(pool.selector))))
-        check(project, id, own);
+    for (const agent of agents) {
+      const { project, id, schedule, firstContactMs } = agent;
+      const labels = fromJson(agent.labels);
+      const reason = reasonIfUnheard({
+        isJob: schedule !== null,
+        owesFirstContact: isNew(agent) && firstContactMs !== null,
+      });
+      if (!pools.some((pool) => standsInFor(pool, { project, labels, reason }))) check(project, id, labels);
     }
   }
   return unheard;
+}
+
+async function matchesAnything(db: Queries, project: string, labels: Labels): Promise<boolean> {
+  if (Object.keys(labels).length === 0) return true;
+  const agents = selectAgentKeys(db, project, { labels }, await rareKeys(db, { labels }));
+  if (await agents.select('agents.key').limit(1).executeTakeFirst()) return true;
+  const pools = await db.query
+    .selectFrom('stillhere_pools')
+    .selectAll()
+    .where('project', '=', project)
+    .execute();
+  return pools.some((pool) => matchesSelector(labelsOfPool(pool), labels));
+}
+
+/** Whether any working channel is subscribed to the outages of something that the project has. */
+export async function wouldBeHeard(db: Queries, project: string): Promise<boolean> {
+  const rows = await db.query
+    .selectFrom('stillhere_subscriptions as subscription')
+    .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
+    .select(['events', 'selector'])
+    .where('subscription.project', '=', project)
+    .where('brokenAt', 'is', null)
+    .execute();
+  for (const { events, selector } of rows) {
+    if (
+      fromJson(events).includes('agent.offline') &&
+      (await matchesAnything(db, project, fromJson(selector)))
+    )
+      return true;
+  }
+  return false;
 }

@@ -17,7 +17,7 @@ function waitAfter(result: SendResult, attempt: number): number {
 }
 
 /** Charges one send against the service's rate, and gives the time of the next. */
-export function pace(channel: ChannelRow, steady: number): { paidUntil: number; sendAfter: number } {
+function pace(channel: ChannelRow, steady: number): { paidUntil: number; sendAfter: number } {
   const { burst, everyMs } = typeOf(channel).rate ?? { burst: 1, everyMs: 0 };
   const paidUntil = Math.max(channel.paidUntil ?? 0, steady) + everyMs;
   return { paidUntil, sendAfter: paidUntil - (burst - 1) * everyMs };

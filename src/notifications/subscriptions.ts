@@ -2,16 +2,8 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import {
-  fromJson,
-  type Labels as LabelSet,
-  SEVERITIES,
-  type SubscriptionTable,
-  toJson,
-} from '../db/schema.js';
-import { GraceSeconds, Labels, matchesSelector } from '../directory/agent.js';
-import { selectAgentKeys } from '../directory/discovery.js';
-import { rareKeys } from '../directory/tags.js';
+import { fromJson, SEVERITIES, type SubscriptionTable, toJson } from '../db/schema.js';
+import { GraceSeconds, Labels } from '../directory/agent.js';
 import { notFound } from '../support/errors.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
@@ -122,37 +114,4 @@ export function listSubscriptions(
     .where('id', '>', afterText(page))
     .orderBy('id');
   return readPage(select, page, (row) => row.id, toSubscription);
-}
-
-async function matchesAnything(db: Queries, project: string, labels: LabelSet): Promise<boolean> {
-  if (Object.keys(labels).length === 0) return true;
-  const agents = selectAgentKeys(db, project, { labels }, await rareKeys(db, { labels }));
-  if (await agents.select('agents.key').limit(1).executeTakeFirst()) return true;
-  const pools = await db.query
-    .selectFrom('stillhere_pools')
-    .selectAll()
-    .where('project', '=', project)
-    .execute();
-  return pools.some((pool) =>
-    matchesSelector({ ...fromJson(pool.labels), ...fromJson(pool.selector) }, labels),
-  );
-}
-
-/** Whether any working channel is subscribed to the outages of something that the project has. */
-export async function wouldBeHeard(db: Queries, project: string): Promise<boolean> {
-  const rows = await db.query
-    .selectFrom('stillhere_subscriptions as subscription')
-    .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
-    .select(['events', 'selector'])
-    .where('subscription.project', '=', project)
-    .where('brokenAt', 'is', null)
-    .execute();
-  for (const { events, selector } of rows) {
-    if (
-      fromJson(events).includes('agent.offline') &&
-      (await matchesAnything(db, project, fromJson(selector)))
-    )
-      return true;
-  }
-  return false;
 }

@@ -3,8 +3,8 @@ import type { Database } from '../db/database.js';
 import { countConditions, NO_AGENTS } from '../detection/census.js';
 import type { Timelines } from '../detection/timeline.js';
 import { projectIds } from '../directory/projects.js';
+import { readBacklog } from '../notifications/backlog.js';
 import { countBrokenChannels } from '../notifications/channel-store.js';
-import { readBacklog } from '../notifications/delivery-log.js';
 import { toSeconds } from '../support/time.js';
 
 export interface MetricSources {

@@ -1,6 +1,6 @@
 import { type Queries, readNow } from '../db/database.js';
-import { readBacklog } from '../notifications/delivery-log.js';
-import { wouldBeHeard } from '../notifications/subscriptions.js';
+import { readBacklog } from '../notifications/backlog.js';
+import { wouldBeHeard } from '../notifications/coverage.js';
 import { resultOf, type Transport } from '../notifications/transport.js';
 import { codeOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';

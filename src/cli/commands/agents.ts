@@ -1,8 +1,10 @@
 import { type Command, Option } from 'commander';
 import type { Agent } from '../../detection/fleet.js';
 import type { JobEvent } from '../../detection/runs.js';
+import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
+import type { ApiClient } from '../api-client.js';
 import {
   type ApiOptions,
   apiCommand,
@@ -132,6 +134,33 @@ function fieldsOf(options: FieldOptions): object {
   };
 }
 
+/** A `--no-…` form gives false. */
+type SetOptions = Omit<FieldOptions, 'cron' | 'parent'> & { cron?: string | false; parent?: string | false };
+
+/** The API replaces a schedule as a whole, so the half that is not given comes from the agent. */
+async function scheduleAfter(
+  api: ApiClient,
+  id: string,
+  { cron, timeZone }: SetOptions,
+): Promise<object | null | undefined> {
+  if (cron === false) return null;
+  if (cron === undefined && timeZone === undefined) return undefined;
+  const { schedule } = await api.call<Agent>('GET', ['agents', id]);
+  if (!schedule && cron === undefined)
+    throw new Refusal('invalid', `--time-zone: ${id} has no schedule, so give --cron too`);
+  return { cron: cron ?? schedule?.cron, timeZone: timeZone ?? schedule?.timeZone };
+}
+
+async function setAgent(id: string, options: SetOptions): Promise<Agent> {
+  const api = await connect(options);
+  const { cron: _cron, parent, ...others } = options;
+  return api.call<Agent>('PATCH', ['agents', id], {
+    ...fieldsOf(others),
+    parent: parent === false ? null : parent,
+    schedule: await scheduleAfter(api, id, options),
+  });
+}
+
 export function addAgentCommands(program: Command): void {
   const agents = program.command('agents').description('add, list, show and remove agents');
 
@@ -162,16 +191,17 @@ export function addAgentCommands(program: Command): void {
     apiCommand(
       agents,
       'set <id>',
-      'change an agent; labels are replaced as a whole',
+      'change an agent; what is left out stays, and labels are replaced as a whole',
       'agents set worker-1 --grace 5m',
     ),
-  ).action(async (id: string, options: FieldOptions) => {
-    showFields(
-      options,
-      await (await connect(options)).call<Agent>('PATCH', ['agents', id], fieldsOf(options)),
-      DETAILS,
-    );
-  });
+  )
+    .addOption(new Option('--no-cron', 'make it an agent that beats, with no schedule').conflicts('timeZone'))
+    .option('--no-parent', 'page for it whatever other agents do')
+    .option('--no-ephemeral', 'keep it until it is removed')
+    .option('--no-post-only', 'take pings by any method')
+    .action(async (id: string, options: SetOptions) => {
+      showFields(options, await setAgent(id, options), DETAILS);
+    });
 
   apiCommand(agents, 'list', 'list agents', 'agents list --state offline --label zone=b')
     .addOption(
@@ -186,7 +216,12 @@ export function addAgentCommands(program: Command): void {
         { state: options.state, label },
         options.limit,
       );
-      showTable(options, items, COLUMNS, 'No agents. Add one with `stillhere agents add <id>`.');
+      showTable(
+        options,
+        items,
+        COLUMNS,
+        options.state || label ? 'No agents match.' : 'No agents. Add one with `stillhere agents add <id>`.',
+      );
     });
 
   apiCommand(agents, 'show <id>', 'show one agent', 'agents show worker-1').action(

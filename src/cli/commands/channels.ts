@@ -1,6 +1,7 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Channel } from '../../notifications/channel-store.js';
 import type { Subscription } from '../../notifications/subscriptions.js';
+import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import {
   type ApiOptions,
@@ -18,6 +19,7 @@ interface AddOptions extends ApiOptions {
   url?: string;
   set?: Pairs;
   label?: Pairs;
+  events?: string[];
   severity?: string;
   remind?: number;
   subscribe: boolean;
@@ -49,6 +51,7 @@ async function addChannel(name: string, options: AddOptions): Promise<Subscribed
   try {
     const body = {
       channelId: channel.id,
+      events: options.events,
       selector: options.label,
       severity: options.severity,
       remindSeconds: options.remind,
@@ -59,6 +62,20 @@ async function addChannel(name: string, options: AddOptions): Promise<Subscribed
     await api.call('DELETE', ['channels', channel.id]);
     throw error;
   }
+}
+
+type SetOptions = ApiOptions & Pick<AddOptions, 'url' | 'set'> & { name?: string };
+
+async function setChannel(nameOrId: string, options: SetOptions): Promise<Channel> {
+  const { name, url, set } = options;
+  if (name === undefined && url === undefined && !set)
+    throw new Refusal('invalid', 'Give --name, --url or --set.');
+  const settings = Object.entries(set ?? {}).map(([setting, value]) => [setting, value || null]);
+  // Settings count as a mending, which a new name alone is not.
+  const config = url === undefined && !set ? undefined : { url, ...Object.fromEntries(settings) };
+  const api = await connect(options);
+  const { id } = await api.find<Channel>('channels', 'channel', nameOrId);
+  return api.call<Channel>('PATCH', ['channels', id], { name, config });
 }
 
 export function addChannelCommands(program: Command): void {
@@ -80,7 +97,19 @@ export function addChannelCommands(program: Command): void {
     .option('--label <name=value>', 'hear only of agents with this label; repeat it for several', collectPair)
     .option('--severity <severity>', 'critical (the default), error, warning or info')
     .option('--remind <duration>', 'repeat an outage this often until it is acknowledged', parseSeconds)
-    .option('--no-subscribe', 'do not subscribe it to anything')
+    .option(
+      '--events <list>',
+      'what it hears, with commas between: agent.offline and agent.online (the default), server.gap, rule.tripped',
+      (list) => list.trim().split(/\s*,\s*/),
+    )
+    .addOption(
+      new Option('--no-subscribe', 'do not subscribe it to anything').conflicts([
+        'label',
+        'severity',
+        'remind',
+        'events',
+      ]),
+    )
     .action(async (name: string, options: AddOptions) => {
       const channel = await addChannel(name, options);
       const secret = channel.secret ? `\n\nSigning secret, shown only once: ${channel.secret}` : '';
@@ -89,6 +118,24 @@ export function addChannelCommands(program: Command): void {
         channel,
         () => `Added ${name}, subscribed to ${describeSubscriptions(channel)}.${secret}`,
       );
+    });
+
+  apiCommand(
+    channels,
+    'set <name>',
+    'change or mend a channel, which keeps what it has yet to deliver',
+    'channels set ops --url https://example.com/new-hook',
+  )
+    .option('--name <name>', 'a new name')
+    .option('--url <url>', 'where it sends')
+    .option(
+      '--set <name=value>',
+      'another setting, or name= to remove one; repeat it for several',
+      collectPair,
+    )
+    .action(async (name: string, options: SetOptions) => {
+      const channel = await setChannel(name, options);
+      show(options, channel, () => `Changed ${channel.name}, which sends to ${channel.target}.`);
     });
 
   apiCommand(channels, 'list', 'list channels', 'channels list').action(async (options: ApiOptions) => {

@@ -27,12 +27,16 @@ export function addEnrolmentKeyCommands(program: Command): void {
     .option('--key <key>', 'a key that your scripts already use, instead of a new one')
     .action(async (name: string, options: ApiOptions & ThresholdOptions & { key?: string }) => {
       const body = { name, key: options.key, ...thresholdFields(options) };
-      const created = await (await connect(options)).call<{ key: string }>('POST', ['enrolment-keys'], body);
+      const created = await (await connect(options)).call<{ key: string; pingUrl: string }>(
+        'POST',
+        ['enrolment-keys'],
+        body,
+      );
       show(
         options,
         created,
         () =>
-          `Key  ${created.key}\n\nIt is shown only once. Each agent pings /ping/${created.key}/<its id>?create=1`,
+          `Key  ${created.key}\n\nIt is shown only once. Each agent pings ${created.pingUrl}/<its id>?create=1`,
       );
     });
 

@@ -32,10 +32,15 @@ export function addEpisodeCommands(program: Command): void {
     'incidents --open',
   )
     .option('--open', 'only those that have not ended')
-    .action(async (options: ApiOptions & { open?: boolean }) => {
-      const items = await (await connect(options)).list<Incident>(['incidents'], {
-        state: options.open ? 'open' : undefined,
-      });
+    .option('--limit <count>', 'at most this many', parseNumber)
+    .action(async (options: ApiOptions & { open?: boolean; limit?: number }) => {
+      const items = await (await connect(options)).list<Incident>(
+        ['incidents'],
+        {
+          state: options.open ? 'open' : undefined,
+        },
+        options.limit,
+      );
       showTable(options, items, INCIDENT_COLUMNS, 'No incidents.');
     });
 

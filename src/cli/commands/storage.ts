@@ -22,9 +22,6 @@ export function addStorageCommands(program: Command): void {
       '\nExample:\n  STILLHERE_DATABASE_URL=postgres://db.example.com/stillhere stillhere migrate-data',
     )
     .action(async ({ to }: { to?: string }) =>
-      (await import('../data-transfer.js')).migrateData({
-        ...process.env,
-        ...(to && { STILLHERE_DATABASE_URL: to }),
-      }),
+      (await import('../data-transfer.js')).migrateData(process.env, to),
     );
 }

@@ -5,7 +5,7 @@ import { MAX_PAGE_SIZE } from '../../db/page.js';
 import { fromJson, type HoldReason, SEVERITIES, toJson } from '../../db/schema.js';
 import { Episode, listEpisodes } from '../../detection/episodes.js';
 import type { Agent } from '../../detection/fleet.js';
-import { listPools } from '../../detection/pools.js';
+import { reasonIfUnheard, standsInFor } from '../../detection/pool-cover.js';
 import { listSilences } from '../../detection/silences.js';
 import { matchesSelector } from '../../directory/agent.js';
 import { Channel, requireChannel, toChannel } from '../../notifications/channel-store.js';
@@ -63,16 +63,24 @@ function whereItStands({ condition, effective, episode, schedule, firstContactSe
 async function whatWouldHold(
   db: Queries,
   project: string,
-  { labels, parent, stableSeconds }: Agent,
+  { labels, parent, stableSeconds, schedule, condition, firstContactSeconds }: Agent,
 ): Promise<string[]> {
   const page = { limit: MAX_PAGE_SIZE };
   const silences = (await listSilences(db, project, { ...page, ended: false })).items.filter(
     ({ state, selector }) => state === 'active' && matchesSelector(labels, selector),
   );
-  const pools = (await listPools(db, project, page)).items.filter(
-    ({ state, pageMembers, selector }) =>
-      state !== 'filling' && !pageMembers && matchesSelector(labels, selector),
-  );
+  const expected = reasonIfUnheard({
+    isJob: schedule !== null,
+    owesFirstContact: condition === 'new' && firstContactSeconds !== null,
+  });
+  const pools = (
+    await db.query
+      .selectFrom('stillhere_pools')
+      .selectAll()
+      .where('project', '=', project)
+      .orderBy('name')
+      .execute()
+  ).filter((pool) => standsInFor(pool, { project, labels, reason: expected }));
   return [
     ...silences.map(
       ({ reason, createdBy, window }) => `It is silenced until ${window?.endsAt} by ${createdBy}: ${reason}`,
@@ -104,7 +112,8 @@ export async function explain(db: Queries, project: string, agent: Agent): Promi
     .selectFrom('stillhere_rules')
     .selectAll()
     .where('project', '=', project)
-    .where('trigger', '=', 'worker.offline')
+    // Any agent can report a failure.
+    .where('trigger', 'in', ['worker.offline', 'job.failed'])
     .where('enabled', '=', 1)
     .orderBy('name')
     .execute();

@@ -90,7 +90,12 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
         summary: 'Create an enrolment key',
         params: ProjectParams,
         body: NewEnrolmentKey,
-        response: { 201: EnrolmentKey.extend({ key: z.string() }) },
+        response: {
+          201: EnrolmentKey.extend({
+            key: z.string(),
+            pingUrl: z.string().describe('Each agent adds `/{its id}?create=1`.'),
+          }),
+        },
       },
     },
     async (request, reply) => {
@@ -100,7 +105,7 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
         record('enrolment_key.created', key.id, { ...body, key: undefined });
         return key;
       });
-      return reply.code(201).send(created);
+      return reply.code(201).send({ ...created, pingUrl: shownOnce(context, created.key).pingUrl });
     },
   );
 

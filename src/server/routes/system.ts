@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { MAX_ADVANCE_MS } from '../../db/steady-time.js';
 import { GapView, listGaps } from '../../detection/gaps.js';
-import { readBacklog } from '../../notifications/delivery-log.js';
+import { readBacklog } from '../../notifications/backlog.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso, toSeconds } from '../../support/time.js';
 import { VERSION } from '../../support/version.js';

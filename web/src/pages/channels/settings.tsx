@@ -24,8 +24,6 @@ const BRANDS: Record<string, string> = {
   pagerduty: 'PagerDuty',
   ntfy: 'ntfy',
   teams: 'Microsoft Teams',
-  googlechat: 'Google Chat',
-  'google-chat': 'Google Chat',
 };
 const PREFIX = 'config.';
 
