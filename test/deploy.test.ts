@@ -4,7 +4,9 @@ import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { serverSettings, storageSettings } from '../src/cli/settings.js';
 import { temporaryFolder } from './support/databases.js';
+import { start } from './support/processes.js';
 import { lacks, requireProgram } from './support/programs.js';
+import { answering, startReceiver } from './support/receiver.js';
 import { startWorld } from './support/world.js';
 
 const read = (name: string) => readFileSync(`deploy/${name}`, 'utf8');
@@ -33,6 +35,16 @@ it.skipIf(lacks('nginx'))("has a proxy for Compose's replicas that nginx accepts
     `pid ${folder}/pid; events {} http { access_log off; ${paths} ${site} }`,
   );
   expect(verdictOf('nginx', '-t', '-e', 'stderr', '-c', `${folder}/nginx.conf`)).toBe('accepted');
+});
+
+it('has a health check in the image that asks STILLHERE_PORT', async () => {
+  const [, command = ''] = /^HEALTHCHECK .* CMD (.*)$/m.exec(readFileSync('Dockerfile', 'utf8')) ?? [];
+  const [, ...args] = JSON.parse(command);
+  const check = async (url: string) =>
+    (await start(process.execPath, args, { STILLHERE_PORT: new URL(url).port }).exited).code;
+  const unready = await startReceiver();
+  unready.respond = answering(503);
+  expect([await check((await startWorld('sqlite')).server.url), await check(unready.url)]).toEqual([0, 1]);
 });
 
 it("gives Compose's two replicas settings that the server accepts", () => {
