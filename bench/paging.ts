@@ -94,20 +94,22 @@ export function benchLatency(backend: Backend): Promise<void> {
 }
 
 async function storm(backend: Backend, deaths: number): Promise<void> {
-  const BYSTANDERS = 20_000;
+  const BYSTANDERS = 100_000;
+ const FLEET_RATE = BYSTANDERS / 10;
   await Installation.with(backend, deaths + BYSTANDERS, async (installation) => {
     const { url } = installation.server;
     const delays = await delaysOfPages(installation);
     const paths = shuffled(numbersTo(BYSTANDERS)).map((number) => `/ping/${tokenOf(deaths + number)}`);
     await drive(url, paths, { seconds: 1 });
-    const usual = await drive(url, paths, { seconds: 4 });
+    const load = { seconds: 4, ...pacedAt(FLEET_RATE) };
+    const usual = await drive(url, paths, load);
     const timeoutMs = 2000 + deaths / 10;
     const deadline = Date.now() + timeoutMs;
     await killTogether(installation, deaths, timeoutMs);
     await sleep(deadline - Date.now());
     const p99s: number[] = [];
     await until(
-      async () => p99s.push((await drive(url, paths, { seconds: 2 })).p99Ms) > 0 && delays.length >= deaths,
+      async () => p99s.push((await drive(url, paths, load)).p99Ms) > 0 && delays.length >= deaths,
       180_000,
     );
     const audited = await installation.count(`stillhere_audit where action = 'agent.offline_detected'`);
@@ -115,14 +117,14 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
       throw new Error(`${audited} were audited and ${delays.length} delivered.`);
     const slowest = (percentile(delays, 1) / 1000).toFixed(1);
     report(
-      `${formatCount(deaths)} die together under full load, ${backend.name}`,
+      `${formatCount(deaths)} die together beside ${formatCount(Math.round(usual.perSecond))} beats/s, ${backend.name}`,
       `all delivered in ${slowest} s; heartbeat p99 ${(median(p99s) / usual.p99Ms).toFixed(1)} of its usual ${usual.p99Ms.toFixed(0)} ms`,
     );
   });
 }
 
 export async function benchStorms(backend: Backend): Promise<void> {
-  for (const deaths of [10_000, 100_000]) await storm(backend, deaths);
+  for (const deaths of [10_000, 100_000].slice(0, Number(process.env.ONLY ?? 2))) await storm(backend, deaths);
 }
 
 export async function benchIdle(backend: Backend): Promise<void> {

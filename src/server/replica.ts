@@ -41,9 +41,11 @@ export interface ReplicaOptions {
   catchUp?: () => Promise<void>;
 }
 
-const SWEEP_SPACING_MS = 200;
+const SWEEP_SPACING_MS = 100;
 /** A timer can fire just before the database's clock reaches the deadline, which would cost a whole spacing. */
 const TIMER_SLACK_MS = 2;
+/** While sweeps overflow, they share an advance of the watch, and their events are taken together. */
+const STORM_SPACING_MS = 100;
 const UNREADY_AFTER_MS = 5 * SECOND;
 
 /** One server process, less its sockets: the services, and the loops that drive them. */
@@ -72,6 +74,7 @@ export class Replica {
   #sweepFailedAt = -Infinity;
   #refusalsRecorded = 0;
   #listening = false;
+  #spacingMs = 0;
 
   constructor({ db, keyring, transport, settings, clock, log, catchUp }: ReplicaOptions) {
     this.#catchUp = catchUp;
@@ -170,8 +173,8 @@ export class Replica {
         // Counting very large pools takes a twentieth of the time at most.
         return Math.max(SECOND, 20 * (clock.now() - startedAt));
       }),
-      routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? 'more' : undefined)),
-      rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? 'more' : undefined)),
+      routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? this.#spacingMs : undefined)),
+      rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? this.#spacingMs : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
       pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
     };
@@ -245,8 +248,9 @@ export class Replica {
 
   async sweep(): Promise<SweepResult> {
     const stopTimer = this.metrics.sweepDuration.startTimer();
-    await this.advanceWatch();
+    if (this.clock.now() - this.#advancedAt >= this.#spacingMs) await this.advanceWatch();
     const result = await this.#sweeper.sweep();
+    this.#spacingMs = result.more ? STORM_SPACING_MS : 0;
     stopTimer();
     return result;
   }
@@ -305,7 +309,7 @@ export class Replica {
   #onEpisodes(episodes: EpisodeRow[]): void {
     for (const { project, endedAt } of episodes)
       if (endedAt === null) this.metrics.offlineDetected.inc({ project });
-    this.loops.routing.wake();
-    this.loops.rules.wake();
+    this.loops.routing.wake(this.#spacingMs);
+    this.loops.rules.wake(this.#spacingMs);
   }
 }
