@@ -8,8 +8,7 @@ WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
-RUN chmod +x dist/cli/main.js \
-  && ln -s /app/dist/cli/main.js /usr/local/bin/stillhere \
+RUN ln -s /app/dist/cli/main.js /usr/local/bin/stillhere \
   && install -d -o node -g node -m 700 /data
 # The image's own user `node`, by number so that Kubernetes can tell that it is not root.
 USER 1000:1000

@@ -95,7 +95,7 @@ export function benchLatency(backend: Backend): Promise<void> {
 
 async function storm(backend: Backend, deaths: number): Promise<void> {
   const BYSTANDERS = 100_000;
- const FLEET_RATE = BYSTANDERS / 10;
+  const FLEET_RATE = BYSTANDERS / 10;
   await Installation.with(backend, deaths + BYSTANDERS, async (installation) => {
     const { url } = installation.server;
     const delays = await delaysOfPages(installation);
@@ -124,14 +124,19 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
 }
 
 export async function benchStorms(backend: Backend): Promise<void> {
-  for (const deaths of [10_000, 100_000].slice(0, Number(process.env.ONLY ?? 2))) await storm(backend, deaths);
+  for (const deaths of [10_000, 100_000]) await storm(backend, deaths);
 }
 
 export async function benchIdle(backend: Backend): Promise<void> {
   const SECONDS = 30;
   await Installation.with(backend, 0, async ({ server }) => {
-    await sleep(5000);
-    report(`Memory when idle, ${backend.name}`, `${residentMib(server.pid).toFixed(0)} MiB`);
+    const atStart = residentMib(server.pid).toFixed(0);
+    // V8 gives back the garbage of start-up only after a while.
+    await sleep(SECONDS * 1000);
+    report(
+      `Memory when idle, ${backend.name}`,
+      `${residentMib(server.pid).toFixed(0)} MiB (${atStart} MiB just after the start)`,
+    );
   });
   await Installation.with(backend, 1_000_000, async (installation) => {
     const { url, pid } = installation.server;

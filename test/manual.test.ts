@@ -24,9 +24,11 @@ it.skipIf(lacks('curl'))("gives one alert and one recovery from the README's com
   const env = await installation('sqlite');
   await serve(env);
   const receiver = start('bash', ['-c', `exec ${pager}`]);
-  // What npx finds in a clone, without its second of start-up for each command.
-  const npx = `npx() { shift; "${process.execPath}" "${CLI}" "$@"; }`;
-  const shell = start('bash', ['-e', '-c', `${npx}\n${commands}`], env);
+  const shell = start('bash', ['-e', '-c', commands], {
+    ...env,
+    npm_config_cache: temporaryFolder(),
+    npm_config_offline: 'true',
+  });
   expect(await shell.exited).toMatchObject({ code: 0, stdout: expect.stringContaining('worker-1') });
   await expect
     .poll(() => receiver.output.stdout.match(/agent\.\w+/g)?.slice(0, 2))

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { createTransport, type SendMailOptions, type SMTPTransportOptions } from 'nodemailer';
+import type { SendMailOptions, SMTPTransportOptions } from 'nodemailer';
 import { guardedLookup, refusalOfLiteral } from './address-guard.js';
 
 export interface MailRequest {
@@ -18,6 +18,8 @@ export async function sendMail(
 ): Promise<void> {
   const refusal = refusalOfLiteral(host, trusted);
   if (refusal) throw refusal;
+  // Most installations send no mail, and need not hold this in memory.
+  const { createTransport } = await import('nodemailer');
   const connection = connect({ host, port, lookup: guardedLookup(trusted) });
   // The steps below report errors. One that falls between them must not end the process.
   connection.on('error', () => {});
