@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { openDirectory } from '../dist/index.js';
 import { formatCount } from '../src/support/format.js';
@@ -11,6 +12,8 @@ import { CLI } from './processes.js';
 type Work = () => Promise<unknown>;
 
 const SIZES = [1000, 100_000, 1_000_000];
+
+const MAX_APPLIED = 100_000;
 
 const READS = [
   'agents',
@@ -86,6 +89,8 @@ async function timeAll(installation: Installation, size: number): Promise<Map<st
   if (!installation.backend.postgres)
     await time('stillhere backup', () => cli('backup', `${installation.folder}/backup-${batch++}`)());
 
+  await timeApply(installation, Math.min(size, MAX_APPLIED), time, cli);
+
   const directory = await openDirectory({ url: installation.databaseUrl });
   const presence = directory.presence();
   const ids = numbersTo(500).map((number) => idOf(size - number));
@@ -100,6 +105,26 @@ async function timeAll(installation: Installation, size: number): Promise<Map<st
   results.set('start-up', (await timeMs(() => installation.start())).toFixed(0));
   results.set('pruning', await timePruning(installation, size));
   return results;
+}
+
+/** Adds agents to a project of their own from a file, then applies it unchanged and exports it. */
+async function timeApply(
+  installation: Installation,
+  count: number,
+  time: (name: string, work: Work) => Promise<unknown>,
+  cli: (...args: string[]) => Work,
+): Promise<void> {
+  const file = `${installation.folder}/stillhere.yaml`;
+  writeFileSync(
+    file,
+    `agents:\n${numbersTo(count)
+      .map((number) => `  - id: ${idOf(number)}\n`)
+      .join('')}`,
+  );
+  await installation.api('POST', '//api/v1/projects', { id: 'applied' });
+  await time('stillhere apply: add, up to 100,000', cli('apply', '-f', file, '--project', 'applied'));
+  await time('stillhere apply: the same again', cli('apply', '-f', file, '--project', 'applied'));
+  await time('stillhere export: the same', cli('export', '--project', 'applied'));
 }
 
 /** Ends the outages long ago, and restarts the server, which prunes as it starts. */

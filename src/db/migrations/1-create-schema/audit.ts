@@ -8,6 +8,7 @@ export function auditTables({ numberKey }: Vocabulary): string {
     );
     create index stillhere_audit_by_project on stillhere_audit (project, seq);
     create index stillhere_audit_by_action on stillhere_audit (project, action, seq);
+    create index stillhere_audit_by_target on stillhere_audit (project, target, seq);
 
     create table stillhere_audit_head (
       seq bigint not null, mac text not null, "prunedSeq" bigint not null, "prunedMac" text not null,

@@ -21,6 +21,7 @@ export function detectionTables({
     create unique index agent_offline_alerts_open on agent_offline_alerts ("agentKey") where "endedAt" is null;
     create index agent_offline_alerts_ended on agent_offline_alerts ("endedAt") where "endedAt" is not null;
     create index agent_offline_alerts_by_project on agent_offline_alerts (project, seq);
+    create index agent_offline_alerts_open_by_project on agent_offline_alerts (project, seq) where "endedAt" is null;
     create index agent_offline_alerts_by_incident on agent_offline_alerts ("incidentSeq", seq);
     create index agent_offline_alerts_by_agent on agent_offline_alerts (project, "agentId", seq);
 

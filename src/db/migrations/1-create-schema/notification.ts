@@ -66,6 +66,7 @@ export function notificationTables({
     create index stillhere_deliveries_by_message on stillhere_deliveries ("messageSeq") where "messageSeq" is not null;
     create index stillhere_deliveries_by_incident on stillhere_deliveries ("incidentSeq", "channelId", seq);
     create index stillhere_deliveries_by_project on stillhere_deliveries (project, seq);
+    create index stillhere_deliveries_pending_by_project on stillhere_deliveries (project, seq) where "deliveredAt" is null;
 
     create table stillhere_attempts (
       "messageSeq" bigint not null references stillhere_messages (seq) on delete cascade,
