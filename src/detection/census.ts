@@ -4,7 +4,7 @@ import type { Queries } from '../db/database.js';
 import type { Labels } from '../db/schema.js';
 import { selectAgentKeys } from '../directory/discovery.js';
 import { keySlices } from '../directory/key-slices.js';
-import { hasTags, labelTagName, rareKeys } from '../directory/tags.js';
+import { labelTagName, rareKeys } from '../directory/tags.js';
 import { type Condition, conditionAt } from './state.js';
 import type { Timeline } from './timeline.js';
 
@@ -27,6 +27,10 @@ export const Census = z.object({
 export type Census = z.output<typeof Census>;
 
 const MAX_GROUPS = 200;
+
+function valueOf(label: string): RawBuilder<string | null> {
+  return sql`(select value from agent_tags where "agentKey" = agents.key and name = ${labelTagName(label)})`;
+}
 
 async function countBy<Group>(
   db: Queries,
@@ -65,7 +69,9 @@ export async function countMatching(
   const keys = await rareKeys(db, { labels });
   const counts = { ...NO_AGENTS };
   if (!keys) {
-    const matches = sql<number>`cast(${hasTags({ labels })} as integer)`;
+    // With `exists`, PostgreSQL would gather all the holders of a label anew for each slice.
+    const each = Object.entries(labels).map(([name, value]) => sql`${valueOf(name)} = ${value}`);
+    const matches = sql<number>`cast((${sql.join([sql`true`, ...each], sql` and `)}) as integer)`;
     return (await countBy(db, timeline, matches, project)).get(1) ?? counts;
   }
   const rows = await selectAgentKeys(db, project, { labels }, keys)
@@ -82,10 +88,7 @@ export async function countByLabel(
   project: string,
   label: string,
 ): Promise<Census> {
-  const valueOf = sql<
-    string | null
-  >`(select value from agent_tags where "agentKey" = agents.key and name = ${labelTagName(label)})`;
-  const counts = await countBy(db, timeline, valueOf, project);
+  const counts = await countBy(db, timeline, valueOf(label), project);
   const shown = [...counts]
     .toSorted(([, a], [, b]) => b.down - a.down || b.late - a.late)
     .slice(0, MAX_GROUPS);
