@@ -19,9 +19,10 @@ const QUERY_TIMEOUT_MS = 10 * SECOND;
 /**
  * The timeout frees the locks of a replica that froze mid-transaction. It is set per transaction
  * because a session's settings do not survive PgBouncer, and the pool may be the caller's.
+ * Compiling a query over a large fleet would take longer than running it, and delay a page.
  */
 const BEGIN = CompiledQuery.raw(
-  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'",
+  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'; set local jit = off",
 );
 
 const { INT2, INT4, INT8, FLOAT8, NUMERIC } = pgTypes.builtins;

@@ -123,9 +123,16 @@ export async function mostTelling(
 export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause: Labels; size: number }> {
   const mixed = { cause: {}, size: cohort.size };
   if (cohort.size < STORM_SIZE) return mixed;
+  // With a join and a limit, PostgreSQL would start from every agent's details.
   const sample = await selectSilent(survey, cohort)
-    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
-    .select('labels')
+    .select((eb) =>
+      eb
+        .selectFrom('agent_details')
+        .select('labels')
+        .whereRef('agentKey', '=', 'agents.key')
+        .$asScalar()
+        .as('labels'),
+    )
     .limit(SAMPLE_SIZE)
     .execute();
   const counts = new Map<string, number>();
