@@ -1,21 +1,31 @@
 import { readFileSync, statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { readNow } from '../src/db/database.js';
+import { MAX_LEAD_MS } from '../src/directory/heartbeats.js';
 import { formatCount } from '../src/support/format.js';
+import { call } from '../test/support/http.js';
 import { runSql } from '../test/support/postgres.js';
-import { type Backend, Installation, pingPaths } from './installation.js';
+import {
+  type Backend,
+  type Credential,
+  Installation,
+  numbersTo,
+  pingPathOf,
+  pingPaths,
+} from './installation.js';
 import { drive, type LoadOptions, rotate, shuffled } from './load.js';
 import { median, report } from './measure.js';
 import { cpuMs, residentMib, startBaseline } from './processes.js';
 
 const ROUNDS = 3;
 const SECONDS = 3;
+const VERIFIED = 4000;
 
 interface Comparison {
   perSecond: number;
   /** The median of each round's ratio to the baseline. */
   ratio: number;
   baseline: number;
-  answered: number;
 }
 
 /** Alternates between the two, so that a machine that slows down slows both. */
@@ -26,14 +36,11 @@ async function compare(
   options: Partial<LoadOptions> = {},
 ): Promise<Comparison> {
   let paths = allPaths;
-  let answered = 0;
   const rounds: { ours: number; theirs: number }[] = [];
   for (let round = 0; round <= ROUNDS; round++) {
-    const seconds = round === 0 ? 1 : SECONDS;
-    const theirs = await drive(baselineUrl, paths.slice(0, 20_000), { seconds, ...options });
-    const ours = await drive(url, paths, { seconds, ...options });
+    const theirs = await drive(baselineUrl, paths.slice(0, 20_000), { seconds: SECONDS, ...options });
+    const ours = await drive(url, paths, { seconds: SECONDS, ...options });
     paths = rotate(paths, ours);
-    answered += ours.answered;
     // The first round warms both up.
     if (round > 0) rounds.push({ ours: ours.perSecond, theirs: theirs.perSecond });
   }
@@ -41,7 +48,6 @@ async function compare(
     perSecond: median(rounds.map(({ ours }) => ours)),
     baseline: median(rounds.map(({ theirs }) => theirs)),
     ratio: median(rounds.map(({ ours, theirs }) => ours / theirs)),
-    answered,
   };
 }
 
@@ -51,20 +57,38 @@ function describe({ perSecond, ratio, baseline }: Comparison, against = 'the no-
   return `${rate(perSecond)}, ${ratio.toFixed(2)} of ${against} (${rate(baseline)})`;
 }
 
-/** Measures, then kills the server and checks in the database that what it acknowledged is there. */
+/** Pings each agent once, kills the server in mid-flow, and looks up every heartbeat that it acknowledged. */
+async function verify(installation: Installation, by: Credential): Promise<void> {
+  const { db, server } = installation;
+  // A heartbeat can put `lastSeen` this far ahead.
+  await sleep(MAX_LEAD_MS);
+  const startedAt = await readNow(db);
+  const waiting = shuffled(numbersTo(VERIFIED));
+  const acknowledged: number[] = [];
+  const pingSome = async (): Promise<void> => {
+    for (let key = waiting.pop(); key; key = waiting.pop()) {
+      if ((await call('GET', server.url + pingPathOf(key, by))).status !== 200) return;
+      if (acknowledged.push(key) === VERIFIED / 2) await server.stop('SIGKILL');
+    }
+  };
+  await Promise.allSettled(numbersTo(256).map(pingSome));
+  const stored = await installation.count(
+    `agents where "lastSeen" >= ${startedAt} and key in (0, ${acknowledged.join()})`,
+  );
+  if (stored < Math.max(acknowledged.length, VERIFIED / 2))
+    throw new Error(`${acknowledged.length} heartbeats were acknowledged, and ${stored} stored.`);
+  await installation.start();
+}
+
 async function measured(
   installation: Installation,
   baselineUrl: string,
-  paths: string[],
+  agents: number,
+  by: Credential = 'token',
   options?: Partial<LoadOptions>,
 ): Promise<Comparison> {
-  const startedAt = await readNow(installation.db);
-  const result = await compare(installation.server.url, baselineUrl, paths, options);
-  await installation.server.stop('SIGKILL');
-  const stored = await installation.count(`agents where "lastSeen" >= ${startedAt}`);
-  if (stored < Math.min(result.answered, paths.length))
-    throw new Error(`Only ${stored} agents have their heartbeat stored.`);
-  await installation.start();
+  const result = await compare(installation.server.url, baselineUrl, pingPaths(agents, by), options);
+  await verify(installation, by);
   return result;
 }
 
@@ -74,10 +98,10 @@ export async function benchHttp(backend: Backend): Promise<void> {
     for (const by of ['token', 'enrolment key'] as const) {
       report(
         `HTTP by ${by}, 20,000 agents, ${backend.name}`,
-        describe(await measured(installation, noOp.url, pingPaths(20_000, by))),
+        describe(await measured(installation, noOp.url, 20_000, by)),
       );
     }
-    const reconnecting = await measured(installation, noOp.url, pingPaths(20_000), { reconnect: true });
+    const reconnecting = await measured(installation, noOp.url, 20_000, 'token', { reconnect: true });
     report(`A new connection for each ping, ${backend.name}`, describe(reconnecting));
     if (!backend.postgres) return;
     const oneEach = await startBaseline(installation.databaseUrl);
@@ -90,14 +114,12 @@ export async function benchHttp(backend: Backend): Promise<void> {
 
 export async function benchMillion(backend: Backend): Promise<void> {
   const noOp = await startBaseline();
-  const rateWith = (agents: number): Promise<Comparison> => {
-    const paths = pingPaths(agents);
-    return Installation.with(backend, agents, (installation) => measured(installation, noOp.url, paths));
-  };
+  const rateWith = (agents: number): Promise<Comparison> =>
+    Installation.with(backend, agents, (installation) => measured(installation, noOp.url, agents));
   const [few, many] = [await rateWith(20_000), await rateWith(1_000_000)];
   report(
     `HTTP by token, 1,000,000 agents, ${backend.name}`,
-    `${rate(many.perSecond)}, ${(many.ratio / few.ratio).toFixed(2)} of the rate with 20,000`,
+    `${rate(many.perSecond)}, ${(many.ratio / few.ratio).toFixed(2)} of the ratio with 20,000`,
   );
   await noOp.stop();
 }

@@ -22,10 +22,14 @@ export const idOf = (number: number): string => `agent-${String(number).padStart
 export const tokenOf = (number: number): string => `sha_${hashSecret(String(number)).slice(0, 32)}`;
 export const numbersTo = (count: number): number[] => Array.from({ length: count }, (_value, at) => at + 1);
 
-export function pingPaths(count: number, by: 'token' | 'enrolment key' = 'token'): string[] {
-  return shuffled(numbersTo(count)).map((number) =>
-    by === 'token' ? `/ping/${tokenOf(number)}` : `/ping/${ENROLMENT_KEY}/${idOf(number)}`,
-  );
+export type Credential = 'token' | 'enrolment key';
+
+export function pingPathOf(number: number, by: Credential = 'token'): string {
+  return by === 'token' ? `/ping/${tokenOf(number)}` : `/ping/${ENROLMENT_KEY}/${idOf(number)}`;
+}
+
+export function pingPaths(count: number, by?: Credential): string[] {
+  return shuffled(numbersTo(count)).map((number) => pingPathOf(number, by));
 }
 
 /** Writes rows as enrolment would, but in bulk: a million through the API would take minutes. */

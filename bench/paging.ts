@@ -70,10 +70,6 @@ export function benchLatency(backend: Backend): Promise<void> {
     const delays = await delaysOfPages(installation);
     const paths = pingPaths(100_000);
     const top = await drive(url, paths, { seconds: 5 });
-    report(
-      `Memory with 100,000 agents at the top rate, ${backend.name}`,
-      `${residentMib(pid).toFixed(0)} MiB`,
-    );
     for (const number of numbersTo(PROBES)) {
       const timeoutSeconds = 4 + Math.round(Math.random() * 12_000) / 1000;
       const { json: probe } = await installation.api('POST', '/agents', {
@@ -89,6 +85,10 @@ export function benchLatency(backend: Backend): Promise<void> {
     report(
       `Deadline to webhook at ${share} of the top rate, ${backend.name}`,
       `median ${median(delays)} ms, p99 ${percentile(delays, 0.99)} ms`,
+    );
+    report(
+      `Peak memory with 100,000 agents, ${backend.name}`,
+      `${residentMib(pid, 'at its peak').toFixed(0)} MiB`,
     );
   });
 }
@@ -106,7 +106,7 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
     const timeoutMs = 2000 + deaths / 10;
     const deadline = Date.now() + timeoutMs;
     await killTogether(installation, deaths, timeoutMs);
-    await sleep(deadline - Date.now());
+    await sleep(deadline - 1000 - Date.now());
     const p99s: number[] = [];
     await until(
       async () => p99s.push((await drive(url, paths, load)).p99Ms) > 0 && delays.length >= deaths,
@@ -115,10 +115,11 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
     const audited = await installation.count(`stillhere_audit where action = 'agent.offline_detected'`);
     if (audited !== deaths || delays.length !== deaths)
       throw new Error(`${audited} were audited and ${delays.length} delivered.`);
+    const ofUsual = (p99Ms: number): string => (p99Ms / usual.p99Ms).toFixed(1);
     const slowest = (percentile(delays, 1) / 1000).toFixed(1);
     report(
       `${formatCount(deaths)} die together beside ${formatCount(Math.round(usual.perSecond))} beats/s, ${backend.name}`,
-      `all delivered in ${slowest} s; heartbeat p99 ${(median(p99s) / usual.p99Ms).toFixed(1)} of its usual ${usual.p99Ms.toFixed(0)} ms`,
+      `all delivered in ${slowest} s; heartbeat p99 ${ofUsual(median(p99s))} (at worst ${ofUsual(Math.max(...p99s))}) of its usual ${usual.p99Ms.toFixed(0)} ms`,
     );
   });
 }

@@ -19,5 +19,5 @@ function done(summary, latency)
   io.write(string.format(
     '{"answered":%d,"perSecond":%f,"p99Ms":%f,"maxMs":%f,"failed":%d}',
     summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(99) / 1000, latency.max / 1000,
-    errors.status + errors.connect + errors.write + errors.timeout))
+    errors.status + errors.connect + errors.read + errors.write + errors.timeout))
 end

@@ -68,6 +68,7 @@ export function cpuMs(pid: number): number {
   return total * TICK_MS;
 }
 
-export function residentMib(pid: number): number {
-  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
+export function residentMib(pid: number, when: 'now' | 'at its peak' = 'now'): number {
+  const field = when === 'now' ? /VmRSS:\s+(\d+)/ : /VmHWM:\s+(\d+)/;
+  return Number(field.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
 }

@@ -4,7 +4,7 @@ import { WebSocket } from 'ws';
 import { chunks } from '../src/support/collections.js';
 import { type Backend, Installation, numbersTo, tokenOf } from './installation.js';
 import { shuffled } from './load.js';
-import { report, timeMs } from './measure.js';
+import { report } from './measure.js';
 import { cpuMs, type Listener, residentMib, startBaseline } from './processes.js';
 
 const SOCKETS = 15_000;
@@ -46,6 +46,8 @@ interface Cost {
 }
 
 async function costOf({ url, pid }: Listener, databasePid?: number): Promise<Cost> {
+  // The garbage of start-up would hide some of the sockets' memory.
+  await sleep(30_000);
   const idleMib = residentMib(pid);
   const sockets = await connectAll(url);
   await beatAll(sockets);
@@ -79,12 +81,16 @@ export async function benchSockets(backend: Backend): Promise<void> {
       `${ours.microsEach.toFixed(0)} µs, ${(ours.microsEach / theirs.microsEach).toFixed(2)} of the no-op server${database}`,
     );
 
+    // Short enough that an agent which did not come back would page within the three rounds below.
+    await installation.update(SOCKETS, '"timeoutMs" = 10000, "graceMs" = 10000, "checkAt" = 0');
     await installation.server.stop();
     await installation.start();
-    const tookMs = await timeMs(() => connectAll(installation.server.url));
-    report(
-      `${work}: after a restart`,
-      `all back in ${(tookMs / 1000).toFixed(1)} s, ${await installation.count('agent_offline_alerts')} episodes`,
-    );
+    const startedAt = performance.now();
+    const sockets = await connectAll(installation.server.url);
+    const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+    for (let round = 0; round < 3; round++) await beatAll(sockets);
+    const episodes = await installation.count('agent_offline_alerts');
+    if (episodes > 0) throw new Error(`${episodes} agents were paged for after a restart.`);
+    report(`${work}: after a restart`, `all back in ${seconds} s, and none paged for`);
   });
 }

@@ -3,7 +3,6 @@ import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { openDirectory } from '../dist/index.js';
 import { formatCount } from '../src/support/format.js';
-import { call } from '../test/support/http.js';
 import { type Backend, ENROLMENT_KEY, Installation, idOf, numbersTo, tokenOf } from './installation.js';
 import { median, timeMs } from './measure.js';
 import { delaysOfPages, killTogether, until } from './paging.js';
@@ -48,10 +47,7 @@ async function timed(installation: Installation, size: number, work: Work): Prom
   const beating = (async () => {
     // oxlint-disable-next-line no-unmodified-loop-condition -- the work's end sets it
     while (working)
-      slowestMs = Math.max(
-        slowestMs,
-        await timeMs(() => call('GET', `${installation.server.url}/ping/${tokenOf(size)}`)),
-      );
+      slowestMs = Math.max(slowestMs, await timeMs(() => installation.api('GET', `//ping/${tokenOf(size)}`)));
   })();
   const times = [await timeMs(work)];
   // A shared answer is costly only the first time, so that is the time shown for slow work.
@@ -80,7 +76,7 @@ async function timeAll(installation: Installation, size: number): Promise<Map<st
   const enrolMany = (): Promise<unknown> =>
     Promise.all(
       numbersTo(200).map((at) =>
-        call('GET', `${installation.server.url}/ping/${ENROLMENT_KEY}/new-${batch++}-${at}?create=1`),
+        installation.api('GET', `//ping/${ENROLMENT_KEY}/new-${batch++}-${at}?create=1`),
       ),
     );
   await time('enrol 200 at once', enrolMany);

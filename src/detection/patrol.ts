@@ -2,7 +2,6 @@ import { sql } from 'kysely';
 import type { Database } from '../db/database.js';
 import { keySlices } from '../directory/key-slices.js';
 import { isUnlockedAmong } from '../directory/locks.js';
-import { CHECK_NOW } from '../directory/registry.js';
 import { SECOND } from '../support/time.js';
 import type { Thresholds } from './silence.js';
 import { mayBeSilentFor } from './state.js';
@@ -33,7 +32,8 @@ export async function patrol(db: Database, timeline: Timeline): Promise<void> {
     await db.write((tx) =>
       tx.query
         .updateTable('agents')
-        .set({ checkAt: CHECK_NOW })
+        // Behind those that are due already.
+        .set({ checkAt: timeline.steady })
         .where(
           isUnlockedAmong(
             tx,

@@ -60,8 +60,14 @@ export class Identities {
   }
 
   /** What it opened last time. It proves nothing unless its version is still the current one. */
-  recall(credential: Credential): Identity | undefined {
+  recall(credential: Credential, now: number): Identity | undefined {
+    if (now > this.#forgetAt) this.forgetAll();
     return this.#remembered.get(nameOf(credential));
+  }
+
+  forgetAll(): void {
+    this.#remembered.clear();
+    this.#forgetAt = this.#clock.now() + FORGET_ALL_AFTER_MS;
   }
 
   /** Asks the database. */
@@ -103,11 +109,8 @@ export class Identities {
     version: number,
   ): Identity {
     const identity = { key, postOnly, version };
-    if (version !== this.#version || this.#clock.now() > this.#forgetAt) {
-      this.#remembered.clear();
-      this.#version = version;
-      this.#forgetAt = this.#clock.now() + FORGET_ALL_AFTER_MS;
-    }
+    if (version !== this.#version) this.forgetAll();
+    this.#version = version;
     if (this.#remembered.size < MAX_REMEMBERED) this.#remembered.set(nameOf(credential), identity);
     return identity;
   }

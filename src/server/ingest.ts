@@ -8,6 +8,7 @@ import { Batches } from '../support/batcher.js';
 import type { Clock } from '../support/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
+import { SECOND } from '../support/time.js';
 import { type Credential, Identities, type Identity } from './identities.js';
 
 export interface Ping {
@@ -39,7 +40,9 @@ export interface IngestOptions {
 }
 
 const PLAIN_BEAT: Ping = { isPost: true };
-const MAX_WAITING = 50_000;
+export const MAX_WAITING = 50_000;
+/** A replica that keeps shedding must turn unready, since another one's watch goes on counting silence. */
+const OVERLOADED_FOR_MS = 2 * SECOND;
 
 function isHeartbeatOf({ postOnly }: Identity, { isPost, signal }: Ping): boolean {
   return (isPost || !postOnly) && (!signal || (signal !== 'goodbye' && signal.kind === 'success'));
@@ -60,6 +63,7 @@ export class Ingest {
   readonly #heartbeats: Heartbeats;
   readonly #signals: Batches<{ key: number; signal: Signal }, void>;
   #waiting = 0;
+  #shedAt = -Infinity;
   #health: 'storing' | 'just failed' | 'failed earlier' = 'storing';
 
   constructor(options: IngestOptions) {
@@ -77,11 +81,14 @@ export class Ingest {
 
   /** The same for any ping. A job's other signals get a heartbeat's care, since losing one pages falsely too. */
   async receive(credential: Credential, ping: Ping): Promise<Receipt | undefined> {
-    if (this.#waiting >= MAX_WAITING) throw this.#refuse('The server is overloaded.');
     const arrivedAt = this.#options.clock.now();
+    if (this.#waiting >= MAX_WAITING) {
+      this.#shedAt = arrivedAt;
+      throw this.#refuse('The server is overloaded.');
+    }
     this.#waiting++;
     try {
-      let agent = this.#identities.recall(credential);
+      let agent = this.#identities.recall(credential, arrivedAt);
       let beat =
         agent && isHeartbeatOf(agent, ping)
           ? await this.#heartbeats.beat(agent.key, arrivedAt, agent.version)
@@ -115,6 +122,11 @@ export class Ingest {
     });
   }
 
+  /** A database that was out of reach may come back from a backup, and give an agent's key to another. */
+  forgetCredentials(): void {
+    this.#identities.forgetAll();
+  }
+
   async settled(): Promise<void> {
     for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats, this.#signals])
       await stage.settled();
@@ -130,7 +142,7 @@ export class Ingest {
       await this.#heartbeats.probe();
       if (this.#health === 'failed earlier') this.#health = 'storing';
     }
-    return this.#health === 'storing';
+    return this.#health === 'storing' && this.#options.clock.now() - this.#shedAt >= OVERLOADED_FOR_MS;
   }
 
   /** A ping that is no heartbeat. */
@@ -158,6 +170,7 @@ export class Ingest {
     if (err instanceof Overtaken || (err instanceof Refusal && err.kind !== 'unavailable')) return err;
     if (this.#health !== 'just failed') this.#options.log.error({ err }, 'Heartbeats could not be stored');
     this.#health = 'just failed';
+    this.forgetCredentials();
     return this.#refuse('The heartbeat could not be stored.');
   }
 

@@ -241,7 +241,10 @@ export class Replica {
     // Advances that each lag can still follow one another closely, which would hide the lag.
     const lagged = this.clock.now() - startedAt > MAX_ADVANCE_MS;
     const { refused } = this.metrics.heartbeats;
-    await this.#watch.advance(lagged || refused > this.#refusalsRecorded);
+    await this.#watch.advance(lagged || refused > this.#refusalsRecorded).catch((error: unknown) => {
+      this.ingest.forgetCredentials();
+      throw error;
+    });
     this.#refusalsRecorded = refused;
     this.#advancedAt = this.clock.now();
   }

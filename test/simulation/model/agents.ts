@@ -112,7 +112,9 @@ export class AgentRecord implements Subject {
 
   isAtRest() {
     if (this.removed) return !this.outage;
-    if (this.outage) return !this.running && this.retentionMs === undefined;
+    // An ephemeral agent is kept while its parent holds its page.
+    if (this.outage)
+      return !this.running && (this.retentionMs === undefined || this.outage.heldBy === 'parent');
     return this.running || (!this.acknowledged && this.firstContactMs === undefined);
   }
 

@@ -117,7 +117,8 @@ export class Firings {
     if (this.#stops.at(-1)?.to === Infinity) fail('fires under the kill switch');
     if ((outcome === 'dry_run') !== (rule.drySince !== undefined)) fail(`has the outcome ${outcome}`);
     const executed = earlier.filter((other) => other.outcome === 'executed');
-    if (outcome === 'breaker_open' && executed.length < rule.maxFirings) fail('trips too early');
+    const counted = earlier.filter((other) => ['executed', 'no_target'].includes(other.outcome ?? ''));
+    if (outcome === 'breaker_open' && counted.length < rule.maxFirings) fail('trips too early');
     // A firing is counted a moment before its commit, and a short step forwards looks like time passing.
     const windowMs = rule.windowMs - (steps.length + 1) * UNNOTICED_MS;
     const recent = executed.filter(({ at }) => at > now - windowMs && !this.#wasHeldUp(at));

@@ -50,6 +50,8 @@ export class Incidents {
     alert.resolveWasTried = action === 'resolve';
     if (!taken) return;
     if (action === 'trigger') this.#triggered(key, alert, members, body);
+    // An outage can join an open incident and end it between two checks.
+    if (alert.open) for (const member of members) this.#covered.add(member);
     alert.open = action === 'trigger';
   }
 

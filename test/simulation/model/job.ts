@@ -103,8 +103,8 @@ export class JobRecord implements Subject {
     const { context, steps, disturbedUntil, now } = this.#history;
     const { sentAt = 0, acknowledged } = this.#confirmedSuccess ?? {};
     if (!acknowledged || steps.length > 0 || this.#runs.size > 0) return Infinity;
-    const tookMs = acknowledged.at - sentAt;
-    const slot = this.#owedSlot(tookMs);
-    return disturbedUntil > now + slot - context.clock.time ? Infinity : slot + this.graceMs;
+    // A success that took long may have been stored on either side of the half minute.
+    const [earliest, latest] = [this.#owedSlot(0), this.#owedSlot(acknowledged.at - sentAt)];
+    return disturbedUntil > now + earliest - context.clock.time ? Infinity : latest + this.graceMs;
   }
 }
