@@ -7,7 +7,7 @@ import { call } from '../test/support/http.js';
 import { listen } from '../test/support/ports.js';
 import { runSql } from '../test/support/postgres.js';
 import { type Backend, Installation, numbersTo, pingPaths, tokenOf } from './installation.js';
-import { drive, type LoadOptions, shuffled } from './load.js';
+import { drive, type LoadOptions, rotate, shuffled } from './load.js';
 import { median, percentile, report } from './measure.js';
 import { cpuMs, residentMib } from './processes.js';
 
@@ -99,7 +99,7 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
   await Installation.with(backend, deaths + BYSTANDERS, async (installation) => {
     const { url } = installation.server;
     const delays = await delaysOfPages(installation);
-    const paths = shuffled(numbersTo(BYSTANDERS)).map((number) => `/ping/${tokenOf(deaths + number)}`);
+    let paths = shuffled(numbersTo(BYSTANDERS)).map((number) => `/ping/${tokenOf(deaths + number)}`);
     await drive(url, paths, { seconds: 1 });
     const load = { seconds: 4, ...pacedAt(FLEET_RATE) };
     const usual = await drive(url, paths, load);
@@ -108,10 +108,13 @@ async function storm(backend: Backend, deaths: number): Promise<void> {
     await killTogether(installation, deaths, timeoutMs);
     await sleep(deadline - 1000 - Date.now());
     const p99s: number[] = [];
-    await until(
-      async () => p99s.push((await drive(url, paths, load)).p99Ms) > 0 && delays.length >= deaths,
-      180_000,
-    );
+    await until(async () => {
+      const meanwhile = await drive(url, paths, load);
+      // Every bystander needs its turn, or it dies too.
+      paths = rotate(paths, meanwhile);
+      p99s.push(meanwhile.p99Ms);
+      return delays.length >= deaths;
+    }, 180_000);
     const audited = await installation.count(`stillhere_audit where action = 'agent.offline_detected'`);
     if (audited !== deaths || delays.length !== deaths)
       throw new Error(`${audited} were audited and ${delays.length} delivered.`);
