@@ -13,7 +13,7 @@ async function simulate(...args: string[]) {
 
 describe('the simulation', () => {
   it('finds the promises kept through every kind of fault', async () => {
-    const { code, output } = await simulate('--seeds', '12');
+    const { code, output } = await simulate('--seeds', '20');
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
     const faults = ['crash', 'freeze', 'shutdown', 'database error', 'database outage', 'clock step back'];
