@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    globalSetup: ['test/support/global-setup.ts'],
+    globalSetup: ['test/helpers/global-setup.ts'],
     // Generous, because they only catch hangs: no test measures time.
     testTimeout: 60_000,
     hookTimeout: 60_000,

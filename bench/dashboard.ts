@@ -8,8 +8,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import type { Browser, Page } from 'playwright-core';
-import { DESKTOP, launchChromium } from '../test/support/browser.js';
-import { ADMIN_TOKEN, bearer, call, P } from '../test/support/http.js';
+import { DESKTOP, launchChromium } from '../test/helpers/browser.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../test/helpers/http.js';
 import { median, report } from './measure.js';
 
 const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));

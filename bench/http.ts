@@ -1,10 +1,10 @@
 import { readFileSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MAX_LEAD_MS } from '../src/agents/heartbeats/group-commit.js';
 import { readNow } from '../src/db/database.js';
-import { MAX_LEAD_MS } from '../src/directory/heartbeats.js';
 import { formatCount } from '../src/support/format.js';
-import { call } from '../test/support/http.js';
-import { runSql } from '../test/support/postgres.js';
+import { call } from '../test/helpers/http.js';
+import { runSql } from '../test/helpers/programs/postgres.js';
 import {
   type Backend,
   type Credential,

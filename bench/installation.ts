@@ -5,8 +5,8 @@ import { sql } from 'kysely';
 import { hashSecret } from '../src/access/secrets.js';
 import { type Database, readNow } from '../src/db/database.js';
 import { engineFor, openDatabase } from '../src/db/open.js';
-import { ADMIN_TOKEN, bearer, call, P } from '../test/support/http.js';
-import { createDatabase, runSql } from '../test/support/postgres.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../test/helpers/http.js';
+import { createDatabase, runSql } from '../test/helpers/programs/postgres.js';
 import { shuffled } from './load.js';
 import { CLI, type Listener, listener } from './processes.js';
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
-import { createDatabase, startPostgres } from '../test/support/postgres.js';
+import { createDatabase, startPostgres } from '../test/helpers/programs/postgres.js';
 import { benchDashboard } from './dashboard.js';
 import { benchDriver } from './driver.js';
 import { benchEndurance, benchHttp, benchMillion, benchUrls } from './http.js';

@@ -12,4 +12,4 @@ npm install --no-save --ignore-scripts --engine-strict=false --loglevel=error be
 PATH=$node_24/bin:$PATH
 node --version
 # Left out, to keep CI short: the browser's tests, the simulation, chaos, and the second run of each test, on PostgreSQL.
-node node_modules/vitest/vitest.mjs run --exclude 'test/{dashboard*,simulation.*,chaos.*}' -t '^(?!.* on postgres)' "$@"
+node node_modules/vitest/vitest.mjs run --exclude 'test/{web,simulation,chaos}/**' -t '^(?!.* on postgres)' "$@"

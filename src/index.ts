@@ -1,4 +1,4 @@
-export type { ReadStatus as AgentStatus } from './directory/agent.js';
+export type { ReadStatus as AgentStatus } from './agents/fields.js';
 export type { AgentDescriptor, AgentPage, AgentSearch, Discovery } from './library/discovery.js';
 export { HeartbeatDriver, type HeartbeatDriverOptions } from './library/heartbeat-driver.js';
 export { type Directory, type DirectoryOptions, openDirectory } from './library/open-directory.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { GraceSeconds } from '../agents/fields.js';
+import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
-import { GraceSeconds } from '../directory/agent.js';
-import { credentialVersion, outdateCredentials } from '../directory/credential-version.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';

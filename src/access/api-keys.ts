@@ -2,13 +2,13 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import type { ApiKeyTable } from '../db/schema.js';
 import { Refusal } from '../support/errors.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
 import { type Principal, Role } from './principal.js';
 import { hashSecret, newSecret } from './secrets.js';
+import type { ApiKeyTable } from './tables.js';
 
 export const NewApiKey = z.strictObject({
   name: Name,

@@ -1,18 +1,20 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
+import { AgentProfile, NewAgent, OwnThresholds } from '../agents/fields.js';
+import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
+import { Labels } from '../agents/labels.js';
+import { insertAgent } from '../agents/store.js';
 import type { AuditLog } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
+import { fromJson, toJson } from '../db/json.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
-import { type EnrolmentKeyTable, fromJson, toJson } from '../db/schema.js';
-import { AgentProfile, Labels, NewAgent, OwnThresholds } from '../directory/agent.js';
-import { credentialVersion, outdateCredentials } from '../directory/credential-version.js';
-import { insertAgent } from '../directory/registry.js';
 import { indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs, toSeconds } from '../support/time.js';
 import { GivenSecret, hashSecret, newSecret } from './secrets.js';
+import type { EnrolmentKeyTable } from './tables.js';
 
 export const NewEnrolmentKey = z.strictObject({
   name: Name,

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import type { MemberTable } from '../db/schema.js';
 import { Role } from './principal.js';
+import type { MemberTable } from './tables.js';
 
 export const Member = z.object({
   id: z.string().describe("The user's id."),

@@ -2,11 +2,11 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import type { UserTable } from '../db/schema.js';
 import { notFound, Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
+import type { UserTable } from './tables.js';
 
 export type UserRow = Selectable<UserTable>;
 

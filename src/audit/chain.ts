@@ -1,6 +1,7 @@
 import type { Queries } from '../db/database.js';
-import { type AuditHeadTable, type AuditTable, fromJson } from '../db/schema.js';
+import { fromJson } from '../db/json.js';
 import type { Keyring } from '../support/keyring.js';
+import type { AuditHeadTable, AuditTable } from './tables.js';
 
 export type AuditHead = AuditHeadTable;
 

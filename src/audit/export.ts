@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { stringify } from 'csv-stringify/sync';
 import type { Queries } from '../db/database.js';
 import { MAX_PAGE_SIZE } from '../db/page.js';
-import { yieldToIo } from '../support/clock.js';
+import { yieldToIo } from '../support/async/clock.js';
 import { type AuditQuery, listAudit } from './list.js';
 
 const columns = ['seq', 'at', 'actor', 'action', 'target', 'details', 'keyId'];

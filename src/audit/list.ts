@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { Queries } from '../db/database.js';
+import { fromJson } from '../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../db/page.js';
-import { type AuditTable, fromJson } from '../db/schema.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
+import type { AuditTable } from './tables.js';
 
 export const AuditQuery = PageQuery.extend({ action: Name.optional(), target: Name.optional() });
 export type AuditQuery = z.output<typeof AuditQuery>;

@@ -1,5 +1,5 @@
 import type { Database, Queries, Transaction } from '../db/database.js';
-import { type AuditTable, toJson } from '../db/schema.js';
+import { toJson } from '../db/json.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import {
@@ -12,6 +12,7 @@ import {
   readRows,
   signatureOf,
 } from './chain.js';
+import type { AuditTable } from './tables.js';
 
 export interface AuditEntry {
   /** Null for what concerns the whole instance. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Queries } from '../db/database.js';
-import { yieldToIo } from '../support/clock.js';
+import { yieldToIo } from '../support/async/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { type AuditHead, type Fault, faultIn, isSigned, type Link, readRows } from './chain.js';

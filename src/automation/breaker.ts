@@ -1,9 +1,9 @@
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Database, Transaction } from '../db/database.js';
+import { toJson } from '../db/json.js';
 import { enqueue } from '../db/outbox.js';
-import { toJson } from '../db/schema.js';
-import { type Moment, readMoment } from '../db/steady-time.js';
 import { formatDuration, toSeconds } from '../support/time.js';
+import { type Moment, readMoment } from '../time/steady-time.js';
 import type { RuleRow } from './rule.js';
 
 /** How many more times the rule may fire now. The count is in the database, so replicas share it. */

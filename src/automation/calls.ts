@@ -1,8 +1,8 @@
 import type { Expression, SqlBool } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
-import { toJson } from '../db/schema.js';
-import type { EpisodeRow } from '../detection/episodes.js';
-import type { ChannelRow } from '../notifications/channel-store.js';
+import { toJson } from '../db/json.js';
+import type { ChannelRow } from '../delivery/channel-store.js';
+import type { EpisodeRow } from '../detection/episodes/episodes.js';
 import type { RuleRow } from './rule.js';
 
 /** A rule's webhook calls go through a hidden channel, and so are signed, retried and logged as any other. */

@@ -1,18 +1,19 @@
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Database, Transaction } from '../db/database.js';
-import { type ActionResult, type FiringOutcome, fromJson, type StoredAction, toJson } from '../db/schema.js';
-import { type Moment, readMoment } from '../db/steady-time.js';
-import { type EpisodeRow, episodesBySeq, toEpisode } from '../detection/episodes.js';
-import { ringBell } from '../notifications/bell.js';
-import { loneOutage, loneRecovery } from '../notifications/messages/wording.js';
-import { yieldToIo } from '../support/clock.js';
-import { isolateFailures } from '../support/isolate.js';
+import { fromJson, toJson } from '../db/json.js';
+import { type EpisodeRow, episodesBySeq, toEpisode } from '../detection/episodes/episodes.js';
+import { ringBell } from '../paging/bell.js';
+import { loneOutage, loneRecovery } from '../paging/wording.js';
+import { yieldToIo } from '../support/async/clock.js';
+import { isolateFailures } from '../support/async/isolate.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
+import { type Moment, readMoment } from '../time/steady-time.js';
 import { closeDueBreakers, firingsLeft, trip } from './breaker.js';
 import { queueCall } from './calls.js';
 import { meetsConditions, type RuleRow } from './rule.js';
 import { automationIsOn } from './rule-store.js';
+import type { ActionResult, FiringOutcome, StoredAction } from './tables.js';
 
 export interface ExecutorOptions {
   db: Database;

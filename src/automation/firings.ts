@@ -1,13 +1,14 @@
 import { sql } from 'kysely';
 import { z } from 'zod';
 import type { Queries } from '../db/database.js';
+import { fromJson } from '../db/json.js';
 import type { Consumer } from '../db/outbox.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
-import { FIRING_OUTCOMES, fromJson } from '../db/schema.js';
 import { chunks } from '../support/collections.js';
 import { Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 import { withdrawCalls } from './calls.js';
+import { FIRING_OUTCOMES } from './tables.js';
 
 export const Firing = z.object({
   id: z.number(),

@@ -1,16 +1,16 @@
 import { sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
+import { toJson } from '../db/json.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { type StoredAction, toJson } from '../db/schema.js';
-import { configOf, createChannel, deleteChannel, updateChannel } from '../notifications/channel-store.js';
-import { WebhookConfig } from '../notifications/channels/webhook.js';
-import { notFound, Refusal } from '../support/errors.js';
+import { configOf, createChannel, deleteChannel, updateChannel } from '../delivery/channel-store.js';
+import { WebhookConfig } from '../delivery/channels/webhook.js';
+import { nameTaken, notFound, Refusal } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
-import { nameTaken } from '../support/name-taken.js';
 import { toMs } from '../support/time.js';
 import { channelOf, withdrawCalls } from './calls.js';
 import { DEFAULT_BREAKER, type NewRule, type Rule, type RuleChanges, type RuleRow, toRule } from './rule.js';
+import type { StoredAction } from './tables.js';
 
 /** Who is saving a rule. */
 export interface RuleAuthor {

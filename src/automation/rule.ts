@@ -1,11 +1,12 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
-import { fromJson, type RuleConditions, type RuleTable, TRIGGERS } from '../db/schema.js';
-import type { EpisodeRow } from '../detection/episodes.js';
-import { Labels, matchesSelector } from '../directory/agent.js';
-import { WebhookConfig } from '../notifications/channels/webhook.js';
+import { Labels, matchesSelector } from '../agents/labels.js';
+import { fromJson } from '../db/json.js';
+import { WebhookConfig } from '../delivery/channels/webhook.js';
+import type { EpisodeRow } from '../detection/episodes/episodes.js';
 import { line, Name, Timestamp } from '../support/fields.js';
 import { toIso, toSeconds } from '../support/time.js';
+import { type RuleConditions, type RuleTable, TRIGGERS } from './tables.js';
 
 export type RuleRow = Selectable<RuleTable>;
 

@@ -1,12 +1,12 @@
 import { request } from 'undici';
 import { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
-import { MAX_ADVANCE_MS, readMoment } from '../db/steady-time.js';
-import { configOf, typeOf } from '../notifications/channel-store.js';
-import { findUnheard } from '../notifications/coverage.js';
-import { formatSample } from '../notifications/messages/wording.js';
+import { configOf, typeOf } from '../delivery/channel-store.js';
+import { formatSample } from '../paging/wording.js';
+import { findUnheard } from '../reports/coverage.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
+import { MAX_ADVANCE_MS, readMoment } from '../time/steady-time.js';
 import { DataFolder } from './data-folder.js';
 import { adminTokenOf, type Environment, logLevelOf, serverSettings, storageSettings } from './settings.js';
 import { openStorage, type Storage } from './storage.js';

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { pino } from 'pino';
-import { issueLink } from '../access/links.js';
+import { issueLink } from '../access/one-time-links.js';
 import type { AdminToken } from '../access/principal.js';
 import { hasInstanceAdmin } from '../access/users.js';
 import { SYSTEM_ACTOR } from '../audit/log.js';
-import { type Server, startServer } from '../server/server.js';
-import { systemClock } from '../support/clock.js';
+import { type Server, startServer } from '../http/server.js';
+import { systemClock } from '../support/async/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { DataFolder } from './data-folder.js';

@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { GraceSeconds, TimeoutSeconds } from '../directory/agent.js';
-import type { ServerSettings } from '../server/settings.js';
+import { GraceSeconds, TimeoutSeconds } from '../agents/fields.js';
+import type { ServerSettings } from '../runtime/settings.js';
 import { Refusal } from '../support/errors.js';
 import { HttpUrl } from '../support/fields.js';
 import { DAY, toMs } from '../support/time.js';

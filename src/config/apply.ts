@@ -1,7 +1,7 @@
+import { lockAgents } from '../agents/locks.js';
+import { lockProject } from '../agents/projects.js';
 import type { AuditEntry, AuditLog } from '../audit/log.js';
 import { type Database, type Queries, readNow, type Transaction } from '../db/database.js';
-import { lockAgents } from '../directory/locks.js';
-import { lockProject } from '../directory/projects.js';
 import { chunks } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';

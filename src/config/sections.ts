@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Queries, readNow } from '../db/database.js';
-import { NewChannel } from '../notifications/channel-store.js';
+import { NewChannel } from '../delivery/channel-store.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Sections } from './kind.js';
 import { agents } from './kinds/agents.js';

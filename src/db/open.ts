@@ -6,10 +6,10 @@ import { migrate } from './migrate.js';
 /** Loads only the driver that the source needs. */
 export async function engineFor(source: string | Pool): Promise<Engine> {
   if (typeof source !== 'string' || source.startsWith('postgres')) {
-    const { postgresEngine } = await import('./postgres.js');
+    const { postgresEngine } = await import('./engines/postgres.js');
     return postgresEngine(source);
   }
-  const { sqliteEngine } = await import('./sqlite.js');
+  const { sqliteEngine } = await import('./engines/sqlite.js');
   return sqliteEngine(source === 'memory:' ? ':memory:' : source.replace(/^sqlite:(\/\/)?/, ''));
 }
 

@@ -1,10 +1,10 @@
 import { type Expression, type InsertObject, type Selectable, type SqlBool, sql } from 'kysely';
-import { isolateFailures } from '../support/isolate.js';
+import { isolateFailures } from '../support/async/isolate.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
+import { type Moment, readMoment } from '../time/steady-time.js';
 import type { Database, Queries, Transaction } from './database.js';
 import type { OutboxConsumer, OutboxTable, Schema } from './schema.js';
-import { type Moment, readMoment } from './steady-time.js';
 
 export type OutboxEntry = Selectable<OutboxTable>;
 

@@ -1,31 +1,37 @@
-import type { AccessTables } from './tables/access.js';
-import type { AuditTables } from './tables/audit.js';
-import type { AutomationTables } from './tables/automation.js';
-import type { DetectionTables } from './tables/detection.js';
-import type { DirectoryTables } from './tables/directory.js';
-import type { NotificationTables } from './tables/notification.js';
-import type { OutboxTables } from './tables/outbox.js';
-
-export * from './json.js';
-export * from './tables/access.js';
-export * from './tables/audit.js';
-export * from './tables/automation.js';
-export * from './tables/detection.js';
-export * from './tables/directory.js';
-export * from './tables/notification.js';
-export * from './tables/outbox.js';
+import type { Generated } from 'kysely';
+import type { Json } from './json.js';
 
 /**
- * Times are milliseconds since 1970 by the database's clock, except those marked "steady"
- * (see `steady-time.ts`). Tables that a host application might also have carry a prefix.
+ * The tables. Each folder adds its own in its `tables.ts`, and is their only writer. Times are
+ * milliseconds since 1970 by the database's clock, except those marked "steady" (see
+ * `time/steady-time.ts`). Tables that a host application might also have carry a prefix.
  */
-export interface Schema
-  extends DirectoryTables,
-    AuditTables,
-    AccessTables,
-    DetectionTables,
-    OutboxTables,
-    NotificationTables,
-    AutomationTables {
+export interface Schema {
   stillhere_format: { version: number };
+  stillhere_outbox: OutboxTable;
+  stillhere_outbox_consumers: { name: OutboxConsumer };
+}
+
+export type OutboxConsumer = 'subscriptions' | 'rules';
+
+/** An event that is not about one episode. */
+export interface Notice {
+  title: string;
+  text: string;
+  data: Record<string, string | number>;
+}
+
+export interface OutboxTable {
+  seq: Generated<number>;
+  consumer: OutboxConsumer;
+  event: string;
+  /** Null for an event that concerns every project. */
+  project: string | null;
+  episodeSeq: number | null;
+  agentId: string | null;
+  notice: Json<Notice> | null;
+  createdAt: number;
+  failures: Generated<number>;
+  /** Steady. */
+  retryAt: number | null;
 }

@@ -1,6 +1,6 @@
 import type { Span } from '@opentelemetry/api';
 import type { z } from 'zod';
-import { AgentId } from '../directory/agent.js';
+import { AgentId } from '../agents/fields.js';
 import { describeIssues } from '../support/fields.js';
 
 /** Throws as the language's own functions do: a TypeError for the wrong type, else a RangeError. */

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { AgentChanges, type AgentProfile, ReadStatus } from '../agents/fields.js';
+import { searchAgents } from '../agents/search.js';
+import { type ProfileRow, selectAgents, toProfile } from '../agents/select.js';
 import { PageQuery } from '../db/page.js';
-import { AgentChanges, type AgentProfile, ReadStatus } from '../directory/agent.js';
-import { type ProfileRow, selectAgents, toProfile } from '../directory/discovery.js';
-import { searchAgents } from '../directory/search.js';
 import { Name } from '../support/fields.js';
 import { check, checkId } from './arguments.js';
 import type { Scope } from './calls.js';

@@ -1,9 +1,9 @@
 import { trace } from '@opentelemetry/api';
 import type { Pool } from 'pg';
 import { z } from 'zod';
+import { createProject, DEFAULT_PROJECT, findProject, ProjectId } from '../agents/projects.js';
 import type { Engine } from '../db/engine.js';
 import { engineFor, openDatabase } from '../db/open.js';
-import { createProject, DEFAULT_PROJECT, findProject, ProjectId } from '../directory/projects.js';
 import { check } from './arguments.js';
 import { Calls, type Scope } from './calls.js';
 import { createDiscovery, type Discovery } from './discovery.js';

@@ -1,8 +1,8 @@
 import type { Tracer } from '@opentelemetry/api';
 import { z } from 'zod';
-import type { ReadStatus } from '../directory/agent.js';
-import { Heartbeats } from '../directory/heartbeats.js';
-import { AgentLookup } from '../directory/lookup.js';
+import type { ReadStatus } from '../agents/fields.js';
+import { Heartbeats } from '../agents/heartbeats/group-commit.js';
+import { AgentLookup } from '../agents/heartbeats/lookup.js';
 import { check, checkId } from './arguments.js';
 import type { Scope } from './calls.js';
 import { checkWindow, statusAt } from './staleness.js';

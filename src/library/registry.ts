@@ -1,7 +1,7 @@
 import type { z } from 'zod';
-import type { StoredStatus } from '../db/schema.js';
-import { NewAgent, Status } from '../directory/agent.js';
-import { deleteAgent, lockAgent, registerAgent, updateAgent } from '../directory/registry.js';
+import { NewAgent, Status } from '../agents/fields.js';
+import { deleteAgent, lockAgent, registerAgent, updateAgent } from '../agents/store.js';
+import type { StoredStatus } from '../agents/tables.js';
 import { check, checkId } from './arguments.js';
 import type { Scope } from './calls.js';
 

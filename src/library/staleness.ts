@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
+import type { ReadStatus } from '../agents/fields.js';
+import { statusWithin } from '../agents/select.js';
 import type { Queries } from '../db/database.js';
-import type { ReadStatus } from '../directory/agent.js';
-import { statusWithin } from '../directory/discovery.js';
 
 /** 90 s, in milliseconds: three missed beats at 30 s. */
 export const DEFAULT_STALENESS_WINDOW: number = 90_000;

@@ -34,3 +34,7 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
+
+export function nameTaken(noun: string, name: string | undefined): Refusal {
+  return new Refusal('conflict', `name: there is already a ${noun} named ${JSON.stringify(name)}`);
+}

@@ -1,9 +1,9 @@
-import { CLI, type Environment, launch } from '../support/child.js';
-import { ADMIN_TOKEN, bearer, call, P } from '../support/http.js';
-import { lastingPort } from '../support/lasting-port.js';
-import { startPgBouncer } from '../support/pgbouncer.js';
-import { runSql, startPostgres } from '../support/postgres.js';
-import { startTcpProxy } from '../support/tcp-proxy.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../helpers/http.js';
+import { lastingPort } from '../helpers/net/lasting-port.js';
+import { startTcpProxy } from '../helpers/net/tcp-proxy.js';
+import { CLI, type Environment, launch } from '../helpers/programs/child.js';
+import { startPgBouncer } from '../helpers/programs/pgbouncer.js';
+import { runSql, startPostgres } from '../helpers/programs/postgres.js';
 
 /** How a replica reaches PostgreSQL. */
 export type Route = 'direct' | 'proxy' | 'pgbouncer';

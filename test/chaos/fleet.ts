@@ -1,6 +1,6 @@
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ADMIN_TOKEN, bearer, call, P } from '../support/http.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../helpers/http.js';
 import type { Cluster } from './cluster.js';
 import { httpLink, type Link, socketLink } from './links.js';
 import { anyOf, sleepUpTo, until } from './waiting.js';

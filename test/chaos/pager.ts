@@ -1,7 +1,7 @@
 import { createServer, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
-import type { Episode } from '../../src/detection/episodes.js';
-import { listen } from '../support/ports.js';
+import type { Episode } from '../../src/detection/episodes/episodes.js';
+import { listen } from '../helpers/net/ports.js';
 import type { Cluster, Defer } from './cluster.js';
 
 export interface Send {

@@ -1,4 +1,4 @@
-import type { ReplicaSettings } from '../../src/server/settings.js';
+import type { ReplicaSettings } from '../../src/runtime/settings.js';
 import type { Keyring } from '../../src/support/keyring.js';
 import type { Context } from './context.js';
 import type { SharedDatabase } from './database.js';

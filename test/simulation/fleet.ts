@@ -1,8 +1,8 @@
 import { issueToken } from '../../src/access/agent-tokens.js';
 import { hashSecret } from '../../src/access/secrets.js';
+import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
+import { deleteAgent, insertAgent, updateAgent } from '../../src/agents/store.js';
 import type { Database } from '../../src/db/database.js';
-import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
-import { deleteAgent, insertAgent, updateAgent } from '../../src/directory/registry.js';
 import { SECOND, toMs } from '../../src/support/time.js';
 import { Agent } from './agent.js';
 import type { Cluster } from './cluster.js';

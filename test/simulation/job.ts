@@ -1,9 +1,9 @@
 import { issueToken } from '../../src/access/agent-tokens.js';
 import { hashSecret } from '../../src/access/secrets.js';
+import { NewAgent } from '../../src/agents/fields.js';
+import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
+import { insertAgent } from '../../src/agents/store.js';
 import type { Database } from '../../src/db/database.js';
-import { NewAgent } from '../../src/directory/agent.js';
-import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
-import { insertAgent } from '../../src/directory/registry.js';
 import { MINUTE, SECOND } from '../../src/support/time.js';
 import { RETRY_MS, unlessUnavailable } from './agent.js';
 import type { Cluster } from './cluster.js';

@@ -1,8 +1,8 @@
+import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import { AuditLog } from '../../src/audit/log.js';
 import type { Database } from '../../src/db/database.js';
-import { createPool, deletePool, lockPool } from '../../src/detection/pools.js';
-import { createSilence, endSilence } from '../../src/detection/silences.js';
-import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
+import { createPool, deletePool, lockPool } from '../../src/detection/pools/pools.js';
+import { createSilence, endSilence } from '../../src/paging/holds/silences.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';

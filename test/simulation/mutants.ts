@@ -17,79 +17,79 @@ export interface Mutant {
 /** Each takes one safeguard out of the product. */
 export const MUTANTS: Record<string, Mutant> = {
   'no-recheck': {
-    file: 'src/detection/claim.ts',
+    file: 'src/detection/sweep/claim.ts',
     find: 'agent.lastSeen === anchors.get(agent.key)?.lastSeen && deadline.waitMs <= 0',
     replace: 'true',
     breaks: 'no false page',
   },
   'no-gaps': {
-    file: 'src/detection/silence.ts',
+    file: 'src/time/stretches.ts',
     find: 'const stretches: Stretch[] = [];',
     replace: 'const stretches: Stretch[] = []; gaps = [];',
     breaks: 'no false page',
   },
   'end-before-opening': {
-    file: 'src/notifications/messages/batches.ts',
+    file: 'src/delivery/batches.ts',
     find: '.where((eb) => eb.not(awaitsEarlierNews))',
     replace: '',
     breaks: 'closes what it opens',
   },
   'no-allowance': {
-    file: 'src/detection/silence.ts',
+    file: 'src/time/stretches.ts',
     find: 'Math.min(timeoutMs, MAX_ALLOWANCE_MS)',
     replace: '0',
     breaks: 'no false page',
   },
   'no-margin-at-a-step-back': {
-    file: 'src/detection/silence.ts',
+    file: 'src/time/stretches.ts',
     find: 'if (endedAt < startedAt) {',
     replace: 'if (false) {',
     breaks: 'no false page',
   },
   'no-scan-for-returns': {
-    file: 'src/detection/sweeper.ts',
+    file: 'src/detection/sweep/sweeper.ts',
     find: 'for (const key of agentKeys) this.#returned.add(key);',
     replace: '',
     breaks: 'closes what it opens',
   },
   'late-review': {
-    file: 'src/detection/review.ts',
+    file: 'src/detection/sweep/due-agents.ts',
     find: 'timeline.steady + nextMs',
     replace: 'timeline.steady + 3 * nextMs',
     breaks: 'no missed page',
   },
   'no-lease': {
-    file: 'src/notifications/queue.ts',
+    file: 'src/delivery/queue.ts',
     find: 'steady + LEASE_MS',
     replace: 'steady',
     breaks: 'one page',
   },
   'endless-lease': {
-    file: 'src/notifications/queue.ts',
+    file: 'src/delivery/queue.ts',
     find: 'steady + LEASE_MS',
     replace: 'steady + 100 * LEASE_MS',
     breaks: 'no missed page',
   },
   'no-batching': {
-    file: 'src/notifications/messages/batches.ts',
+    file: 'src/delivery/batches.ts',
     find: '.limit(MAX_EPISODES)',
     replace: '.limit(1)',
     breaks: 'one message',
   },
   'no-grouping': {
-    file: 'src/notifications/incidents/placement.ts',
+    file: 'src/paging/incidents/placement.ts',
     find: 'incident.joinUntil !== ALONE &&',
     replace: 'false &&',
     breaks: 'one message',
   },
   'early-resolve': {
-    file: 'src/notifications/messages/threads.ts',
+    file: 'src/paging/threads/drafting.ts',
     find: 'thread.back === thread.down',
     replace: 'thread.back > 0',
     breaks: 'closes what it opens',
   },
   'no-stable-period': {
-    file: 'src/notifications/flapping.ts',
+    file: 'src/paging/flapping.ts',
     find: 'steady + (stableMs ?? 0)',
     replace: 'steady',
     breaks: 'closes what it opens',
@@ -107,13 +107,13 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'governed rules',
   },
   'endless-holds': {
-    file: 'src/detection/release.ts',
+    file: 'src/paging/holds/recheck.ts',
     find: 'due.length === 0 ?',
     replace: 'true ?',
     breaks: 'no missed page',
   },
   'no-fresh-window': {
-    file: 'src/detection/holds.ts',
+    file: 'src/paging/holds/holds.ts',
     find: 'return leftMs + coveredMs;',
     replace: 'return 0;',
     breaks: 'no false page',
@@ -132,7 +132,7 @@ export function mutatedSource({ file, find, replace }: Mutant) {
 export async function loadMutant(mutant: Mutant): Promise<Simulate> {
   const copy = mkdtempSync(join(tmpdir(), 'stillhere-mutant-'));
   try {
-    for (const path of ['package.json', 'src', 'test/simulation', 'test/support'])
+    for (const path of ['package.json', 'src', 'test/simulation', 'test/helpers'])
       cpSync(join(ROOT, path), join(copy, path), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'), 'junction');
     writeFileSync(join(copy, mutant.file), mutatedSource(mutant));

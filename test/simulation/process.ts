@@ -1,6 +1,6 @@
-import type { HttpReply, HttpRequest } from '../../src/notifications/transport.js';
-import { Replica } from '../../src/server/replica.js';
-import type { Clock } from '../../src/support/clock.js';
+import type { HttpReply, HttpRequest } from '../../src/delivery/net/transport.js';
+import { Replica } from '../../src/runtime/replica.js';
+import type { Clock } from '../../src/support/async/clock.js';
 import type { Cluster } from './cluster.js';
 import type { Client } from './database.js';
 import type { StepFault } from './faults.js';

@@ -1,4 +1,4 @@
-import { type HttpReply, type HttpRequest, SEND_TIMEOUT_MS } from '../../src/notifications/transport.js';
+import { type HttpReply, type HttpRequest, SEND_TIMEOUT_MS } from '../../src/delivery/net/transport.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Context } from './context.js';
 import type { Request, Sender } from './model/pages.js';

@@ -1,7 +1,7 @@
+import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import { NewRule } from '../../src/automation/rule.js';
 import { createRule, lockRule, switchAutomation, updateRule } from '../../src/automation/rule-store.js';
 import type { Database } from '../../src/db/database.js';
-import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';

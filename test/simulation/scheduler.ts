@@ -1,5 +1,5 @@
-import type { Clock } from '../../src/support/clock.js';
-import { START } from '../support/virtual-clock.js';
+import type { Clock } from '../../src/support/async/clock.js';
+import { START } from '../helpers/virtual-clock.js';
 
 /** Runs one timer at a time, and lets all that it set off come to rest before the next. */
 export class Scheduler implements Clock {

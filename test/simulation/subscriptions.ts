@@ -1,11 +1,7 @@
+import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import type { Database } from '../../src/db/database.js';
-import { DEFAULT_PROJECT } from '../../src/directory/projects.js';
-import { createChannel, NewChannel } from '../../src/notifications/channel-store.js';
-import {
-  createSubscription,
-  deleteSubscription,
-  NewSubscription,
-} from '../../src/notifications/subscriptions.js';
+import { createChannel, NewChannel } from '../../src/delivery/channel-store.js';
+import { createSubscription, deleteSubscription, NewSubscription } from '../../src/paging/subscriptions.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import type { Agent } from '../../detection/fleet.js';
-import type { JobEvent } from '../../detection/runs.js';
+import type { Agent } from '../../detection/fleet/agents.js';
+import type { JobEvent } from '../../detection/jobs/runs.js';
 import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import type { Channel } from '../../notifications/channel-store.js';
-import type { Subscription } from '../../notifications/subscriptions.js';
+import type { Channel } from '../../delivery/channel-store.js';
+import type { Subscription } from '../../paging/subscriptions.js';
 import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import {

@@ -1,4 +1,4 @@
-import type { ApplyResult } from '../../server/routes/config.js';
+import type { ApplyResult } from '../../http/routes/system/config.js';
 
 type Change = ApplyResult['changes'][number];
 

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import type { ApplyResult } from '../../server/routes/config.js';
+import type { ApplyResult } from '../../http/routes/system/config.js';
 import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { print, show, showProgress } from '../output.js';
 import { describeResult } from './config-diff.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { Episode } from '../../detection/episodes.js';
-import type { Incident } from '../../notifications/incidents/incidents.js';
+import type { Episode } from '../../detection/episodes/episodes.js';
+import type { Incident } from '../../paging/incidents/incidents.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import { type ApiOptions, apiCommand, connect, parseNumber } from '../options.js';
 import { ago, type Columns, show, showTable } from '../output.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Pool } from '../../detection/pools.js';
+import type { Pool } from '../../detection/pools/pools.js';
 import { formatLabels } from '../../support/format.js';
 import {
   type ApiOptions,

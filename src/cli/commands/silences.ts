@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { Silence } from '../../detection/silences.js';
-import type { Preview } from '../../server/routes/silences.js';
+import type { Preview } from '../../http/routes/paging/silences.js';
+import type { Silence } from '../../paging/holds/silences.js';
 import { Refusal } from '../../support/errors.js';
 import { formatCount, formatLabels } from '../../support/format.js';
 import {

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { IssuedLink } from '../../access/links.js';
+import type { IssuedLink } from '../../access/one-time-links.js';
 import type { User } from '../../access/users.js';
 import { notFound } from '../../support/errors.js';
 import { type ApiOptions, apiCommand, connect } from '../options.js';

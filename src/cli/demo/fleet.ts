@@ -1,5 +1,5 @@
 import { connect } from '../../client/index.js';
-import type { Clock } from '../../support/clock.js';
+import type { Clock } from '../../support/async/clock.js';
 import { SECOND } from '../../support/time.js';
 
 export const DEMO_THRESHOLDS = { timeoutSeconds: 6, graceSeconds: 9 };

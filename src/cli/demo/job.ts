@@ -1,6 +1,6 @@
 import { Cron } from 'croner';
 import { request } from 'undici';
-import type { Clock } from '../../support/clock.js';
+import type { Clock } from '../../support/async/clock.js';
 import { SECOND } from '../../support/time.js';
 import type { ApiClient } from '../api-client.js';
 

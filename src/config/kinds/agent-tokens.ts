@@ -1,9 +1,9 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { hashSecret } from '../../access/secrets.js';
+import { ROWS_PER_STATEMENT } from '../../agents/bulk.js';
+import type { NewAgent } from '../../agents/fields.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import { readNow } from '../../db/database.js';
-import type { NewAgent } from '../../directory/agent.js';
-import { ROWS_PER_STATEMENT } from '../../directory/bulk.js';
 import { chunks, indexBy } from '../../support/collections.js';
 import { newId } from '../../support/ids.js';
 import { type Listed, outdatedPlan, type Planning, type Scope, type Stored } from '../kind.js';

@@ -1,6 +1,6 @@
 import { newSecret } from '../../access/secrets.js';
-import { deleteAgents, insertAgents, planUpdates, setParents, updateAgents } from '../../directory/bulk.js';
-import { ancestryFault } from '../../directory/parents.js';
+import { deleteAgents, insertAgents, planUpdates, setParents, updateAgents } from '../../agents/bulk.js';
+import { ancestryFault } from '../../agents/parents.js';
 import {
   type Listed,
   listedValues,

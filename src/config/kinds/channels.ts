@@ -10,8 +10,8 @@ import {
   mergeConfig,
   typeOf,
   updateChannel,
-} from '../../notifications/channel-store.js';
-import { CHANNEL_TYPES } from '../../notifications/channels/index.js';
+} from '../../delivery/channel-store.js';
+import { CHANNEL_TYPES } from '../../delivery/channels/index.js';
 import { Name } from '../../support/fields.js';
 import { carriesCredentials, Secret } from '../diff.js';
 import type { Fields } from '../durations.js';

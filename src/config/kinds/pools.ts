@@ -1,4 +1,11 @@
-import { createPool, deletePool, lockPool, NewPool, toPool, updatePool } from '../../detection/pools.js';
+import {
+  createPool,
+  deletePool,
+  lockPool,
+  NewPool,
+  toPool,
+  updatePool,
+} from '../../detection/pools/pools.js';
 import { withDurations } from '../durations.js';
 import type { Kind } from '../kind.js';
 

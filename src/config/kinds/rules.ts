@@ -1,8 +1,8 @@
 import { channelOf } from '../../automation/calls.js';
 import { DEFAULT_BREAKER, NewRule, toRule } from '../../automation/rule.js';
 import { createRule, deleteRule, lockRule, updateRule } from '../../automation/rule-store.js';
-import { configOf } from '../../notifications/channel-store.js';
-import { WebhookConfig } from '../../notifications/channels/webhook.js';
+import { configOf } from '../../delivery/channel-store.js';
+import { WebhookConfig } from '../../delivery/channels/webhook.js';
 import { Secret } from '../diff.js';
 import { toFileFields, withDurations } from '../durations.js';
 import type { Kind } from '../kind.js';

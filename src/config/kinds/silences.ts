@@ -9,7 +9,7 @@ import {
   type SilenceRow,
   silencesSince,
   toSilence,
-} from '../../detection/silences.js';
+} from '../../paging/holds/silences.js';
 import { Name } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
 import { withDurations } from '../durations.js';

@@ -5,7 +5,7 @@ import {
   NewSubscription,
   toSubscription,
   updateSubscription,
-} from '../../notifications/subscriptions.js';
+} from '../../paging/subscriptions.js';
 import { indexBy } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { formatLabels } from '../../support/format.js';

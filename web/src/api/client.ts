@@ -1,4 +1,4 @@
-import type { Problem } from '../../../src/server/problems.js';
+import type { Problem } from '../../../src/http/problems.js';
 
 export type Parameters = Record<string, string | number | string[] | undefined>;
 

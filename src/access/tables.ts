@@ -1,0 +1,82 @@
+import type { Generated } from 'kysely';
+import type { Labels } from '../agents/labels.js';
+import type { Json } from '../db/json.js';
+import type { Role } from './principal.js';
+
+declare module '../db/schema.js' {
+  interface Schema {
+    agent_tokens: AgentTokenTable;
+    stillhere_enrolment_keys: EnrolmentKeyTable;
+    stillhere_users: UserTable;
+    stillhere_members: MemberTable;
+    stillhere_sessions: { hash: string; userId: string; expiresAt: number };
+    stillhere_links: LinkTable;
+    stillhere_api_keys: ApiKeyTable;
+    stillhere_login_attempts: { subject: string; count: number; since: number };
+  }
+}
+
+export interface AgentTokenTable {
+  hash: string;
+  id: string;
+  agentKey: number;
+  createdAt: number;
+  expiresAt: number | null;
+}
+
+export interface EnrolmentKeyTable {
+  key: Generated<number>;
+  id: string;
+  hash: string;
+  project: string;
+  name: string;
+  labels: Json<Labels>;
+  timeoutMs: number | null;
+  graceMs: number | null;
+  ephemeral: number;
+  createdAt: number;
+  revokedAt: number | null;
+}
+
+export interface UserTable {
+  id: string;
+  username: string;
+  /** Null for the demo's user, who logs in only by link. */
+  passwordHash: string | null;
+  instanceAdmin: number;
+  createdAt: number;
+}
+
+export interface MemberTable {
+  userId: string;
+  project: string;
+  role: Role;
+}
+
+export const LINK_KINDS = ['setup', 'invitation', 'reset', 'login'] as const;
+
+/** A link that works once. */
+export interface LinkTable {
+  id: string;
+  hash: string;
+  kind: (typeof LINK_KINDS)[number];
+  /** Whom a reset or a login is for. */
+  userId: string | null;
+  /** What an invitation grants. */
+  project: string | null;
+  role: Role | null;
+  createdBy: string;
+  expiresAt: number;
+}
+
+export interface ApiKeyTable {
+  id: string;
+  hash: string;
+  project: string;
+  name: string;
+  role: Role;
+  createdBy: string;
+  createdAt: number;
+  expiresAt: number | null;
+  revokedAt: number | null;
+}

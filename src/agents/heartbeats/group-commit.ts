@@ -1,0 +1,158 @@
+import { type Expression, type RawBuilder, sql } from 'kysely';
+import type { Database } from '../../db/database.js';
+import { Batches } from '../../support/async/batcher.js';
+import { type Clock, systemClock } from '../../support/async/clock.js';
+import { indexBy } from '../../support/collections.js';
+import { Refusal } from '../../support/errors.js';
+import { SECOND } from '../../support/time.js';
+import { isUnlockedAmong, LOCKED, onceUnlocked, stillExisting } from '../locks.js';
+import { credentialVersion } from './credential-version.js';
+
+/** How far ahead of the clock a run of heartbeats within one millisecond can push `lastSeen`. */
+export const MAX_LEAD_MS = SECOND;
+
+/**
+ * Always differs from the old value, since a change is what ends an episode. It follows the clock
+ * back when that steps: a `lastSeen` left in the future would hide a death.
+ */
+export function nextLastSeen(now: Expression<number>): RawBuilder<number> {
+  return sql`case when "lastSeen" - ${now} between 0 and ${sql.lit(MAX_LEAD_MS - 1)}
+    then "lastSeen" + 1 else ${now} end`;
+}
+
+export interface StoredHeartbeat {
+  key: number;
+  timeoutMs: number | null;
+  /** Not null while an episode is open, which makes this heartbeat a recovery. */
+  downAt: number | null;
+  runningSince: number | null;
+}
+
+export class Overtaken extends Refusal {
+  constructor() {
+    super(
+      'unavailable',
+      "The heartbeat was held up until after its agent's outage was confirmed. Send it again.",
+    );
+  }
+}
+
+interface Arrival {
+  key: number;
+  /** By this process's clock. */
+  at: number;
+  /** It counts only if the credentials are still at this version. */
+  version: number | undefined;
+  outcome: Outcome;
+}
+
+const OVERTAKEN = Symbol('overtaken');
+
+type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN | undefined;
+
+/** A heartbeat that waited less than this is stored with no further look. */
+const LATE_AFTER_MS = SECOND;
+
+/** Group commit: heartbeats that arrive together share one statement. */
+export class Heartbeats {
+  readonly #db: Database;
+  readonly #clock: Clock;
+  readonly #batches = new Batches((arrivals: Arrival[]) => this.#store(arrivals));
+
+  constructor(db: Database, clock = systemClock) {
+    this.#db = db;
+    this.#clock = clock;
+  }
+
+  /** Resolves after the commit, to undefined if the agent is gone or the version is outdated. */
+  async beat(key: number, at = this.#clock.now(), version?: number): Promise<StoredHeartbeat | undefined> {
+    const arrival: Arrival = { key, at, version, outcome: undefined };
+    await this.#batches.join(arrival);
+    const outcome =
+      arrival.outcome === LOCKED
+        ? await onceUnlocked(() => this.#batches.join(arrival).then(() => arrival.outcome))
+        : arrival.outcome;
+    if (outcome === OVERTAKEN) throw new Overtaken();
+    return outcome;
+  }
+
+  /** Throws if heartbeats cannot be stored. It changes nothing. */
+  async probe(): Promise<void> {
+    const { query, engine } = this.#db;
+    const anyAgent = query.selectFrom('agents').select('key').limit(1).modifyEnd(engine.lockFreeRows);
+    await query
+      .updateTable('agents')
+      .set({ lastSeen: sql.ref('lastSeen') })
+      .where(engine.isAmong('key', anyAgent))
+      .execute();
+  }
+
+  /** Waits for the heartbeats so far, except those to locked rows. */
+  settled(): Promise<void> {
+    return this.#batches.settled();
+  }
+
+  async #store(arrivals: Arrival[]): Promise<void> {
+    const overtaken = await this.#overtaken(arrivals);
+    for (const arrival of overtaken) arrival.outcome = OVERTAKEN;
+    await this.#write(overtaken.size === 0 ? arrivals : arrivals.filter((each) => !overtaken.has(each)));
+  }
+
+  /**
+   * Heartbeats that were held up here, as behind a dead connection, while another replica confirmed
+   * their agent's outage. Storing one would end that outage and page for it again. An agent that
+   * lives has sent a newer one, since a third of its timeout has passed.
+   */
+  async #overtaken(arrivals: Arrival[]): Promise<Set<Arrival>> {
+    const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
+    const late = arrivals.filter(({ at }) => at < lateIfBefore);
+    if (late.length === 0) return new Set();
+    const { query, engine } = this.#db;
+    const rows = await query
+      .selectFrom('agent_offline_alerts')
+      .select(['agentKey', 'timeoutMs', 'openedAt', engine.now().as('now')])
+      .where(
+        engine.isAnyOf(
+          'agentKey',
+          late.map(({ key }) => key),
+        ),
+      )
+      .where('endedAt', 'is', null)
+      .execute();
+    const episodes = indexBy(rows, (row) => row.agentKey);
+    return new Set(
+      late.filter(({ key, at }) => {
+        const open = episodes.get(key);
+        return open && this.#clock.now() - at > Math.max(open.now - open.openedAt, open.timeoutMs / 3);
+      }),
+    );
+  }
+
+  async #write(arrivals: Arrival[]): Promise<void> {
+    const db = this.#db;
+    const versions = new Set(arrivals.map(({ version }) => version));
+    versions.delete(undefined);
+    const checks = [...versions].map((version) => sql`${credentialVersion} = ${version}`);
+    const isCurrent = sql.join([sql`true`, ...checks], sql` and `);
+    const { rows } = await db.retrying(() =>
+      sql<StoredHeartbeat>`update agents set "lastSeen" = ${nextLastSeen(db.engine.now())}
+        where ${isUnlockedAmong(
+          db,
+          arrivals.map(({ key }) => key),
+        )} and ${isCurrent}
+        returning key, "timeoutMs", "downAt", "runningSince"`.execute(db.query),
+    );
+    const stored = indexBy(rows, (row) => row.key);
+    for (const arrival of arrivals) arrival.outcome = stored.get(arrival.key);
+
+    // One with a version is looked up afresh by its caller, which finds out why it was missed.
+    const missed = arrivals.filter(({ outcome, version }) => outcome === undefined && version === undefined);
+    if (missed.length === 0) return;
+    if (rows.length === 0 && versions.size > 0) return this.#write(missed);
+    const locked = await stillExisting(
+      db,
+      missed.map(({ key }) => key),
+    );
+    for (const arrival of missed) if (locked.has(arrival.key)) arrival.outcome = LOCKED;
+  }
+}

@@ -1,0 +1,43 @@
+import type { Queries } from '../../db/database.js';
+import { Batcher } from '../../support/async/batcher.js';
+import { indexBy } from '../../support/collections.js';
+import type { AgentRef } from '../fields.js';
+
+export interface FoundAgent {
+  key: number;
+  enrolledBy: number | null;
+  postOnly: 1 | null;
+}
+
+/** Finds agents by id, many in one statement. Validate an id first: a NUL would fail its whole batch. */
+export class AgentLookup {
+  readonly #db: Queries;
+  readonly #byProject = new Map<string, Batcher<string, FoundAgent>>();
+
+  constructor(db: Queries) {
+    this.#db = db;
+  }
+
+  find({ project, id }: AgentRef): Promise<FoundAgent | undefined> {
+    let batcher = this.#byProject.get(project);
+    if (!batcher) {
+      batcher = new Batcher((ids) => this.#findAll(project, ids));
+      this.#byProject.set(project, batcher);
+    }
+    return batcher.add(id);
+  }
+
+  async settled(): Promise<void> {
+    for (const batcher of this.#byProject.values()) await batcher.settled();
+  }
+
+  async #findAll(project: string, ids: string[]): Promise<Map<string, FoundAgent>> {
+    const rows = await this.#db.query
+      .selectFrom('agents')
+      .select(['id', 'key', 'enrolledBy', 'postOnly'])
+      .where('project', '=', project)
+      .where(this.#db.engine.isAnyOf('id', ids))
+      .execute();
+    return indexBy(rows, (row) => row.id);
+  }
+}

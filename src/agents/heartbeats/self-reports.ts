@@ -1,0 +1,79 @@
+import { randomInt } from 'node:crypto';
+import type { Database, Transaction } from '../../db/database.js';
+import { Batcher } from '../../support/async/batcher.js';
+import { LOCKED, lockAgents, onceUnlocked, stillExisting } from '../locks.js';
+import type { StoredStatus } from '../tables.js';
+
+type Report =
+  | { key: number; opened: number }
+  | { key: number; closed: number }
+  | { key: number; status: StoredStatus }
+  | { key: number; goodbye: true };
+
+async function apply(tx: Transaction, report: Report): Promise<void> {
+  const update = tx.query.updateTable('agents').where('key', '=', report.key);
+  if ('opened' in report) {
+    // The older connection may have closed since this one's first heartbeat.
+    await update.set({ connection: report.opened, closedAt: null }).execute();
+  } else if ('closed' in report) {
+    await update
+      .set((eb) => ({ closedAt: eb.ref('lastSeen'), connection: null }))
+      .where('connection', '=', report.closed)
+      .execute();
+  } else if ('goodbye' in report) {
+    await tx.query.deleteFrom('agents').where('key', '=', report.key).where('ephemeral', '=', 1).execute();
+    await update.set((eb) => ({ closedAt: eb.ref('lastSeen') })).execute();
+  } else {
+    await update.set({ status: report.status }).where('status', '!=', report.status).execute();
+  }
+}
+
+/** Gives the reports that met a locked row. */
+async function applyAll(tx: Transaction, reports: Report[]): Promise<Map<Report, typeof LOCKED>> {
+  const keys = reports.map(({ key }) => key);
+  const free = new Set((await lockAgents(tx, keys, tx.engine.lockFreeRows).execute()).map(({ key }) => key));
+  for (const report of reports) if (free.has(report.key)) await apply(tx, report);
+  const locked = await stillExisting(
+    tx,
+    keys.filter((key) => !free.has(key)),
+  );
+  return new Map(reports.filter(({ key }) => locked.has(key)).map((report) => [report, LOCKED]));
+}
+
+/** Stores agents' connections and statuses. A fleet that reconnects at once shares a few commits. */
+export class SelfReports {
+  readonly #batcher: Batcher<Report, typeof LOCKED>;
+
+  constructor(db: Database) {
+    this.#batcher = new Batcher((reports) => db.write((tx) => applyAll(tx, reports)));
+  }
+
+  /** Makes this the agent's newest connection, and resolves to its number. */
+  async opened(key: number): Promise<number> {
+    const connection = randomInt(2 ** 47);
+    await this.#store({ key, opened: connection });
+    return connection;
+  }
+
+  /** Marks the agent closed, unless it has a newer connection. */
+  async closed(key: number, connection: number): Promise<void> {
+    await this.#store({ key, closed: connection });
+  }
+
+  async status(key: number, status: StoredStatus): Promise<void> {
+    await this.#store({ key, status });
+  }
+
+  /** Removes an ephemeral agent. Any other reads offline at once, and pages if it stays away. */
+  async goodbye(key: number): Promise<void> {
+    await this.#store({ key, goodbye: true });
+  }
+
+  settled(): Promise<void> {
+    return this.#batcher.settled();
+  }
+
+  async #store(report: Report): Promise<void> {
+    if ((await this.#batcher.add(report)) === LOCKED) await onceUnlocked(() => this.#batcher.add(report));
+  }
+}

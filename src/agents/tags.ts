@@ -1,0 +1,83 @@
+import { type RawBuilder, sql } from 'kysely';
+import type { Queries, Transaction } from '../db/database.js';
+import { chunks } from '../support/collections.js';
+import type { Labels } from './labels.js';
+
+export interface Tag {
+  name: string;
+  value: string;
+}
+
+export interface Tagged {
+  type?: string | null;
+  labels?: Labels;
+  capabilities?: string[];
+}
+
+export function labelTagName(label: string): string {
+  return `label:${label}`;
+}
+
+/** What an agent can be found by. A search asks for agents that have all of its own tags. */
+export function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] {
+  return [
+    ...(type ? [{ name: 'type', value: type }] : []),
+    ...Object.entries(labels).map(([name, value]) => ({ name: labelTagName(name), value })),
+    ...[...new Set(capabilities)].map((value) => ({ name: 'capability', value })),
+  ];
+}
+
+const TAGS_PER_STATEMENT = 1000;
+
+export async function insertTags(tx: Transaction, agents: { key: number; to: Tagged }[]): Promise<void> {
+  const rows = agents.flatMap(({ key, to }) => tagsOf(to).map((tag) => ({ agentKey: key, ...tag })));
+  for (const some of chunks(rows, TAGS_PER_STATEMENT))
+    await tx.query.insertInto('agent_tags').values(some).execute();
+}
+
+const MAX_LABEL_NAMES = 200;
+
+/** Steps from one name to the next along the index, rather than reading every tag. */
+export async function labelNames(db: Queries, project: string): Promise<string[]> {
+  const prefix = labelTagName('');
+  const names: string[] = [];
+  for (let after = prefix; names.length < MAX_LABEL_NAMES; ) {
+    const next = await db.query
+      .selectFrom('agent_tags')
+      .select('name')
+      .where('name', '>', after)
+      .where(sql<boolean>`(select project from agents where key = "agentKey") = ${project}`)
+      .orderBy('name')
+      .limit(1)
+      .executeTakeFirst();
+    if (!next?.name.startsWith(prefix)) break;
+    names.push(next.name.slice(prefix.length));
+    after = next.name;
+  }
+  return names;
+}
+
+/** True for an agent that has all the wanted tags. */
+export function hasTags(wanted: Tagged): RawBuilder<boolean> {
+  const each = tagsOf(wanted).map(
+    ({ name, value }) =>
+      sql`exists (select 1 from agent_tags where "agentKey" = agents.key and name = ${name} and value = ${value})`,
+  );
+  return sql`(${sql.join([sql`true`, ...each], sql` and `)})`;
+}
+
+const MAX_RARE_HOLDERS = 10_000;
+
+/** The holders of a wanted tag, if one has few enough to start from. */
+export async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | undefined> {
+  for (const { name, value } of tagsOf(wanted)) {
+    const holders = db.query
+      .selectFrom('agent_tags')
+      .select('agentKey')
+      .where('name', '=', name)
+      .where('value', '=', value);
+    if (await holders.limit(1).offset(MAX_RARE_HOLDERS).executeTakeFirst()) continue;
+    return (await holders.execute()).map(({ agentKey }) => agentKey);
+  }
+  return undefined;
+}

@@ -1,0 +1,51 @@
+import { toJson } from '../db/json.js';
+import { draftForPeople } from '../paging/threads/drafting.js';
+import { isOfThread } from '../paging/threads/facts.js';
+import { newId } from '../support/ids.js';
+import { draftBatch } from './batches.js';
+import { typeOf } from './channel-store.js';
+import type { Composing } from './draft.js';
+import type { Message } from './message.js';
+
+export interface StoredMessage {
+  seq: number;
+  attempts: number;
+  message: Message;
+}
+
+const REPEATS_OF_A_RESOLUTION = 5;
+
+/** Fixes the channel's next message, its key and its members. None of them changes afterwards. */
+export async function composeMessage(composing: Composing): Promise<StoredMessage | undefined> {
+  const { tx, channel } = composing;
+  const draft = await (typeOf(channel).audience === 'people' ? draftForPeople : draftBatch)(composing);
+  if (!draft) return undefined;
+  const {
+    incidentSeq,
+    message: { severity },
+  } = draft;
+  if (incidentSeq !== undefined) {
+    await tx.query
+      .updateTable('stillhere_messages')
+      .set({ repeatAt: null, content: null })
+      .where(isOfThread({ incidentSeq, channelId: channel.id, severity }))
+      .where('repeatAt', 'is not', null)
+      .execute();
+  }
+  const message: Message = { ...draft.message, key: newId('msg'), project: channel.project };
+  const repeatsLeft = message.thread?.position === 'last' ? REPEATS_OF_A_RESOLUTION : null;
+  const { seq } = await tx.query
+    .insertInto('stillhere_messages')
+    .values({
+      key: message.key,
+      channelId: channel.id,
+      incidentSeq,
+      severity,
+      content: toJson(message),
+      repeatsLeft,
+    })
+    .returning('seq')
+    .executeTakeFirstOrThrow();
+  await tx.query.updateTable('stillhere_deliveries').set({ messageSeq: seq }).where(draft.members).execute();
+  return { seq, attempts: 0, message };
+}

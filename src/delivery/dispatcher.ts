@@ -1,0 +1,140 @@
+import type { AuditLog } from '../audit/log.js';
+import { type Database, readNow } from '../db/database.js';
+import { type Clock, yieldToIo } from '../support/async/clock.js';
+import { newId } from '../support/ids.js';
+import type { Keyring } from '../support/keyring.js';
+import type { Log } from '../support/log.js';
+import { toIso } from '../support/time.js';
+import type { Timelines } from '../time/watched-time.js';
+import { settleLease } from './attempts.js';
+import { type ChannelRow, configOf, followMove, markBroken, markMended, typeOf } from './channel-store.js';
+import type { SendResult } from './channels/common/channel-type.js';
+import { linkTo } from './dashboard-url.js';
+import type { Message } from './message.js';
+import { outsideFor, resultOfFailure, type Transport } from './net/transport.js';
+import { LEASE_SLACK_MS, pendingChannels, takeLease } from './queue.js';
+
+export interface DispatcherOptions {
+  db: Database;
+  audit: AuditLog;
+  timelines: Timelines;
+  keyring: Keyring;
+  transport: Transport;
+  clock: Clock;
+  log: Log;
+  replicaId: string;
+  publicUrl(): string;
+  onSent(channel: ChannelRow, result: SendResult): void;
+}
+
+/** Sends messages. Each channel has a sender of its own, so a slow one delays no other. */
+export class Dispatcher {
+  readonly #options: DispatcherOptions;
+  readonly #senders = new Map<string, Promise<void>>();
+  /** Sends whose result the database has not taken yet. Forgetting one would repeat it. */
+  readonly #unrecorded = new Map<string, () => Promise<void>>();
+  #stopped = false;
+
+  constructor(options: DispatcherOptions) {
+    this.#options = options;
+  }
+
+  /** Starts a sender for each channel that is due, and resolves to the wait until another will be. */
+  async dispatch(): Promise<number> {
+    for (const id of this.#unrecorded.keys()) this.#start(id);
+    let nextMs = Infinity;
+    for (const { id, waitMs } of await pendingChannels(this.#options.db)) {
+      if (waitMs <= 0) this.#start(id);
+      else nextMs = Math.min(nextMs, waitMs);
+    }
+    return nextMs;
+  }
+
+  /** Resolves once the senders now running have nothing more that is due. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#senders.values());
+  }
+
+  /** Lets the sends in flight finish, and starts no more. */
+  stop(): Promise<void> {
+    this.#stopped = true;
+    return this.idle();
+  }
+
+  /** Sends a test message at once, outside the queue. One that gets through mends a broken channel. */
+  async test(channel: ChannelRow): Promise<SendResult> {
+    const { db } = this.#options;
+    const result = await this.#send(channel, {
+      key: newId('msg'),
+      event: 'channel.test',
+      severity: 'info',
+      timestamp: toIso(await readNow(db)),
+      project: channel.project,
+      title: 'Test from Stillhere',
+      lines: [`The channel ${channel.name} works. Nothing is down.`],
+      url: linkTo(this.#options.publicUrl(), channel.project),
+      thread: null,
+      episodes: [],
+      data: {},
+    });
+    if (result.outcome === 'delivered' && channel.lastError !== null)
+      await db.write((tx) => markMended(tx, channel.id));
+    if (result.outcome === 'broken') await db.write((tx) => markBroken(tx, channel, result.error));
+    return result;
+  }
+
+  #start(channelId: string): void {
+    if (this.#stopped || this.#senders.has(channelId)) return;
+    const sender = this.#drain(channelId)
+      .catch((err: unknown) =>
+        this.#options.log.error({ err, channelId }, 'Delivery failed and will be tried again'),
+      )
+      .finally(() => this.#senders.delete(channelId));
+    this.#senders.set(channelId, sender);
+  }
+
+  async #drain(channelId: string): Promise<void> {
+    const { db, audit, timelines, clock, log, replicaId } = this.#options;
+    const publicUrl = this.#options.publicUrl();
+    await this.#unrecorded.get(channelId)?.();
+    while (!this.#stopped) {
+      const leasedAt = clock.now();
+      const lease = await db.write((tx) => takeLease({ tx, timelines, publicUrl }, channelId, replicaId));
+      if (!lease) return;
+      const startedAt = clock.now();
+      // After a freeze another replica may have sent this and its sequel, and a late opening would never be closed.
+      const result: SendResult =
+        startedAt - leasedAt > LEASE_SLACK_MS
+          ? { outcome: 'unavailable', error: 'Not sent, because this replica was held up' }
+          : await this.#send(lease.channel, lease.message, lease.attempts + 1);
+      const durationMs = clock.now() - startedAt;
+      if (result.outcome !== 'delivered')
+        log.warn({ channelId, error: result.error }, 'A send failed and will be tried again');
+      const record = async (): Promise<void> => {
+        await db.write((tx) => settleLease(tx, audit, lease, result, durationMs));
+        this.#unrecorded.delete(channelId);
+        this.#options.onSent(lease.channel, result);
+      };
+      this.#unrecorded.set(channelId, record);
+      await record();
+      await yieldToIo();
+    }
+  }
+
+  async #send(channel: ChannelRow, message: Message, attempt = 1): Promise<SendResult> {
+    const { db, keyring, transport } = this.#options;
+    try {
+      const result = await typeOf(channel).send(
+        message,
+        configOf(keyring, channel),
+        outsideFor(transport, channel.trusted === 1),
+        attempt,
+      );
+      const moved = result.outcome === 'unavailable' && result.moved;
+      if (moved) await db.write((tx) => followMove(tx, keyring, channel, moved));
+      return result;
+    } catch (error) {
+      return resultOfFailure(error);
+    }
+  }
+}

@@ -1,0 +1,47 @@
+import type { Expression, Selectable, SqlBool } from 'kysely';
+import type { Transaction } from '../db/database.js';
+import { fromJson } from '../db/json.js';
+import { toIso } from '../support/time.js';
+import type { Timelines } from '../time/watched-time.js';
+import type { ChannelRow } from './channel-store.js';
+import { linkTo } from './dashboard-url.js';
+import type { Message } from './message.js';
+import type { DeliveryTable } from './tables.js';
+
+export type DeliveryRow = Selectable<DeliveryTable>;
+
+/** What composing a channel's next message needs. The channel is locked. */
+export interface Composing {
+  tx: Transaction;
+  channel: ChannelRow;
+  timelines: Timelines;
+  publicUrl: string;
+  steady: number;
+}
+
+export interface Draft {
+  message: Omit<Message, 'key' | 'project'>;
+  /** Selects the deliveries that it carries. */
+  members: Expression<SqlBool>;
+  /** Set for a message of a thread. */
+  incidentSeq?: number;
+}
+
+/** A message that carries one delivery and says what its notice, if it has one, does. */
+export function draftOf({ tx, channel, publicUrl }: Composing, delivery: DeliveryRow): Draft {
+  const { title = '', text = '', data = {} } = delivery.notice === null ? {} : fromJson(delivery.notice);
+  return {
+    message: {
+      event: delivery.event,
+      severity: delivery.severity,
+      timestamp: toIso(delivery.createdAt),
+      title,
+      lines: text.split('\n'),
+      url: linkTo(publicUrl, channel.project),
+      thread: null,
+      episodes: [],
+      data,
+    },
+    members: tx.engine.isAnyOf('seq', [delivery.seq]),
+  };
+}

@@ -1,0 +1,166 @@
+import { unescape } from 'node:querystring';
+import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
+import { codeOf, Refusal } from '../../support/errors.js';
+import { HOUR, SECOND } from '../../support/time.js';
+import type { SendResult } from '../channels/common/channel-type.js';
+import { guardedConnector, guardProxied } from './address-guard.js';
+import { type MailRequest, sendMail } from './smtp.js';
+
+export interface HttpRequest {
+  url: string;
+  headers?: Record<string, string>;
+  /** JSON text. */
+  body: string;
+}
+
+export interface HttpReply {
+  status: number;
+  retryAfterMs?: number;
+  headers?: Dispatcher.ResponseData['headers'];
+  /** The start of an error's body. It may quote a secret, so it is never shown. */
+  text?: string;
+}
+
+/** How Stillhere reaches the outside. Only what an instance admin set up is trusted with private addresses. */
+export interface Transport {
+  post(request: HttpRequest, trusted: boolean): Promise<HttpReply>;
+  mail?(request: MailRequest, trusted: boolean): Promise<void>;
+}
+
+/** The transport as one channel has it, with no say in whether it is trusted. */
+export interface Outside {
+  post(request: HttpRequest): Promise<HttpReply>;
+  mail(request: MailRequest): Promise<void>;
+}
+
+export function outsideFor(transport: Transport, trusted: boolean): Outside {
+  return {
+    post: (outgoing) => transport.post(outgoing, trusted),
+    mail: (outgoing) =>
+      transport.mail?.(outgoing, trusted) ??
+      Promise.reject(new Refusal('unavailable', 'This transport sends no mail')),
+  };
+}
+
+const NO_ANSWER = 'No answer in time';
+
+/** A library's own error text may quote the URL, which is often the secret. */
+export function resultOfFailure(error: unknown): SendResult {
+  const outcome = 'unavailable';
+  if (error instanceof Refusal)
+    return { outcome: error.kind === 'forbidden' ? 'broken' : outcome, error: error.message };
+  if (error instanceof Error && error.name === 'TimeoutError') return { outcome, error: NO_ANSWER };
+  return {
+    outcome,
+    error: `Could not send: ${codeOf(error) ?? (error instanceof Error ? error.name : 'unknown error')}`,
+  };
+}
+
+export const SEND_TIMEOUT_MS = 15 * SECOND;
+const MAX_RETRY_AFTER_MS = HOUR;
+const MAX_REPLY_BYTES = 4096;
+const REPLY_PATIENCE_MS = SECOND;
+
+/** Reads a wait that is given in seconds or as a date. */
+export function retryAfterOf(header: string | string[] | undefined): number | undefined {
+  if (typeof header !== 'string') return undefined;
+  const waitMs = /^\d+(\.\d+)?$/.test(header) ? Number(header) * SECOND : Date.parse(header) - Date.now();
+  return waitMs > 0 ? Math.min(Math.ceil(waitMs), MAX_RETRY_AFTER_MS) : undefined;
+}
+
+function basicAuthOf({ username, password }: URL): { authorization?: string } {
+  if (!username && !password) return {};
+  return {
+    authorization: `Basic ${Buffer.from(unescape(`${username}:${password}`)).toString('base64')}`,
+  };
+}
+
+async function startOf(body: Dispatcher.ResponseData['body']): Promise<string> {
+  const timer = setTimeout(() => body.destroy(), REPLY_PATIENCE_MS);
+  let bytes = Buffer.alloc(0);
+  try {
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      bytes = Buffer.concat([bytes, chunk]);
+      if (bytes.length >= MAX_REPLY_BYTES) break;
+    }
+  } catch {
+    // The status still stands when its body is cut short.
+  }
+  clearTimeout(timer);
+  return bytes.toString('utf8', 0, MAX_REPLY_BYTES);
+}
+
+/** An empty text means none. */
+export interface ProxySettings {
+  httpProxy: string;
+  httpsProxy: string;
+  noProxy: string;
+}
+
+/** Follows no redirect. */
+export class HttpTransport implements Transport {
+  readonly #proxies: ProxySettings;
+  /** Apart, because a connection is checked only when it is made. */
+  readonly #pools: Record<'trusted' | 'untrusted', Dispatcher>;
+  readonly #mailsInFlight = new Set<AbortController>();
+
+  constructor(proxies: ProxySettings = { httpProxy: '', httpsProxy: '', noProxy: '' }) {
+    // Most proxies open tunnels to port 443 only, so plain HTTP is forwarded.
+    const pool = (trusted: boolean): Dispatcher =>
+      new EnvHttpProxyAgent({ ...proxies, proxyTunnel: false, connect: guardedConnector(trusted) });
+    this.#proxies = proxies;
+    this.#pools = { trusted: pool(true), untrusted: pool(false) };
+  }
+
+  async post({ url, headers, body }: HttpRequest, trusted: boolean): Promise<HttpReply> {
+    const signal = AbortSignal.timeout(SEND_TIMEOUT_MS);
+    const target = new URL(url);
+    const { httpProxy, httpsProxy } = this.#proxies;
+    if (httpProxy || (httpsProxy && target.protocol === 'https:')) await guardProxied(target, trusted);
+    const reply = await request(url, {
+      dispatcher: this.#pools[trusted ? 'trusted' : 'untrusted'],
+      method: 'POST',
+      headers: {
+        'content-type': 'application/json',
+        'user-agent': 'Stillhere',
+        ...basicAuthOf(target),
+        ...headers,
+      },
+      body,
+      signal,
+    });
+    const status = reply.statusCode;
+    const head = { status, headers: reply.headers, retryAfterMs: retryAfterOf(reply.headers['retry-after']) };
+    if (status >= 400) return { ...head, text: await startOf(reply.body) };
+    // The status is the answer. A body that never ends must not turn a success into a repeat.
+    void reply.body.dump().catch(() => {});
+    return head;
+  }
+
+  async mail(outgoing: MailRequest, trusted: boolean): Promise<void> {
+    const sending = new AbortController();
+    const timer = setTimeout(() => sending.abort(new Refusal('unavailable', NO_ANSWER)), SEND_TIMEOUT_MS);
+    this.#mailsInFlight.add(sending);
+    try {
+      await sendMail(outgoing, trusted, sending.signal);
+    } finally {
+      clearTimeout(timer);
+      this.#mailsInFlight.delete(sending);
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const sending of this.#mailsInFlight) sending.abort();
+    await Promise.all(Object.values(this.#pools).map((pool) => pool.destroy()));
+  }
+}
+
+const ABOUT_THE_BODY = new Set([400, 413, 422]);
+
+export function resultOf({ status, retryAfterMs }: HttpReply): SendResult {
+  if (status >= 200 && status < 300) return { outcome: 'delivered' };
+  const error = `HTTP ${status}`;
+  return ABOUT_THE_BODY.has(status)
+    ? { outcome: 'rejected', error }
+    : { outcome: 'unavailable', error, retryAfterMs };
+}

@@ -1,0 +1,101 @@
+import { sql } from 'kysely';
+import type { Queries } from '../db/database.js';
+import { fromJson } from '../db/json.js';
+import { SECOND } from '../support/time.js';
+import { readMoment } from '../time/steady-time.js';
+import { type ChannelRow, typeOf } from './channel-store.js';
+import { composeMessage, type StoredMessage } from './compose.js';
+import type { Composing } from './draft.js';
+import type { Message } from './message.js';
+import { SEND_TIMEOUT_MS } from './net/transport.js';
+
+/** The right to make one send. A channel has one at a time, which is what keeps its order. */
+export interface Lease extends StoredMessage {
+  channel: ChannelRow;
+  replicaId: string;
+}
+
+/** How long after asking for a lease a send may still begin. */
+export const LEASE_SLACK_MS = 5 * SECOND;
+const LEASE_MS = SEND_TIMEOUT_MS + LEASE_SLACK_MS;
+
+/** When the channel may next send. The lease of a replica that is known to be gone does not count. */
+const freeAt = sql<number>`case
+  when exists (select 1 from stillhere_replicas where id = channel."leasedBy") then channel."leasedUntil"
+  else coalesce(channel."sendAfter", 0) end`;
+
+/** The channels with something to send, and how long each must still wait. */
+export async function pendingChannels(db: Queries): Promise<{ id: string; waitMs: number }[]> {
+  const { steady } = await readMoment(db);
+  const rows = await db.query
+    .selectFrom('stillhere_channels as channel')
+    .select(['id', freeAt.as('freeAt')])
+    .where(
+      sql<boolean>`exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
+        or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady})`,
+    )
+    .orderBy('name')
+    .execute();
+  return rows.map((row) => ({ id: row.id, waitMs: row.freeAt - steady }));
+}
+
+async function unsentMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
+  const row = await tx.query
+    .selectFrom('stillhere_messages')
+    .select(['seq', 'attempts', 'content'])
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .where((eb) => eb.or([eb('retryAt', 'is', null), eb('retryAt', '<=', steady)]))
+    .orderBy('seq')
+    .limit(1)
+    .executeTakeFirst();
+  return row?.content ? { ...row, message: fromJson<Message>(row.content) } : undefined;
+}
+
+/** A repeat that fails is not retried, since the next one follows soon enough. */
+async function repeatedMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
+  const { repeatMs } = typeOf(channel);
+  if (repeatMs === undefined) return undefined;
+  const row = await tx.query
+    .selectFrom('stillhere_messages')
+    .select(['seq', 'content', 'repeatsLeft'])
+    .where('channelId', '=', channel.id)
+    .where('repeatAt', '<=', steady)
+    .orderBy('repeatAt')
+    .limit(1)
+    .executeTakeFirst();
+  if (!row?.content) return undefined;
+  const repeatsLeft = row.repeatsLeft && row.repeatsLeft - 1;
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set(repeatsLeft === 0 ? { repeatAt: null, content: null } : { repeatAt: steady + repeatMs, repeatsLeft })
+    .where('seq', '=', row.seq)
+    .execute();
+  return { seq: row.seq, attempts: 0, message: fromJson<Message>(row.content) };
+}
+
+/** Takes the channel's next message, if it has one and no other replica is sending. */
+export async function takeLease(
+  context: Omit<Composing, 'channel' | 'steady'>,
+  channelId: string,
+  replicaId: string,
+): Promise<Lease | undefined> {
+  const { tx } = context;
+  const { steady } = await readMoment(tx);
+  const select = tx.query.selectFrom('stillhere_channels as channel').where('id', '=', channelId);
+  if (!(await select.select('id').modifyEnd(tx.engine.lockFreeRows).executeTakeFirst())) return undefined;
+  const channel = await select.selectAll().where(freeAt, '<=', steady).executeTakeFirst();
+  if (!channel) return undefined;
+  const composing = { ...context, channel, steady };
+  const stored =
+    (await unsentMessage(composing)) ??
+    (await composeMessage(composing)) ??
+    (await repeatedMessage(composing));
+  if (!stored) return undefined;
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set({ leasedBy: replicaId, leasedUntil: steady + LEASE_MS })
+    .where('id', '=', channelId)
+    .execute();
+  return { ...stored, channel, replicaId };
+}

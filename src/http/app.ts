@@ -1,0 +1,140 @@
+import { createServer, type IncomingMessage } from 'node:http';
+import swagger from '@fastify/swagger';
+import Fastify from 'fastify';
+import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { z } from 'zod';
+import { Refusal } from '../support/errors.js';
+import { describeIssues } from '../support/fields.js';
+import type { Log } from '../support/log.js';
+import { MINUTE, SECOND } from '../support/time.js';
+import { VERSION } from '../support/version.js';
+import type { Api, RouteContext } from './api.js';
+import { requireAuthentication, type Tokens } from './authentication.js';
+import { serveDashboard } from './dashboard.js';
+import { takePlainPing } from './plain-pings.js';
+import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
+import { credentialRoutes } from './routes/access/credentials.js';
+import { memberRoutes } from './routes/access/members.js';
+import { projectRoutes } from './routes/access/projects.js';
+import { sessionRoutes } from './routes/access/session.js';
+import { userRoutes } from './routes/access/users.js';
+import { agentRoutes } from './routes/fleet/agents.js';
+import { overviewRoutes } from './routes/fleet/overview.js';
+import { pingRoutes } from './routes/fleet/ping.js';
+import { poolRoutes } from './routes/fleet/pools.js';
+import { channelRoutes } from './routes/paging/channels.js';
+import { historyRoutes } from './routes/paging/history.js';
+import { incidentRoutes } from './routes/paging/incidents.js';
+import { ruleRoutes } from './routes/paging/rules.js';
+import { silenceRoutes } from './routes/paging/silences.js';
+import { auditRoutes } from './routes/system/audit.js';
+import { configRoutes } from './routes/system/config.js';
+import { healthRoutes, metricsRoute } from './routes/system/health.js';
+import { systemRoutes } from './routes/system/system.js';
+
+export interface AppOptions extends RouteContext, Tokens {
+  trustedProxies: string[];
+  log: Log;
+  /** The request's URL without the public URL's sub-path. */
+  localUrl(request: IncomingMessage): string;
+}
+
+const GUARDED_ROUTES = [
+  sessionRoutes,
+  userRoutes,
+  memberRoutes,
+  overviewRoutes,
+  systemRoutes,
+  projectRoutes,
+  agentRoutes,
+  credentialRoutes,
+  channelRoutes,
+  historyRoutes,
+  incidentRoutes,
+  poolRoutes,
+  silenceRoutes,
+  ruleRoutes,
+  configRoutes,
+  auditRoutes,
+  metricsRoute,
+];
+
+function acceptJsonOnly(api: Api): void {
+  const parseJson = api.getDefaultJsonParser('error', 'ignore');
+  api.removeAllContentTypeParsers();
+  api.addContentTypeParser('application/json', { parseAs: 'string' }, (request, body, done) => {
+    // Many clients name a content type on every request, even one with no body.
+    if (body.length === 0) done(null, undefined);
+    else void parseJson(request, body.toString(), done);
+  });
+}
+
+async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
+  const problems = {
+    description: 'A problem.',
+    content: { 'application/problem+json': { schema: Problem } },
+  };
+  await api.register(swagger, {
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'Stillhere', version: VERSION },
+      components: { securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } } },
+      security: [{ bearer: [] }],
+    },
+    transform: (route) =>
+      jsonSchemaTransform({
+        ...route,
+        schema: { ...route.schema, response: Object.assign({ default: problems }, route.schema.response) },
+      }),
+  });
+  api.get('/api/v1/openapi.json', { schema: { summary: 'This document', security: [] } }, () => ({
+    ...api.swagger(),
+    servers: [{ url: options.publicUrl() }],
+  }));
+}
+
+export async function buildApp(options: AppOptions): Promise<Api> {
+  const { replica, log } = options;
+  const { engine } = replica.db;
+  // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
+  const api = Fastify({
+    bodyLimit: MAX_BODY_BYTES,
+    serverFactory: (route) =>
+      // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
+      createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND }, (request, response) => {
+        if (!takePlainPing(replica, options.localUrl(request), request, response)) route(request, response);
+      }),
+    return503OnClosing: false,
+    trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
+    routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
+    rewriteUrl: (request) => options.localUrl(request),
+    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemFor(error, engine)),
+  }).withTypeProvider<ZodTypeProvider>();
+
+  api.setSerializerCompiler(serializerCompiler);
+  api.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => (data) => {
+    const parsed = schema.safeParse(data ?? {});
+    return parsed.success
+      ? { value: parsed.data }
+      : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
+  });
+  api.setErrorHandler((err, request, reply) => {
+    const answer = problemFor(err, engine);
+    if (answer.status === 500) log.error({ err, route: request.routeOptions.url }, 'A request failed');
+    return sendProblem(reply, answer);
+  });
+  api.setNotFoundHandler((_request, reply) =>
+    sendProblem(reply, problem(404, 'There is no such route. /api/v1/openapi.json lists them.')),
+  );
+  acceptJsonOnly(api);
+
+  await documentRoutes(api, options);
+  healthRoutes(api, options);
+  await api.register((scope: Api) => serveDashboard(scope, options));
+  await api.register(async (scope: Api) => pingRoutes(scope, options));
+  await api.register(async (scope: Api) => {
+    requireAuthentication(scope, replica.db, options);
+    for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, options);
+  });
+  return api;
+}

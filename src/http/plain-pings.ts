@@ -1,0 +1,55 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { hashSecret } from '../access/secrets.js';
+import type { Credential } from '../ingest/identities.js';
+import type { Ping } from '../ingest/ingest.js';
+import { answerTo, PING_HEADERS, SIGNAL_SUFFIX } from '../ingest/protocol.js';
+import type { Replica } from '../runtime/replica.js';
+import { headersFor, problemFor } from './problems.js';
+
+/** A token, or a key and an id that needs no decoding or checking, and no query but `create=1`. */
+const PLAIN_PING = /^\/ping\/([\w-]+)(?:\/(\w[\w.:@-]{0,199})(\?create=1)?)?$/;
+
+const SUCCESS: Record<string, Ping | undefined> = {
+  GET: { isPost: false, signal: { kind: 'success' } },
+  HEAD: { isPost: false, signal: { kind: 'success' } },
+  POST: { isPost: true, signal: { kind: 'success' } },
+};
+
+/**
+ * Answers the pings that make up nearly all traffic before the framework sees them, which halves
+ * their cost. It says whether it took the request; the routes handle every other form.
+ */
+export function takePlainPing(
+  replica: Replica,
+  url: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+): boolean {
+  const { method = '', headers } = request;
+  const ping = SUCCESS[method];
+  const match = ping && PLAIN_PING.exec(url);
+  if (!match || headers['transfer-encoding'] || (headers['content-length'] ?? '0') !== '0') return false;
+  const [, secret = '', id, create] = match;
+  if (id !== undefined && SIGNAL_SUFFIX.test(id)) return false;
+
+  const credential: Credential = {
+    hash: hashSecret(secret),
+    agent: id === undefined ? undefined : { id },
+    create: create !== undefined,
+  };
+  replica.ingest
+    .receive(credential, ping)
+    .then((receipt) => {
+      const { status, body, interval } = answerTo(credential, receipt, replica.settings.defaults);
+      return response
+        .writeHead(status, [...PING_HEADERS, 'stillhere-interval', interval, 'content-length', body.length])
+        .end(body);
+    })
+    .catch((error: unknown) => {
+      const problem = problemFor(error, replica.db.engine);
+      response
+        .writeHead(problem.status, [...PING_HEADERS, ...Object.entries(headersFor(problem)).flat()])
+        .end(JSON.stringify(problem));
+    });
+  return true;
+}

@@ -1,0 +1,151 @@
+import { z } from 'zod';
+import { labelNames } from '../../../agents/tags.js';
+import { failingChannelNames } from '../../../delivery/channel-store.js';
+import { Episode, listEpisodes } from '../../../detection/episodes/episodes.js';
+import { requireAgent } from '../../../detection/fleet/agents.js';
+import {
+  Census,
+  ConditionCounts,
+  countByLabel,
+  countConditions,
+  NO_AGENTS,
+} from '../../../detection/fleet/counts.js';
+import { countUnread, markRead } from '../../../paging/bell.js';
+import { countOpenIncidents } from '../../../paging/incidents/incidents.js';
+import { wouldBeHeard } from '../../../reports/coverage.js';
+import { Explanation, explain } from '../../../reports/explanation.js';
+import { findOwnStall } from '../../../runtime/watchdog.js';
+import { Name, Timestamp } from '../../../support/fields.js';
+import { DAY, toIso } from '../../../support/time.js';
+import { GapView, listGaps } from '../../../time/gaps.js';
+import { type Api, IN_PROJECT, ItemParams, NoContent, ProjectParams, type RouteContext } from '../../api.js';
+import { principalOf } from '../../authentication.js';
+import { SharedAnswers } from '../../shared-answers.js';
+
+export const Summary = z.object({
+  now: Timestamp,
+  watching: z
+    .boolean()
+    .describe('False while this replica cannot store heartbeats, when states may be out of date.'),
+  agents: ConditionCounts.describe('In a large fleet these can be some seconds old.'),
+  openIncidents: z.number(),
+  unacknowledgedIncidents: z.number(),
+  unread: z.number().describe("The caller's unread bell items, up to 100."),
+  stall: z.string().nullable().describe("What is wrong with this replica's own work, if anything."),
+  failingChannels: z.array(z.string()).describe('The channels whose last send failed.'),
+  wouldBeHeard: z.boolean().describe('Whether any working channel is subscribed to outages.'),
+});
+export type Summary = z.output<typeof Summary>;
+
+export const AgentTimeline = z.object({
+  from: Timestamp,
+  to: Timestamp,
+  episodes: z.array(Episode),
+  gaps: z.array(GapView),
+});
+export type AgentTimeline = z.output<typeof AgentTimeline>;
+
+export function overviewRoutes(api: Api, { replica }: RouteContext): void {
+  const { db, timelines, clock } = replica;
+  const counts = new SharedAnswers<Map<string, ConditionCounts>>(clock);
+  const censuses = new SharedAnswers<Census>(clock);
+
+  api.get(
+    `${IN_PROJECT}/summary`,
+    { schema: { summary: 'How the project is doing', params: ProjectParams, response: { 200: Summary } } },
+    async (request) => {
+      const { project } = request.params;
+      const { user } = principalOf(request);
+      const timeline = await timelines.current(db);
+      return {
+        now: toIso(timeline.now),
+        watching: replica.isReady,
+        agents: (await counts.get('all', () => countConditions(db, timeline))).get(project) ?? NO_AGENTS,
+        ...(await countOpenIncidents(db, project)),
+        unread: user ? await countUnread(db, project, user.id) : 0,
+        stall: findOwnStall(replica) ?? null,
+        failingChannels: await failingChannelNames(db, project),
+        wouldBeHeard: await wouldBeHeard(db, project),
+      };
+    },
+  );
+
+  api.get(
+    `${IN_PROJECT}/fleet`,
+    {
+      schema: {
+        summary: 'Count agents for each value of a label',
+        params: ProjectParams,
+        querystring: z.object({ groupBy: Name }),
+        response: { 200: Census },
+      },
+    },
+    ({ params: { project }, query: { groupBy } }) =>
+      censuses.get(`${project} ${groupBy}`, async () =>
+        countByLabel(db, await timelines.current(db), project, groupBy),
+      ),
+  );
+
+  api.get(
+    `${IN_PROJECT}/labels`,
+    {
+      schema: {
+        summary: 'List the names of the labels in use',
+        params: ProjectParams,
+        response: { 200: z.object({ names: z.array(z.string()) }) },
+      },
+    },
+    async ({ params }) => ({ names: await labelNames(db, params.project) }),
+  );
+
+  api.get(
+    `${IN_PROJECT}/agents/:id/timeline`,
+    {
+      schema: {
+        summary: "An agent's latest episodes, and the server's gaps",
+        params: ItemParams,
+        querystring: z.object({ days: z.coerce.number().positive().max(400).default(7) }),
+        response: { 200: AgentTimeline },
+      },
+    },
+    async ({ params, query }) => {
+      const timeline = await timelines.current(db);
+      const { createdAt } = await requireAgent(db, timeline, params);
+      const from = Math.max(Date.parse(createdAt), Math.floor(timeline.now - query.days * DAY));
+      const { items } = await listEpisodes(db, params.project, { agentId: params.id, limit: 1000 });
+      const episodes = items.filter(({ endedAt }) => endedAt === null || Date.parse(endedAt) > from);
+      return { from: toIso(from), to: toIso(timeline.now), episodes, gaps: await listGaps(db, from, 1000) };
+    },
+  );
+
+  api.get(
+    `${IN_PROJECT}/agents/:id/explanation`,
+    {
+      schema: {
+        summary: 'Why an agent has paged or has not, and who would hear',
+        params: ItemParams,
+        response: { 200: Explanation },
+      },
+    },
+    async ({ params }) =>
+      explain(db, params.project, await requireAgent(db, await timelines.current(db), params)),
+  );
+
+  api.post(
+    `${IN_PROJECT}/notifications/read`,
+    {
+      config: { access: 'viewer' },
+      schema: {
+        summary: "Mark the bell's items as read, up to this one",
+        params: ProjectParams,
+        body: z.strictObject({ upTo: z.number().int().min(0) }),
+        response: { 204: NoContent },
+      },
+    },
+    async (request, reply) => {
+      const { user } = principalOf(request);
+      if (user) await db.write((tx) => markRead(tx, request.params.project, user.id, request.body.upTo));
+      return reply.code(204).send(null);
+    },
+  );
+}

@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import {
+  Attempt,
+  Delivery,
+  DeliveryQuery,
+  listAttempts,
+  listDeliveries,
+} from '../../../delivery/delivery-log.js';
+import {
+  Episode,
+  EpisodeQuery,
+  listEpisodes,
+  requireEpisode,
+  toEpisode,
+} from '../../../detection/episodes/episodes.js';
+import { incidentBySeq } from '../../../paging/incidents/incidents.js';
+import { notFound } from '../../../support/errors.js';
+import { type Api, IN_PROJECT, ItemParams, ProjectParams, pageOf, type RouteContext } from '../../api.js';
+
+export function historyRoutes(api: Api, { replica: { db } }: RouteContext): void {
+  api.get(
+    `${IN_PROJECT}/episodes`,
+    {
+      schema: {
+        summary: 'List episodes',
+        params: ProjectParams,
+        querystring: EpisodeQuery,
+        response: { 200: pageOf(Episode) },
+      },
+    },
+    ({ params, query }) => listEpisodes(db, params.project, query),
+  );
+
+  api.get(
+    `${IN_PROJECT}/episodes/:id`,
+    {
+      schema: {
+        summary: 'Read an episode',
+        params: ItemParams,
+        response: { 200: Episode.extend({ incidentId: z.string().nullable() }) },
+      },
+    },
+    async ({ params }) => {
+      const row = await requireEpisode(db, params.project, params.id);
+      return {
+        ...toEpisode(row),
+        incidentId: row.incidentSeq === null ? null : (await incidentBySeq(db, row.incidentSeq)).id,
+      };
+    },
+  );
+
+  api.get(
+    `${IN_PROJECT}/deliveries`,
+    {
+      schema: {
+        summary: 'List deliveries',
+        params: ProjectParams,
+        querystring: DeliveryQuery,
+        response: { 200: pageOf(Delivery) },
+      },
+    },
+    ({ params, query }) => listDeliveries(db, params.project, query),
+  );
+
+  api.get(
+    `${IN_PROJECT}/deliveries/:id/attempts`,
+    {
+      schema: {
+        summary: "List a delivery's latest attempts",
+        params: ProjectParams.extend({ id: z.coerce.number().int() }),
+        response: { 200: pageOf(Attempt) },
+      },
+    },
+    async ({ params }) => {
+      const items = await listAttempts(db, params.project, params.id);
+      if (!items) throw notFound('delivery', params.id);
+      return { items, nextCursor: null };
+    },
+  );
+}

@@ -1,0 +1,128 @@
+import { PageQuery } from '../../../db/page.js';
+import { IncidentMessage, listIncidentMessages } from '../../../delivery/delivery-log.js';
+import {
+  Episode,
+  EpisodeQuery,
+  listEpisodes,
+  requireEpisode,
+  toEpisode,
+} from '../../../detection/episodes/episodes.js';
+import { BellItem, listBell } from '../../../paging/bell.js';
+import {
+  acknowledge,
+  Incident,
+  listIncidents,
+  requireIncident,
+  toIncident,
+} from '../../../paging/incidents/incidents.js';
+import {
+  type Api,
+  audited,
+  IN_PROJECT,
+  ItemParams,
+  ProjectParams,
+  pageOf,
+  type RouteContext,
+} from '../../api.js';
+import { principalOf } from '../../authentication.js';
+
+export function incidentRoutes(api: Api, { replica }: RouteContext): void {
+  const { db } = replica;
+
+  api.get(
+    `${IN_PROJECT}/incidents`,
+    {
+      schema: {
+        summary: 'List incidents: episodes that fell silent together',
+        params: ProjectParams,
+        querystring: EpisodeQuery.omit({ agentId: true }),
+        response: { 200: pageOf(Incident) },
+      },
+    },
+    ({ params, query }) => listIncidents(db, params.project, query),
+  );
+
+  api.get(
+    `${IN_PROJECT}/incidents/:id`,
+    { schema: { summary: 'Read an incident', params: ItemParams, response: { 200: Incident } } },
+    async ({ params }) => toIncident(await requireIncident(db, params.project, params.id)),
+  );
+
+  api.get(
+    `${IN_PROJECT}/incidents/:id/episodes`,
+    {
+      schema: {
+        summary: "List an incident's episodes",
+        params: ItemParams,
+        querystring: EpisodeQuery,
+        response: { 200: pageOf(Episode) },
+      },
+    },
+    async ({ params: { project, id }, query }) =>
+      listEpisodes(db, project, query, (await requireIncident(db, project, id)).seq),
+  );
+
+  api.get(
+    `${IN_PROJECT}/incidents/:id/messages`,
+    {
+      schema: {
+        summary: 'List the latest requests about an incident, with their attempts',
+        params: ItemParams,
+        response: { 200: pageOf(IncidentMessage) },
+      },
+    },
+    async ({ params: { project, id } }) => ({
+      items: await listIncidentMessages(db, (await requireIncident(db, project, id)).seq),
+      nextCursor: null,
+    }),
+  );
+
+  api.post(
+    `${IN_PROJECT}/incidents/:id/acknowledge`,
+    {
+      config: { access: 'operator' },
+      schema: {
+        summary: 'Acknowledge an incident, and the episodes that join it later',
+        params: ItemParams,
+        response: { 200: Incident },
+      },
+    },
+    (request) => {
+      const { project, id } = request.params;
+      return audited(replica, request, project, async (tx, record) => {
+        await acknowledge(tx, await requireIncident(tx, project, id), principalOf(request).actor);
+        record('incident.acknowledged', id);
+        return toIncident(await requireIncident(tx, project, id));
+      });
+    },
+  );
+
+  api.post(
+    `${IN_PROJECT}/episodes/:id/acknowledge`,
+    {
+      config: { access: 'operator' },
+      schema: { summary: 'Acknowledge an episode', params: ItemParams, response: { 200: Episode } },
+    },
+    (request) => {
+      const { project, id } = request.params;
+      return audited(replica, request, project, async (tx, record) => {
+        await acknowledge(tx, await requireEpisode(tx, project, id), principalOf(request).actor);
+        record('episode.acknowledged', id);
+        return toEpisode(await requireEpisode(tx, project, id));
+      });
+    },
+  );
+
+  api.get(
+    `${IN_PROJECT}/notifications`,
+    {
+      schema: {
+        summary: "List the bell's items",
+        params: ProjectParams,
+        querystring: PageQuery,
+        response: { 200: pageOf(BellItem) },
+      },
+    },
+    ({ params, query }) => listBell(db, params.project, query),
+  );
+}

@@ -1,0 +1,117 @@
+import { findTokens, type TokenHolder } from '../access/agent-tokens.js';
+import {
+  type Enrolment,
+  enrol,
+  enrolmentOf,
+  type FoundKey,
+  findEnrolmentKeys,
+} from '../access/enrolment-keys.js';
+import type { NewAgent } from '../agents/fields.js';
+import { AgentLookup } from '../agents/heartbeats/lookup.js';
+import type { AuditLog } from '../audit/log.js';
+import type { Database } from '../db/database.js';
+import { Batcher } from '../support/async/batcher.js';
+import type { Clock } from '../support/async/clock.js';
+import { Refusal } from '../support/errors.js';
+import { MINUTE } from '../support/time.js';
+
+/** The hash of an agent's token; or of an enrolment key, with the agent it beats for. */
+export interface Credential {
+  hash: string;
+  agent?: Pick<NewAgent, 'id' | 'name' | 'labels'>;
+  /** Register the agent if it is new. */
+  create?: boolean | 'if ephemeral';
+}
+
+/** The agent that a credential opened, at that version of the credentials. */
+export interface Identity {
+  key: number;
+  postOnly: 1 | null;
+  version: number;
+  created?: true;
+}
+
+/** About 30 MiB. Beyond it the rest of a fleet is looked up for each heartbeat. */
+const MAX_REMEMBERED = 200_000;
+/** Lets go of agents that have left. */
+const FORGET_ALL_AFTER_MS = 10 * MINUTE;
+
+function nameOf({ hash, agent }: Credential): string {
+  return agent ? `${hash} ${agent.id}` : hash;
+}
+
+/** Says which agent a credential opens, and enrols it if asked to. */
+export class Identities {
+  readonly #clock: Clock;
+  readonly #agents: AgentLookup;
+  readonly #tokens: Batcher<string, TokenHolder>;
+  readonly #keys: Batcher<string, FoundKey>;
+  readonly #enrolments: Batcher<Enrolment, number>;
+  readonly #remembered = new Map<string, Identity>();
+  #version = 0;
+  #forgetAt = 0;
+
+  constructor(db: Database, audit: AuditLog, clock: Clock) {
+    this.#clock = clock;
+    this.#agents = new AgentLookup(db);
+    this.#tokens = new Batcher((hashes) => findTokens(db, hashes));
+    this.#keys = new Batcher((hashes) => findEnrolmentKeys(db, hashes));
+    this.#enrolments = new Batcher((enrolments) => db.write((tx) => enrol(tx, audit, enrolments)));
+  }
+
+  /** What it opened last time. It proves nothing unless its version is still the current one. */
+  recall(credential: Credential, now: number): Identity | undefined {
+    if (now > this.#forgetAt) this.forgetAll();
+    return this.#remembered.get(nameOf(credential));
+  }
+
+  forgetAll(): void {
+    this.#remembered.clear();
+    this.#forgetAt = this.#clock.now() + FORGET_ALL_AFTER_MS;
+  }
+
+  /** Asks the database. */
+  async identify(credential: Credential): Promise<Identity | undefined> {
+    this.#remembered.delete(nameOf(credential));
+    const { hash, agent, create } = credential;
+    if (!agent) {
+      const holder = await this.#tokens.add(hash);
+      // A token's expiry changes no version.
+      return holder?.expiresAt === null ? this.#remember(credential, holder, holder.version) : holder;
+    }
+    const key = await this.#keys.add(hash);
+    if (!key) return undefined;
+    const found = await this.#agents.find({ project: key.project, id: agent.id });
+    if (found?.enrolledBy === key.key) return this.#remember(credential, found, key.version);
+    if (!create || (create === 'if ephemeral' && !key.ephemeral)) return undefined;
+    if (found)
+      throw new Refusal(
+        'conflict',
+        `id: the agent ${JSON.stringify(agent.id)} exists, and this key did not enrol it`,
+      );
+    const agentKey = await this.#enrolments.add(enrolmentOf(key, agent));
+    // Another request enrolled the same id first.
+    if (agentKey === undefined) return this.identify(credential);
+    return { key: agentKey, postOnly: null, version: key.version, created: true };
+  }
+
+  async isEnrolmentKey(hash: string): Promise<boolean> {
+    return (await this.#keys.add(hash)) !== undefined;
+  }
+
+  async settled(): Promise<void> {
+    for (const stage of [this.#tokens, this.#keys, this.#agents]) await stage.settled();
+  }
+
+  #remember(
+    credential: Credential,
+    { key, postOnly }: Pick<Identity, 'key' | 'postOnly'>,
+    version: number,
+  ): Identity {
+    const identity = { key, postOnly, version };
+    if (version !== this.#version) this.forgetAll();
+    this.#version = version;
+    if (this.#remembered.size < MAX_REMEMBERED) this.#remembered.set(nameOf(credential), identity);
+    return identity;
+  }
+}

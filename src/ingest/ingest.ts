@@ -1,0 +1,181 @@
+import { Heartbeats, Overtaken, type StoredHeartbeat } from '../agents/heartbeats/group-commit.js';
+import type { SelfReports } from '../agents/heartbeats/self-reports.js';
+import type { StoredStatus } from '../agents/tables.js';
+import type { AuditLog } from '../audit/log.js';
+import type { Database } from '../db/database.js';
+import { recordSignals, type Signal } from '../detection/jobs/runs.js';
+import { Batches } from '../support/async/batcher.js';
+import type { Clock } from '../support/async/clock.js';
+import { Refusal } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { SECOND } from '../support/time.js';
+import { type Credential, Identities, type Identity } from './identities.js';
+
+export interface Ping {
+  isPost: boolean;
+  status?: StoredStatus;
+  /** Without one it is a bare heartbeat, which ends no run. */
+  signal?: Signal | 'goodbye';
+}
+
+export interface Receipt {
+  key: number;
+  timeoutMs: number | null;
+  created?: true;
+}
+
+export interface IngestOptions {
+  db: Database;
+  audit: AuditLog;
+  selfReports: SelfReports;
+  clock: Clock;
+  log: Log;
+  onStored: () => void;
+  onRefused: () => void;
+  /** An agent that may have an open episode has beaten or left. */
+  onReturn: (agentKey: number) => void;
+  /** Some agent has a new deadline. */
+  onDeadline: () => void;
+  onFailure: (agentKey: number, signal: Signal) => Promise<void>;
+}
+
+const PLAIN_BEAT: Ping = { isPost: true };
+export const MAX_WAITING = 50_000;
+/** A replica that keeps shedding must turn unready, since another one's watch goes on counting silence. */
+const OVERLOADED_FOR_MS = 2 * SECOND;
+
+function isHeartbeatOf({ postOnly }: Identity, { isPost, signal }: Ping): boolean {
+  return (isPost || !postOnly) && (!signal || (signal !== 'goodbye' && signal.kind === 'success'));
+}
+
+/** The success, if it is worth more than its heartbeat: it ends a run or an outage, or has something to say. */
+function notableSuccess({ runningSince, downAt }: StoredHeartbeat, { signal }: Ping): Signal | undefined {
+  if (typeof signal !== 'object') return undefined;
+  return runningSince !== null || downAt !== null || signal.output || signal.runId || signal.exitCode === 0
+    ? signal
+    : undefined;
+}
+
+/** Takes pings from HTTP and WebSocket alike. A revocation holds at once, on every replica. */
+export class Ingest {
+  readonly #options: IngestOptions;
+  readonly #identities: Identities;
+  readonly #heartbeats: Heartbeats;
+  readonly #signals: Batches<{ key: number; signal: Signal }, void>;
+  #waiting = 0;
+  #shedAt = -Infinity;
+  #health: 'storing' | 'just failed' | 'failed earlier' = 'storing';
+
+  constructor(options: IngestOptions) {
+    const { db, audit, clock } = options;
+    this.#options = options;
+    this.#identities = new Identities(db, audit, clock);
+    this.#heartbeats = new Heartbeats(db, clock);
+    this.#signals = new Batches((signals) => db.write((tx) => recordSignals(tx, signals)));
+  }
+
+  /** Resolves after the commit, to undefined if the credential opens nothing. */
+  beat(credential: Credential): Promise<Receipt | undefined> {
+    return this.receive(credential, PLAIN_BEAT);
+  }
+
+  /** The same for any ping. A job's other signals get a heartbeat's care, since losing one pages falsely too. */
+  async receive(credential: Credential, ping: Ping): Promise<Receipt | undefined> {
+    const arrivedAt = this.#options.clock.now();
+    if (this.#waiting >= MAX_WAITING) {
+      this.#shedAt = arrivedAt;
+      throw this.#refuse('The server is overloaded.');
+    }
+    this.#waiting++;
+    try {
+      let agent = this.#identities.recall(credential, arrivedAt);
+      let beat =
+        agent && isHeartbeatOf(agent, ping)
+          ? await this.#heartbeats.beat(agent.key, arrivedAt, agent.version)
+          : undefined;
+      if (!agent || !beat) {
+        agent = await this.#identities.identify(credential);
+        if (!agent) return undefined;
+        if (agent.created) this.#options.onDeadline();
+        if (!isHeartbeatOf(agent, ping)) return await this.#storeSignal(agent, ping);
+        beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : arrivedAt);
+        if (!beat) return undefined;
+      }
+      this.#health = 'storing';
+      this.#options.onStored();
+      const { key, created } = agent;
+      const success = notableSuccess(beat, ping);
+      if (success) await this.#signals.join({ key, signal: success });
+      if (beat.downAt !== null) this.#options.onReturn(key);
+      if (ping.status) await this.#options.selfReports.status(key, ping.status);
+      return { key, timeoutMs: beat.timeoutMs, created };
+    } catch (error) {
+      throw this.#failure(error);
+    } finally {
+      this.#waiting--;
+    }
+  }
+
+  isEnrolmentKey(hash: string): Promise<boolean> {
+    return this.#identities.isEnrolmentKey(hash).catch((error: unknown) => {
+      throw this.#failure(error);
+    });
+  }
+
+  /** A database that was out of reach may come back from a backup, and give an agent's key to another. */
+  forgetCredentials(): void {
+    this.#identities.forgetAll();
+  }
+
+  async settled(): Promise<void> {
+    for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats, this.#signals])
+      await stage.settled();
+  }
+
+  /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
+  async isStoring(): Promise<boolean> {
+    await this.settled();
+    if (this.#health === 'just failed') {
+      this.#health = 'failed earlier';
+    } else if (this.#health === 'failed earlier') {
+      // Agents have moved elsewhere, so nothing else would show that the trouble has passed.
+      await this.#heartbeats.probe();
+      if (this.#health === 'failed earlier') this.#health = 'storing';
+    }
+    return this.#health === 'storing' && this.#options.clock.now() - this.#shedAt >= OVERLOADED_FOR_MS;
+  }
+
+  /** A ping that is no heartbeat. */
+  async #storeSignal(
+    { key, postOnly, created }: Identity,
+    { isPost, status, signal }: Ping,
+  ): Promise<Receipt> {
+    const { selfReports, onReturn, onDeadline, onFailure } = this.#options;
+    const receipt = { key, timeoutMs: null, created };
+    if (!signal || (postOnly && !isPost)) return receipt;
+    if (signal === 'goodbye') {
+      await selfReports.goodbye(key);
+      onReturn(key);
+    } else if (signal.kind === 'failure') {
+      await onFailure(key, signal);
+    } else {
+      await this.#signals.join({ key, signal });
+    }
+    onDeadline();
+    if (status) await selfReports.status(key, status);
+    return receipt;
+  }
+
+  #failure(err: unknown): unknown {
+    if (err instanceof Overtaken || (err instanceof Refusal && err.kind !== 'unavailable')) return err;
+    if (this.#health !== 'just failed') this.#options.log.error({ err }, 'Heartbeats could not be stored');
+    this.#health = 'just failed';
+    this.forgetCredentials();
+    return this.#refuse('The heartbeat could not be stored.');
+  }
+
+  #refuse(reason: string): Refusal {
+    this.#options.onRefused();
+    return new Refusal('unavailable', `${reason} Send it again.`);
+  }
+}

@@ -1,0 +1,140 @@
+import { sql } from 'kysely';
+import type { Database, Transaction } from '../db/database.js';
+import { enqueue } from '../db/outbox.js';
+import { type EpisodeRow, episodesBySeq, lockEpisodes } from '../detection/episodes/episodes.js';
+import { conditionAt } from '../detection/liveness-sql.js';
+import { SECOND } from '../support/time.js';
+import type { Timelines } from '../time/watched-time.js';
+
+/** The outbox event that says an agent has stayed up for its whole stable period. */
+export const SETTLED = 'agent.settled';
+
+/** The `settleAt` of an episode whose event is in the outbox. */
+const QUEUED = Number.MAX_SAFE_INTEGER;
+const RECHECK_MS = 5 * SECOND;
+const BATCH_SIZE = 500;
+
+/** Whether people hear of this end only once the agent has proved stable. A removal needs no proof. */
+export function mustSettle({ stableMs, endReason }: EpisodeRow): boolean {
+  return stableMs !== null && endReason === 'heartbeat';
+}
+
+export async function startSettling(
+  tx: Transaction,
+  { seq, stableMs }: EpisodeRow,
+  steady: number,
+): Promise<void> {
+  await tx.query
+    .updateTable('agent_offline_alerts')
+    .set({ settleAt: steady + (stableMs ?? 0) })
+    .where('seq', '=', seq)
+    .execute();
+}
+
+/** Of these agents, those that are back but not yet stable. */
+export async function settlingAgents(tx: Transaction, agentKeys: number[]): Promise<Set<number>> {
+  const rows = await tx.query
+    .selectFrom('agent_offline_alerts')
+    .select('agentKey')
+    .where('settleAt', 'is not', null)
+    .where(tx.engine.isAnyOf('agentKey', agentKeys))
+    .execute();
+  return new Set(rows.map(({ agentKey }) => agentKey));
+}
+
+/** Makes a new episode part of the outage that its agent had not yet settled from, if there is one. */
+export async function continueOutage(tx: Transaction, episode: EpisodeRow): Promise<void> {
+  const last = await tx.query
+    .updateTable('agent_offline_alerts')
+    .set({ settleAt: null })
+    .where('agentKey', '=', episode.agentKey)
+    .where('settleAt', 'is not', null)
+    .returning(['seq', 'continues', 'incidentSeq', 'acknowledgedAt', 'acknowledgedBy'])
+    .executeTakeFirst();
+  if (!last) return;
+  const { seq, continues, ...inherited } = last;
+  const columns = { continues: continues ?? seq, ...inherited };
+  await tx.query.updateTable('agent_offline_alerts').set(columns).where('seq', '=', episode.seq).execute();
+  Object.assign(episode, columns);
+}
+
+/** False if the agent has gone down again since the event was queued. */
+export async function finishSettling(tx: Transaction, { seq }: EpisodeRow): Promise<boolean> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('agent_offline_alerts')
+    .set({ settleAt: null })
+    .where('seq', '=', seq)
+    .where('settleAt', '=', QUEUED)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0n;
+}
+
+/** The episode that people were told of: the first of those that continue one another. */
+export async function asPeopleKnowIt(
+  tx: Transaction,
+  episode: EpisodeRow,
+  batch: Map<number | null, EpisodeRow>,
+): Promise<EpisodeRow> {
+  const { continues } = episode;
+  if (continues === null) return episode;
+  return batch.get(continues) ?? (await episodesBySeq(tx, [continues])).get(continues) ?? episode;
+}
+
+/** Queues the event for one batch of agents whose stable period is over, and says how many it looked at. */
+export async function queueSettled(db: Database, timelines: Timelines): Promise<number> {
+  const timeline = await timelines.confirmed(db);
+  const isDue = sql<boolean>`"settleAt" <= ${timeline.steady}`;
+  if (
+    !(await db.query
+      .selectFrom('agent_offline_alerts')
+      .select('seq')
+      .where(isDue)
+      .limit(1)
+      .executeTakeFirst())
+  )
+    return 0;
+  return db.write(async (tx) => {
+    const due = await lockEpisodes(tx, isDue)
+      .select(['project', 'agentId'])
+      .select(
+        sql<string | null>`(select ${conditionAt(timeline)} from agents where key = "agentKey")`.as(
+          'condition',
+        ),
+      )
+      .limit(BATCH_SIZE)
+      .execute();
+    for (const { seq, project, agentId, condition } of due) {
+      // An agent that is silent again at this moment may be about to continue the outage.
+      const isStable = condition === 'online' || condition === null;
+      await tx.query
+        .updateTable('agent_offline_alerts')
+        .set({ settleAt: isStable ? QUEUED : timeline.steady + RECHECK_MS })
+        .where('seq', '=', seq)
+        .execute();
+      if (isStable)
+        await enqueue(tx, [
+          {
+            consumer: 'subscriptions',
+            event: SETTLED,
+            project,
+            agentId,
+            episodeSeq: seq,
+            createdAt: timeline.now,
+          },
+        ]);
+    }
+    return due.length;
+  });
+}
+
+/** An episode that was routed together with the one it continues could not know their incident yet. */
+export async function shareIncidents(tx: Transaction, opened: EpisodeRow[]): Promise<void> {
+  for (const episode of opened.filter(({ incidentSeq }) => incidentSeq === null)) {
+    episode.incidentSeq = opened.find(({ seq }) => seq === episode.continues)?.incidentSeq ?? null;
+    await tx.query
+      .updateTable('agent_offline_alerts')
+      .set({ incidentSeq: episode.incidentSeq })
+      .where('seq', '=', episode.seq)
+      .execute();
+  }
+}

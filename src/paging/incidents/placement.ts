@@ -1,0 +1,140 @@
+import { type Labels, matchesSelector } from '../../agents/labels.js';
+import type { Transaction } from '../../db/database.js';
+import { fromJson, toJson } from '../../db/json.js';
+import type { EpisodeRow } from '../../detection/episodes/episodes.js';
+import { SECOND } from '../../support/time.js';
+import {
+  type Cluster,
+  contains,
+  maxSpanOf,
+  mostStrays,
+  type Range,
+  reachOf,
+  STORM_SIZE,
+  slackOf,
+} from './clusters.js';
+import type { IncidentRow } from './incidents.js';
+import { causeOf, cohortOf, countSilent, type Survey } from './silent-together.js';
+
+/** The `joinUntil` of an incident that takes no other episode. */
+export const ALONE = 0;
+
+/** Only silence is spread out by the agents' own beats. Failures and missed slots come at their true time. */
+const EXACT_TIMEOUT_MS = 30 * SECOND;
+
+export function timeoutOf({ reason, timeoutMs }: EpisodeRow): number {
+  return reason === 'silence' ? timeoutMs : EXACT_TIMEOUT_MS;
+}
+
+export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster {
+  return { from: silentFrom, to: silentTo, size };
+}
+
+/** An agent that beat long after the incident's agents would have has outlived it, however slowly it beats itself. */
+function around(
+  incident: IncidentRow,
+  episode: EpisodeRow,
+  marginOf: (cluster: Cluster, timeoutMs: number) => number,
+): Range {
+  const cluster = clusterOf(incident);
+  return {
+    from: cluster.from - marginOf(cluster, timeoutOf(episode)),
+    to: cluster.to + marginOf(cluster, incident.timeoutMs),
+  };
+}
+
+function fits(incident: IncidentRow, episode: EpisodeRow): boolean {
+  return (
+    contains(around(incident, episode, slackOf), episode.since) &&
+    matchesSelector(fromJson(episode.labels), fromJson(incident.cause))
+  );
+}
+
+/** Whether the episode is one of many that lie just outside the storm, counting those already set apart. */
+async function isAnotherWave(
+  survey: Survey,
+  storm: IncidentRow,
+  episode: EpisodeRow,
+  setApart: number,
+): Promise<boolean> {
+  // Nothing shows that a failure is coming, so there is no telling a second wave from a stray one.
+  if (episode.reason !== 'silence') return true;
+  const near = await countSilent(survey, around(storm, episode, reachOf));
+  const inside = await countSilent(survey, around(storm, episode, slackOf), fromJson(storm.cause));
+  return setApart + near - inside > mostStrays(storm.size);
+}
+
+/** What a new incident expects: the agents that are silent with this one, unless it is a stray among them. */
+async function expectationOf(
+  survey: Survey,
+  episode: EpisodeRow,
+  besideStorm: boolean,
+): Promise<Cluster & { cause: Labels; alone?: boolean }> {
+  const { since, reason } = episode;
+  const lone = { from: since, to: since, size: 1, cause: {} };
+  if (besideStorm || reason !== 'silence') return { ...lone, alone: reason === 'pool_below_minimum' };
+  const cohort = await cohortOf(survey, episode);
+  const storm = { ...cohort, ...(await causeOf(survey, cohort)) };
+  // It was confirmed before the storm that it is no part of, and must not gather that storm.
+  return matchesSelector(fromJson(episode.labels), storm.cause) ? storm : { ...lone, alone: true };
+}
+
+async function openIncident(
+  tx: Transaction,
+  survey: Survey,
+  episode: EpisodeRow,
+  besideStorm: boolean,
+): Promise<IncidentRow> {
+  const { from, to, size, cause, alone } = await expectationOf(survey, episode, besideStorm);
+  return tx.query
+    .insertInto('stillhere_incidents')
+    .values({
+      id: episode.id.replace('ep_', 'inc_'),
+      project: episode.project,
+      reason: episode.reason,
+      firstEpisodeId: episode.id,
+      firstName: episode.agentName,
+      silentFrom: from,
+      silentTo: to,
+      timeoutMs: timeoutOf(episode),
+      cause: toJson(cause),
+      labels: episode.labels,
+      size,
+      episodeCount: 0,
+      openCount: 0,
+      joinUntil: alone ? ALONE : survey.timeline.steady,
+      openedAt: episode.openedAt,
+    })
+    .returningAll()
+    .executeTakeFirstOrThrow();
+}
+
+/** The incident that the episode belongs to: one of the known, or a new one, which is added to them. */
+export async function incidentFor(
+  tx: Transaction,
+  survey: Survey,
+  known: IncidentRow[],
+  episode: EpisodeRow,
+): Promise<IncidentRow> {
+  const { project, since, reason } = episode;
+  const near = known.filter(
+    (incident) =>
+      incident.project === project &&
+      incident.reason === reason &&
+      incident.joinUntil !== ALONE &&
+      since - incident.silentFrom <= maxSpanOf(incident.timeoutMs) &&
+      contains(around(incident, episode, reachOf), since),
+  );
+  const storms = near.filter(({ size }) => size >= STORM_SIZE);
+  const small = near.filter(({ size }) => size < STORM_SIZE);
+  const fitting = storms.find((incident) => fits(incident, episode));
+  if (fitting) return fitting;
+  const [storm] = storms;
+  const setApart = small.reduce((sum, { episodeCount }) => sum + episodeCount, 0);
+  if (storm && (await isAnotherWave(survey, storm, episode, setApart))) return storm;
+  const joined = small.find((incident) => fits(incident, episode));
+  if (joined) return joined;
+  const opened = await openIncident(tx, survey, episode, storm !== undefined);
+  known.push(opened);
+  return opened;
+}

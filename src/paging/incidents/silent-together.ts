@@ -1,0 +1,155 @@
+import { type RawBuilder, sql } from 'kysely';
+import type { Labels } from '../../agents/labels.js';
+import { type AgentKeySelect, selectAgentKeys } from '../../agents/select.js';
+import { labelTagName } from '../../agents/tags.js';
+import type { Queries } from '../../db/database.js';
+import { fromJson } from '../../db/json.js';
+import type { EpisodeRow } from '../../detection/episodes/episodes.js';
+import { mayBeSilentFor, stateAt } from '../../detection/liveness-sql.js';
+import type { Timeline } from '../../time/watched-time.js';
+import {
+  allowedOutliers,
+  beatIntervalOf,
+  type Cluster,
+  clusterAround,
+  JOIN_WINDOW_MS,
+  maxSpanOf,
+  type Range,
+  STORM_SIZE,
+} from './clusters.js';
+
+/** Who is asking, and when. */
+export interface Survey {
+  db: Queries;
+  timeline: Timeline;
+  project: string;
+}
+
+const SAMPLE_SIZE = 200;
+const MAX_CAUSE_CANDIDATES = 16;
+
+/** With little grace, most of a storm is not offline yet at its first confirmation, but has missed a beat. */
+function isQuiet(timeline: Timeline): RawBuilder<boolean> {
+  const halfTimeout = sql<number>`coalesce(agents."timeoutMs", ${timeline.defaults.timeoutMs}) / 2`;
+  return sql`(${stateAt(timeline)} = 'offline' or (${stateAt(timeline)} = 'online' and ${mayBeSilentFor(timeline, halfTimeout)}))`;
+}
+
+/** Agents that have gone quiet, last beat in the range, and are in no incident yet but could soon be. */
+function selectSilent(
+  { db, timeline, project }: Survey,
+  { from, to }: Range,
+  labels: Labels = {},
+): AgentKeySelect {
+  const { now, defaults } = timeline;
+  const windowMs = sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})`;
+  const isUnassigned = sql<boolean>`exists (select 1 from agent_offline_alerts as episode
+    where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
+      and episode."heldBy" is null and episode.reason = 'silence')`;
+  const isDueSoon = sql<boolean>`agents."lastSeen" + ${windowMs} - ${now} <= ${JOIN_WINDOW_MS} + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 3`;
+  // A child whose parent has not been heard from since may yet be held for it.
+  const hasNoCover = sql<boolean>`(agents."parentKey" is null or exists (select 1 from agents as parent
+    where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 2))`;
+  return (
+    selectAgentKeys(db, project, { labels })
+      .where((eb) => eb.between('agents.lastSeen', from, to))
+      .where(isQuiet(timeline))
+      .where(
+        sql<boolean>`case when agents."downAt" is null then ${isDueSoon} and ${hasNoCover} else ${isUnassigned} end`,
+      )
+      // A job's last success says nothing of when it died.
+      .where('agents.schedule', 'is', null)
+  );
+}
+
+export async function countOf(select: AgentKeySelect): Promise<number> {
+  const { count } = await select
+    .select((eb) => eb.fn.countAll<number>().as('count'))
+    .executeTakeFirstOrThrow();
+  return count;
+}
+
+export function countSilent(survey: Survey, range: Range, labels?: Labels): Promise<number> {
+  return countOf(selectSilent(survey, range, labels));
+}
+
+/** Only those that are offline already, which is all that a message may claim. */
+export function countOffline(survey: Survey, range: Range, labels: Labels): Promise<number> {
+  return countOf(selectSilent(survey, range, labels).where(stateAt(survey.timeline), '=', 'offline'));
+}
+
+/** The agents that fell silent together with this one, most of them still in their grace. */
+export async function cohortOf(survey: Survey, { lastSeen, timeoutMs }: EpisodeRow): Promise<Cluster> {
+  const span = maxSpanOf(timeoutMs);
+  const seconds = await selectSilent(survey, {
+    from: lastSeen - beatIntervalOf(timeoutMs),
+    to: lastSeen + span,
+  })
+    .select((eb) => [
+      eb.fn.min('lastSeen').as('from'),
+      eb.fn.max('lastSeen').as('to'),
+      eb.fn.countAll<number>().as('size'),
+    ])
+    .groupBy(sql`agents."lastSeen" / 1000`)
+    .execute();
+  return clusterAround(lastSeen, seconds, timeoutMs);
+}
+
+/** Of labels that a share of a storm has, the one that fewest living agents have too. */
+export async function mostTelling(
+  db: Queries,
+  project: string,
+  size: number,
+  shares: Map<string, number>,
+): Promise<Labels> {
+  let best = { labels: {}, precision: 0, share: 0 };
+  for (const [pair, share] of [...shares].slice(0, MAX_CAUSE_CANDIDATES)) {
+    const [name = '', ...rest] = pair.split('=');
+    const value = rest.join('=');
+    const { holders } = await db.query
+      .selectFrom('agent_tags')
+      .select((eb) => eb.fn.countAll<number>().as('holders'))
+      .where('name', '=', labelTagName(name))
+      .where('value', '=', value)
+      .where(sql<boolean>`(select project from agents where key = "agentKey") = ${project}`)
+      .executeTakeFirstOrThrow();
+    const precision = Math.min(1, (share * size) / holders);
+    if (precision > best.precision || (precision === best.precision && share > best.share)) {
+      best = { labels: { [name]: value }, precision, share };
+    }
+  }
+  return best.labels;
+}
+
+/** The label that a storm's agents have, but for a few that are then unrelated to it. */
+export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause: Labels; size: number }> {
+  const mixed = { cause: {}, size: cohort.size };
+  if (cohort.size < STORM_SIZE) return mixed;
+  // With a join and a limit, PostgreSQL would start from every agent's details.
+  const sample = await selectSilent(survey, cohort)
+    .select((eb) =>
+      eb
+        .selectFrom('agent_details')
+        .select('labels')
+        .whereRef('agentKey', '=', 'agents.key')
+        .$asScalar()
+        .as('labels'),
+    )
+    .limit(SAMPLE_SIZE)
+    .execute();
+  const counts = new Map<string, number>();
+  for (const { labels } of sample) {
+    for (const pair of Object.entries(fromJson(labels)).map((entry) => entry.join('='))) {
+      counts.set(pair, (counts.get(pair) ?? 0) + 1);
+    }
+  }
+  const outliers = allowedOutliers(cohort.size);
+  const common = [...counts].filter(([, count]) => count >= sample.length - outliers);
+  const cause = await mostTelling(
+    survey.db,
+    survey.project,
+    cohort.size,
+    new Map(common.map(([pair, count]) => [pair, count / sample.length])),
+  );
+  const size = await countSilent(survey, cohort, cause);
+  return cohort.size - size > outliers ? mixed : { cause, size };
+}

@@ -1,0 +1,24 @@
+import { MINUTE, SECOND } from '../../support/time.js';
+import type { ThreadRow } from './facts.js';
+
+const QUIET_MS = 5 * SECOND;
+const MAX_HOLD_MS = 30 * SECOND;
+const MAX_SPACING_MS = 5 * MINUTE;
+
+/**
+ * When a thread that is open and unresolved may send an update: once its news has settled, or has
+ * waited long enough. From the third message on they are minutes apart, so with the opening and
+ * the resolution a first minute has at most three.
+ */
+export function updateDueAt(
+  { newsAt, waitingSince, sentAt, messages }: ThreadRow,
+  moreExpected: boolean,
+): number {
+  const overdueAt = (waitingSince ?? newsAt) + MAX_HOLD_MS;
+  const settledAt = moreExpected ? overdueAt : Math.min(newsAt + QUIET_MS, overdueAt);
+  const spacingMs = messages < 2 ? 0 : Math.min(MAX_SPACING_MS, MINUTE * 2 ** (messages - 2));
+  return Math.max(settledAt, (sentAt ?? 0) + spacingMs);
+}
+
+/** How soon to look again while agents in their grace may yet return or be confirmed. */
+export const RECONSIDER_MS = QUIET_MS;

@@ -1,0 +1,24 @@
+import type { ProxySettings } from '../delivery/net/transport.js';
+import type { Thresholds } from '../time/stretches.js';
+
+export interface ReplicaSettings {
+  defaults: Thresholds;
+  sweepMs: number;
+  maxEpisodesPerSweep: number;
+  episodeRetentionMs: number;
+  auditRetentionMs: number;
+  ephemeralRetentionMs: number;
+  metricsPrefix: string;
+}
+
+export interface ServerSettings extends ReplicaSettings {
+  host: string;
+  port: number;
+  /** Addresses or ranges whose forwarded headers are believed. */
+  trustedProxies: string[];
+  metricsToken?: string;
+  /** With no trailing slash. */
+  publicUrl?: string;
+  watchdogUrl?: string;
+  proxies: ProxySettings;
+}

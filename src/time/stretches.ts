@@ -1,0 +1,84 @@
+import { MAX_LEAD_MS } from '../agents/heartbeats/group-commit.js';
+import { MINUTE } from '../support/time.js';
+import { MAX_ADVANCE_MS } from './steady-time.js';
+
+/** A time when nobody watched. It ends before it starts if the clock stepped back. */
+export interface Gap {
+  startedAt: number;
+  endedAt: number;
+}
+
+/** Watched time between two gaps. */
+export interface Stretch {
+  start: number;
+  end: number;
+  /** The latest `lastSeen` that counts as part of it: one from the gap that follows does too. */
+  latest: number;
+  /** The watched time since its end. */
+  watchedSince: number;
+  /** The total of the gaps since its end; null for the current stretch. */
+  gapMs: number | null;
+}
+
+export interface Silence {
+  silentMs: number;
+  gapMs: number | null;
+}
+
+export interface Thresholds {
+  timeoutMs: number;
+  graceMs: number;
+}
+
+export const MAX_ALLOWANCE_MS = 10 * MINUTE;
+
+/** Cuts time at the gaps, which come newest first, as the stretches do. */
+export function stretchesOf(gaps: readonly Gap[], until: number, now: number): Stretch[] {
+  const stretches: Stretch[] = [];
+  let next: Omit<Stretch, 'start'> = { end: until, latest: now + MAX_LEAD_MS, watchedSince: 0, gapMs: null };
+  for (const { startedAt, endedAt } of gaps) {
+    stretches.push({ ...next, start: endedAt });
+    next = {
+      end: startedAt,
+      latest: Math.max(startedAt, endedAt) + MAX_ADVANCE_MS + MAX_LEAD_MS,
+      watchedSince: next.watchedSince + next.end - endedAt,
+      gapMs: (next.gapMs ?? 0) + endedAt - startedAt,
+    };
+    if (endedAt < startedAt) {
+      // A beat between a step back and its discovery bears a time from before the gap's end, and
+      // would look as old as the step is long. Such times count as part of the gap.
+      const start = endedAt - MAX_ADVANCE_MS - Math.min(startedAt - endedAt, MAX_ALLOWANCE_MS);
+      stretches.push({ ...next, start, end: start, latest: endedAt });
+    }
+  }
+  return [...stretches, { ...next, start: 0 }];
+}
+
+/**
+ * The watched time since `lastSeen`. After a step back, one time can lie in two stretches; the
+ * newer is taken, which may delay a page but never causes one. A time in no stretch came from a
+ * clock that ran ahead while nobody watched, so it counts from the end of the newest gap.
+ */
+export function silenceSince(stretches: readonly Stretch[], lastSeen: number): Silence {
+  const stretch = stretches.find(({ start, latest }) => start <= lastSeen && lastSeen <= latest);
+  if (!stretch) return { silentMs: stretches[1]?.watchedSince ?? 0, gapMs: stretches[1]?.gapMs ?? null };
+  const { end, watchedSince, gapMs } = stretch;
+  // In the current stretch it may be negative: the beat came after the watch last advanced.
+  return { silentMs: gapMs === null ? end - lastSeen : watchedSince + Math.max(0, end - lastSeen), gapMs };
+}
+
+/** A gap may have swallowed a beat, so a silence with any gaps earns one allowance. */
+export function untilOffline({ silentMs, gapMs }: Silence, { timeoutMs }: Thresholds): number {
+  return timeoutMs + (gapMs === null ? 0 : Math.min(timeoutMs, MAX_ALLOWANCE_MS)) - silentMs;
+}
+
+export function untilConfirmed(silence: Silence, thresholds: Thresholds): number {
+  return untilOffline(silence, thresholds) + thresholds.graceMs;
+}
+
+export function thresholdsOf(
+  own: { timeoutMs: number | null; graceMs: number | null },
+  defaults: Thresholds,
+): Thresholds {
+  return { timeoutMs: own.timeoutMs ?? defaults.timeoutMs, graceMs: own.graceMs ?? defaults.graceMs };
+}

@@ -1,0 +1,37 @@
+import type { Generated } from 'kysely';
+
+declare module '../db/schema.js' {
+  interface Schema {
+    stillhere_watch: WatchTable;
+    stillhere_gaps: GapTable;
+    stillhere_replicas: ReplicaTable;
+  }
+}
+
+/** A single row. */
+export interface WatchTable {
+  watchedUntil: number;
+  /** The sum of all gaps. */
+  skippedMs: number;
+  /** Changes whenever the gaps do, so that replicas can cache them. */
+  gapVersion: number;
+  /** The defaults in force, set by the replica that started last. Null until one has. */
+  timeoutMs: number | null;
+  graceMs: number | null;
+  /** Agents with a lower key were last checked against longer defaults. */
+  recheckBelowKey: number;
+}
+
+export interface GapTable {
+  seq: Generated<number>;
+  startedAt: number;
+  /** Before `startedAt` if the clock stepped back. */
+  endedAt: number;
+}
+
+export interface ReplicaTable {
+  id: string;
+  address: string;
+  startedAt: number;
+  seenAt: number;
+}

@@ -1,0 +1,70 @@
+import type { Queries } from '../db/database.js';
+import { isGap } from './steady-time.js';
+import { type Gap, type Stretch, stretchesOf, type Thresholds, thresholdsOf } from './stretches.js';
+import type { WatchTable } from './tables.js';
+
+/** Everything needed to judge a silence at one instant. */
+export interface Timeline {
+  now: number;
+  /** The instant that silences are measured up to, in steady time. */
+  steady: number;
+  stretches: Stretch[];
+  defaults: Thresholds;
+}
+
+type Snapshot = WatchTable & { now: number; gaps: readonly Gap[] };
+
+/** Reads the timeline, and the gaps only when they have changed. */
+export class Timelines {
+  readonly #ownDefaults: Thresholds;
+  #cached: { gapVersion: number; gaps: readonly Gap[] } | undefined;
+
+  constructor(ownDefaults: Thresholds) {
+    this.#ownDefaults = ownDefaults;
+  }
+
+  /** Up to the watch's last advance: only that much silence is certain enough to page for. */
+  async confirmed(db: Queries): Promise<Timeline> {
+    const snapshot = await this.#read(db);
+    return this.#measuredUpTo(snapshot.watchedUntil, snapshot);
+  }
+
+  /** Up to now, for display. */
+  async current(db: Queries): Promise<Timeline> {
+    const snapshot = await this.#read(db);
+    return this.#measuredUpTo(snapshot.now, snapshot);
+  }
+
+  #measuredUpTo(until: number, snapshot: Snapshot): Timeline {
+    const { now, watchedUntil, skippedMs, gaps } = snapshot;
+    const defaults = thresholdsOf(snapshot, this.#ownDefaults);
+    if (!isGap(watchedUntil, now)) {
+      return { now, steady: until - skippedMs, stretches: stretchesOf(gaps, until, now), defaults };
+    }
+    // The next advance will record this gap. Until then it must count all the same.
+    const stretches = stretchesOf([{ startedAt: watchedUntil, endedAt: now }, ...gaps], now, now);
+    return { now, steady: watchedUntil - skippedMs, stretches, defaults };
+  }
+
+  async #read({ query, engine }: Queries): Promise<Snapshot> {
+    const select = query
+      .selectFrom('stillhere_watch')
+      .selectAll('stillhere_watch')
+      .select(engine.now().as('now'));
+    const watch = await select.executeTakeFirstOrThrow();
+    if (watch.gapVersion === this.#cached?.gapVersion) return { ...watch, gaps: this.#cached.gaps };
+
+    // One statement, so that the gaps belong to the watch row they are read with.
+    const rows = await select
+      .leftJoin('stillhere_gaps', (join) => join.onTrue())
+      .select(['startedAt', 'endedAt'])
+      .orderBy('seq', 'desc')
+      .execute();
+    const gaps = rows.flatMap(({ startedAt, endedAt }) =>
+      startedAt === null || endedAt === null ? [] : [{ startedAt, endedAt }],
+    );
+    const snapshot = { ...(rows[0] ?? watch), gaps };
+    this.#cached = snapshot;
+    return snapshot;
+  }
+}

@@ -1,0 +1,42 @@
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { start } from '../helpers/programs/processes.js';
+import { MUTANTS, mutatedSource } from './mutants.js';
+
+const MAIN = fileURLToPath(new URL('main.ts', import.meta.url));
+
+/** In a process of its own, because a run takes over Node's randomness and timers. */
+async function simulate(...args: string[]) {
+  const { code, stdout, stderr } = await start(process.execPath, ['--import', 'tsx', MAIN, ...args]).exited;
+  return { code, output: stdout + stderr };
+}
+
+describe('the simulation', () => {
+  it('finds the promises kept through every kind of fault', async () => {
+    const { code, output } = await simulate('--seeds', '20');
+    expect(output).toMatch(/: 0 failed\.\n$/);
+    expect(code).toBe(0);
+    const faults = ['crash', 'freeze', 'shutdown', 'database error', 'database outage', 'clock step back'];
+    const holds = ['held by pool', 'held by parent', 'held by silence', 'hold lapses'];
+    const features = ['resolve accepted', 'call accepted', 'episode opens: overrun', ...holds];
+    const others = ['clock step forwards', 'send accepted', 'agent removed', 'episode ends'];
+    for (const kind of [...faults, ...features, ...others]) expect(output).toContain(`  ${kind}\n`);
+  });
+
+  it('replays a seed exactly, down to each statement and its parameters', async () => {
+    const [first, second] = await Promise.all([1, 2].map(() => simulate('--seed', '1', '--sql')));
+    expect(first.output).toContain('update agents set "lastSeen"');
+    expect(second).toEqual(first);
+  });
+
+  it("catches the loss of the claim's recheck, the gap rule and the breaker", async () => {
+    const names = ['no-recheck', 'no-gaps', 'no-breaker'];
+    const { code, output } = await simulate('--mutants', ...names);
+    for (const name of names) expect(output).toContain(`${name} is caught by seed`);
+    expect(code).toBe(0);
+  });
+
+  it('has only mutants that still fit the source', () => {
+    for (const mutant of Object.values(MUTANTS)) expect(() => mutatedSource(mutant)).not.toThrow();
+  });
+});
