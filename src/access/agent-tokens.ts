@@ -1,9 +1,11 @@
 import { z } from 'zod';
 import { GraceSeconds } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
-import { type Queries, readNow, type Transaction } from '../db/database.js';
-import { indexBy } from '../support/collections.js';
-import { Refusal } from '../support/errors.js';
+import { requireLockedAgent } from '../agents/locks.js';
+import type { AuditedTransaction } from '../db/database.js';
+import { type Queries, ROWS_PER_STATEMENT, readNow, type Transaction } from '../db/database.js';
+import { chunks, indexBy, single } from '../support/collections.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs } from '../support/time.js';
@@ -21,27 +23,40 @@ export interface IssuedToken extends AgentToken {
   token: string;
 }
 
-export async function issueToken(
-  tx: Transaction,
-  agentKey: number,
-  token = newSecret('sha'),
-): Promise<IssuedToken> {
-  const row = await tx.query
-    .insertInto('agent_tokens')
-    .values({ hash: hashSecret(token), id: newId('tok'), agentKey, createdAt: tx.engine.now() })
-    .onConflict((conflict) => conflict.doNothing())
-    .returning(['id', 'createdAt'])
-    .executeTakeFirst();
-  if (!row) throw new Refusal('conflict', 'token: is already in use');
-  return { id: row.id, token, createdAt: toIso(row.createdAt), expiresAt: null };
+export interface NewToken {
+  id: string;
+  token: string;
+  hash: string;
+}
+
+/** It needs no transaction, so a large batch can be made before one opens. */
+export function makeToken(token = newSecret('sha')): NewToken {
+  return { id: newId('tok'), token, hash: hashSecret(token) };
+}
+
+/** Gives each agent, by its key, one more working token. */
+export async function issueTokens(tx: Transaction, tokens: [number, NewToken][]): Promise<IssuedToken[]> {
+  const now = await readNow(tx);
+  for (const some of chunks(tokens, ROWS_PER_STATEMENT)) {
+    const { numInsertedOrUpdatedRows } = await tx.query
+      .insertInto('agent_tokens')
+      .values(some.map(([agentKey, { id, hash }]) => ({ hash, id, agentKey, createdAt: now })))
+      .onConflict((conflict) => conflict.doNothing())
+      .executeTakeFirstOrThrow();
+    if (Number(numInsertedOrUpdatedRows) < some.length)
+      throw new Refusal('conflict', 'token: is already in use');
+  }
+  const createdAt = toIso(now);
+  return tokens.map(([, { id, token }]) => ({ id, token, createdAt, expiresAt: null }));
 }
 
 /** Issues a token and ends the others after the overlap. One that would end sooner still does. */
 export async function rotateToken(
-  tx: Transaction,
-  agentKey: number,
+  tx: AuditedTransaction,
+  id: string,
   rotation: Rotation,
 ): Promise<IssuedToken> {
+  const agentKey = await requireLockedAgent(tx, { project: tx.project, id });
   const now = await readNow(tx);
   const expiresAt = now + toMs(rotation.overlapSeconds);
   await tx.query
@@ -56,17 +71,21 @@ export async function rotateToken(
     .where('expiresAt', '<=', now)
     .execute();
   await outdateCredentials(tx);
-  return issueToken(tx, agentKey);
+  const issued = single(await issueTokens(tx, [[agentKey, makeToken()]]));
+  tx.record('agent.token_rotated', id, { tokenId: issued.id, ...rotation });
+  return issued;
 }
 
-export async function revokeToken(tx: Transaction, agentKey: number, id: string): Promise<boolean> {
+export async function revokeToken(tx: AuditedTransaction, id: string, tokenId: string): Promise<void> {
+  const agentKey = await requireLockedAgent(tx, { project: tx.project, id });
   const { numDeletedRows } = await tx.query
     .deleteFrom('agent_tokens')
     .where('agentKey', '=', agentKey)
-    .where('id', '=', id)
+    .where('id', '=', tokenId)
     .executeTakeFirstOrThrow();
+  if (numDeletedRows === 0n) throw notFound('token', tokenId);
   await outdateCredentials(tx);
-  return numDeletedRows > 0n;
+  tx.record('agent.token_revoked', id, { tokenId });
 }
 
 export async function listTokens(db: Queries, agentKey: number): Promise<AgentToken[]> {
@@ -85,7 +104,7 @@ export async function listTokens(db: Queries, agentKey: number): Promise<AgentTo
 
 export interface TokenHolder {
   key: number;
-  postOnly: 1 | null;
+  postOnly: number | null;
   expiresAt: number | null;
   version: number;
 }

@@ -1,8 +1,9 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
+import type { AuditedTransaction } from '../db/database.js';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { Refusal } from '../support/errors.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
@@ -76,15 +77,16 @@ export async function createApiKey(
   return { ...toApiKey(row), key };
 }
 
-export async function revokeApiKey(tx: Transaction, project: string, id: string): Promise<boolean> {
+export async function revokeApiKey(tx: AuditedTransaction, id: string): Promise<void> {
   const { numUpdatedRows } = await tx.query
     .updateTable('stillhere_api_keys')
     .set({ revokedAt: tx.engine.now() })
-    .where('project', '=', project)
+    .where('project', '=', tx.project)
     .where('id', '=', id)
     .where('revokedAt', 'is', null)
     .executeTakeFirstOrThrow();
-  return numUpdatedRows > 0n;
+  if (numUpdatedRows === 0n) throw notFound('working API key', id);
+  tx.record('api_key.revoked', id);
 }
 
 export function listApiKeys(db: Queries, project: string, page: PageQuery): Promise<Page<ApiKey>> {

@@ -1,41 +1,47 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
-import { AgentProfile, NewAgent, OwnThresholds } from '../agents/fields.js';
+import { AGENT_FIELDS, NewAgent } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
-import { Labels } from '../agents/labels.js';
-import { insertAgent } from '../agents/store.js';
+import type { Addition } from '../agents/store.js';
+import { insertAgents, setEnrolmentKey } from '../agents/store.js';
 import type { AuditLog } from '../audit/log.js';
-import type { Queries, Transaction } from '../db/database.js';
-import { fromJson, toJson } from '../db/json.js';
+import type { AuditedTransaction, Queries, Transaction } from '../db/database.js';
+import { FieldTable } from '../db/fields.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
 import { indexBy } from '../support/collections.js';
-import { Refusal } from '../support/errors.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
-import { toIso, toMs, toSeconds } from '../support/time.js';
+import { toIso } from '../support/time.js';
 import { GivenSecret, hashSecret, newSecret } from './secrets.js';
 import type { EnrolmentKeyTable } from './tables.js';
 
+const { name, labels, timeoutSeconds, graceSeconds, ephemeral } = AGENT_FIELDS.fields;
+
+/** Apart from its name, a key's fields are those that it gives to the agents that it enrols. */
+export const ENROLMENT_KEY_FIELDS = new FieldTable({
+  name: { ...name, schema: Name },
+  labels,
+  timeoutSeconds,
+  graceSeconds,
+  ephemeral: {
+    ...ephemeral,
+    schema: ephemeral.schema.describe('Its agents are removed by a goodbye, or after being down for long.'),
+  },
+});
+
 export const NewEnrolmentKey = z.strictObject({
-  name: Name,
-  labels: Labels.optional(),
-  ...OwnThresholds.shape,
-  ephemeral: z
-    .boolean()
-    .optional()
-    .describe('Its agents are removed by a goodbye, or after being down for long.'),
+  ...ENROLMENT_KEY_FIELDS.schemas,
   key: GivenSecret.optional().describe('A key that your scripts already use, instead of a new one.'),
 });
 export type NewEnrolmentKey = z.output<typeof NewEnrolmentKey>;
 
-export const EnrolmentKey = AgentProfile.pick({
-  id: true,
-  name: true,
-  labels: true,
-  timeoutSeconds: true,
-  graceSeconds: true,
-  ephemeral: true,
-}).extend({ createdAt: Timestamp, revokedAt: Timestamp.nullable() });
+export const EnrolmentKey = z.object({
+  id: z.string(),
+  ...ENROLMENT_KEY_FIELDS.shown,
+  createdAt: Timestamp,
+  revokedAt: Timestamp.nullable(),
+});
 export type EnrolmentKey = z.output<typeof EnrolmentKey>;
 
 export type EnrolmentKeyRow = Selectable<EnrolmentKeyTable>;
@@ -43,71 +49,57 @@ export type EnrolmentKeyRow = Selectable<EnrolmentKeyTable>;
 function toEnrolmentKey(row: EnrolmentKeyRow): EnrolmentKey {
   return {
     id: row.id,
-    name: row.name,
-    labels: fromJson(row.labels),
-    timeoutSeconds: toSeconds(row.timeoutMs),
-    graceSeconds: toSeconds(row.graceMs),
-    ephemeral: row.ephemeral === 1,
+    ...ENROLMENT_KEY_FIELDS.fromRow(row),
     createdAt: toIso(row.createdAt),
     revokedAt: toIso(row.revokedAt),
   };
 }
 
 export async function createEnrolmentKey(
-  tx: Transaction,
-  project: string,
-  input: NewEnrolmentKey,
+  tx: AuditedTransaction,
+  { key = newSecret('she'), ...fields }: NewEnrolmentKey,
 ): Promise<EnrolmentKey & { key: string }> {
-  const { key = newSecret('she') } = input;
   const row = await tx.query
     .insertInto('stillhere_enrolment_keys')
     .values({
       id: newId('ek'),
       hash: hashSecret(key),
-      project,
-      name: input.name,
-      labels: toJson(input.labels ?? {}),
-      timeoutMs: toMs(input.timeoutSeconds),
-      graceMs: toMs(input.graceSeconds),
-      ephemeral: Number(input.ephemeral === true),
+      project: tx.project,
+      ...ENROLMENT_KEY_FIELDS.toRow(fields),
       createdAt: tx.engine.now(),
     })
     .onConflict((conflict) => conflict.doNothing())
     .returningAll()
     .executeTakeFirst();
   if (!row) throw new Refusal('conflict', 'key: is already in use');
+  tx.record('enrolment_key.created', row.id, fields);
   return { ...toEnrolmentKey(row), key };
 }
 
-export async function revokeEnrolmentKey(tx: Transaction, project: string, id: string): Promise<boolean> {
+export async function revokeEnrolmentKey(tx: AuditedTransaction, id: string): Promise<void> {
   const { numUpdatedRows } = await tx.query
     .updateTable('stillhere_enrolment_keys')
     .set({ revokedAt: tx.engine.now() })
-    .where('project', '=', project)
+    .where('project', '=', tx.project)
     .where('id', '=', id)
     .where('revokedAt', 'is', null)
     .executeTakeFirstOrThrow();
+  if (numUpdatedRows === 0n) throw notFound('working enrolment key', id);
   await outdateCredentials(tx);
-  return numUpdatedRows > 0n;
+  tx.record('enrolment_key.revoked', id);
 }
 
 /** Lets a key beat for a locked agent that it did not enrol, as Healthchecks' ping key does for any slug. */
-export async function adoptAgent(
-  tx: Transaction,
-  project: string,
-  id: string,
-  agentKey: number,
-): Promise<void> {
+export async function adoptAgent(tx: AuditedTransaction, id: string, agentKey: number): Promise<void> {
   const key = await tx.query
     .selectFrom('stillhere_enrolment_keys')
     .select('key')
-    .where('project', '=', project)
+    .where('project', '=', tx.project)
     .where('id', '=', id)
     .where('revokedAt', 'is', null)
     .executeTakeFirst();
   if (!key) throw new Refusal('invalid', `enrolmentKeyId: there is no working key ${JSON.stringify(id)}`);
-  await tx.query.updateTable('agents').set({ enrolledBy: key.key }).where('key', '=', agentKey).execute();
-  await outdateCredentials(tx);
+  await setEnrolmentKey(tx, agentKey, key.key);
 }
 
 export function listEnrolmentKeys(
@@ -138,23 +130,16 @@ export async function findEnrolmentKeys(db: Queries, hashes: string[]): Promise<
   return indexBy(rows, (row) => row.hash);
 }
 
-export interface Enrolment {
-  key: EnrolmentKeyRow;
-  agent: NewAgent;
+export interface Enrolment extends Addition {
+  keyId: string;
 }
 
 /** The key's labels win over the agent's own, since they decide who is paged. */
 export function enrolmentOf(key: EnrolmentKeyRow, own: Pick<NewAgent, 'id' | 'name' | 'labels'>): Enrolment {
-  const { labels, timeoutSeconds, graceSeconds, ephemeral } = toEnrolmentKey(key);
-  const parsed = NewAgent.safeParse({
-    ...own,
-    labels: { ...own.labels, ...labels },
-    timeoutSeconds,
-    graceSeconds,
-    ephemeral,
-  });
+  const { name: _name, ...given } = ENROLMENT_KEY_FIELDS.fromRow(key);
+  const parsed = NewAgent.safeParse({ ...own, ...given, labels: { ...own.labels, ...given.labels } });
   if (!parsed.success) throw new Refusal('invalid', describeIssues(parsed.error, 'agent'));
-  return { key, agent: parsed.data };
+  return { project: key.project, agent: parsed.data, enrolledBy: key.key, keyId: key.id };
 }
 
 /** Registers the agents, and gives the key of each whose id was free. */
@@ -163,23 +148,19 @@ export async function enrol(
   audit: AuditLog,
   enrolments: Enrolment[],
 ): Promise<Map<Enrolment, number>> {
-  const created = new Map<Enrolment, number>();
-  // In one order on every replica, so that two batches never wait for each other's ids.
+  // Every replica inserts in the same order, so that two batches never wait for each other's ids.
   const ordered = enrolments.toSorted(
     (a, b) => Number(a.agent.id > b.agent.id) - Number(a.agent.id < b.agent.id),
   );
-  for (const enrolment of ordered) {
-    const agentKey = await insertAgent(tx, enrolment.key.project, enrolment.agent, enrolment.key.key);
-    if (agentKey !== undefined) created.set(enrolment, agentKey);
-  }
+  const created = await insertAgents(tx, ordered);
   await audit.append(
     tx,
     // Ephemeral agents come and go without end, and the log must not grow with them.
-    [...created.keys()]
-      .filter(({ agent }) => !agent.ephemeral)
-      .map(({ key, agent: { id, ...details } }) => ({
-        project: key.project,
-        actor: `enrolment-key:${key.id}`,
+    ordered
+      .filter((enrolment) => created.has(enrolment) && !enrolment.agent.ephemeral)
+      .map(({ project, keyId, agent: { id, ...details } }) => ({
+        project,
+        actor: `enrolment-key:${keyId}`,
         action: 'agent.enrolled',
         target: id,
         details,

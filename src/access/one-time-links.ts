@@ -1,8 +1,9 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
+import type { AuditedTransaction } from '../db/database.js';
 import { type Queries, readNow, type Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { Refusal } from '../support/errors.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { DAY, toIso } from '../support/time.js';
@@ -14,7 +15,7 @@ import { createUser, hasInstanceAdmin, lockAdmins, requireUser, setPassword, typ
 
 type LinkRow = Selectable<LinkTable>;
 
-export const Link = z.object({
+export const OneTimeLink = z.object({
   id: z.string(),
   kind: z.enum(LINK_KINDS),
   project: z.string().nullable(),
@@ -22,12 +23,14 @@ export const Link = z.object({
   createdBy: z.string(),
   expiresAt: Timestamp,
 });
-export type Link = z.output<typeof Link>;
+export type OneTimeLink = z.output<typeof OneTimeLink>;
 
-export const IssuedLink = Link.extend({ url: z.string().describe('Shown once, and good for one use.') });
+export const IssuedLink = OneTimeLink.extend({
+  url: z.string().describe('Shown once, and good for one use.'),
+});
 export type IssuedLink = z.output<typeof IssuedLink>;
 
-export function toLink({ id, kind, project, role, createdBy, expiresAt }: LinkRow): Link {
+export function toOneTimeLink({ id, kind, project, role, createdBy, expiresAt }: LinkRow): OneTimeLink {
   return { id, kind, project, role, createdBy, expiresAt: toIso(expiresAt) };
 }
 
@@ -50,7 +53,7 @@ export async function issueLink(
     .returningAll()
     .executeTakeFirstOrThrow();
   // In the fragment, which reaches no proxy's log and no link preview.
-  return { ...toLink(row), url: `${publicUrl}/join#${token}` };
+  return { ...toOneTimeLink(row), url: `${publicUrl}/join#${token}` };
 }
 
 const spent = (): Refusal =>
@@ -111,23 +114,24 @@ export async function redeemLink(
   return { link, user };
 }
 
-export function listInvitations(db: Queries, project: string, page: PageQuery): Promise<Page<Link>> {
+export function listInvitations(db: Queries, project: string, page: PageQuery): Promise<Page<OneTimeLink>> {
   const select = db.query
     .selectFrom('stillhere_links')
     .selectAll()
     .where('project', '=', project)
     .where('expiresAt', '>', db.engine.now())
     .where('id', '>', afterText(page));
-  return readPage(select.orderBy('id'), page, (row) => row.id, toLink);
+  return readPage(select.orderBy('id'), page, (row) => row.id, toOneTimeLink);
 }
 
-export async function withdrawInvitation(tx: Transaction, project: string, id: string): Promise<boolean> {
+export async function withdrawInvitation(tx: AuditedTransaction, id: string): Promise<void> {
   const { numDeletedRows } = await tx.query
     .deleteFrom('stillhere_links')
-    .where('project', '=', project)
+    .where('project', '=', tx.project)
     .where('id', '=', id)
     .executeTakeFirstOrThrow();
-  return numDeletedRows > 0n;
+  if (numDeletedRows === 0n) throw notFound('invitation', id);
+  tx.record('invitation.withdrawn', id);
 }
 
 /** Someone who loses their rights must not get them back through a link that they made before. */

@@ -1,6 +1,6 @@
 import type { Generated } from 'kysely';
-import type { Labels } from '../agents/labels.js';
-import type { Json } from '../db/json.js';
+import type { ColumnsOf } from '../db/fields.js';
+import type { ENROLMENT_KEY_FIELDS } from './enrolment-keys.js';
 import type { Role } from './principal.js';
 
 declare module '../db/schema.js' {
@@ -24,16 +24,11 @@ export interface AgentTokenTable {
   expiresAt: number | null;
 }
 
-export interface EnrolmentKeyTable {
+export interface EnrolmentKeyTable extends ColumnsOf<typeof ENROLMENT_KEY_FIELDS> {
   key: Generated<number>;
   id: string;
   hash: string;
   project: string;
-  name: string;
-  labels: Json<Labels>;
-  timeoutMs: number | null;
-  graceMs: number | null;
-  ephemeral: number;
   createdAt: number;
   revokedAt: number | null;
 }

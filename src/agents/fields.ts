@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { Schedule } from '../support/cron.js';
+import { FieldTable, flag, json, nullable, seconds, text } from '../db/fields.js';
+import { Schedule, ShownSchedule } from '../support/cron.js';
 import { line, Name } from '../support/fields.js';
 import { DAY, SECOND } from '../support/time.js';
-import { Labels } from './labels.js';
-import { STATUSES } from './tables.js';
+import { Labels, ShownLabels } from './labels.js';
 
 const MAX_LIST_LENGTH = 100;
 const MAX_METADATA_BYTES = 16_384;
@@ -14,6 +14,9 @@ export const AgentId = Name.refine((id) => id === id.trim(), 'must not start or 
   (id) => id !== '.' && id !== '..',
   'must not be "." or "..", which a URL cannot carry',
 );
+
+const STATUSES = ['STARTING', 'RUNNING', 'SUSPENDED', 'STOPPING', 'STOPPED', 'ERROR', 'CRASHED'] as const;
+export type StoredStatus = (typeof STATUSES)[number];
 
 export const Status = z.enum(STATUSES);
 export const ReadStatus = z.enum([...STATUSES, 'UNKNOWN']);
@@ -47,65 +50,93 @@ export const GraceSeconds = z
   .max(MAX_THRESHOLD_SECONDS, `must be at most ${MAX_THRESHOLD_SECONDS} (400 days)`);
 export const TimeoutSeconds = GraceSeconds.min(0.001, 'must be at least 0.001');
 
-/** Null means the server's default. */
-export const OwnThresholds = z.object({
-  timeoutSeconds: TimeoutSeconds.nullish(),
-  graceSeconds: GraceSeconds.nullish(),
+/** Every heartbeat rewrites this row, so it holds only what ingest and the sweep read. */
+const HOT = { table: 'agents' } as const;
+const DETAIL = { table: 'agent_details' } as const;
+
+/** A new field needs a row here and a migration for its column. A null timeout or grace means the server's default. */
+export const AGENT_FIELDS = new FieldTable({
+  name: { ...DETAIL, ...text('name'), schema: Name.optional() },
+  type: { ...DETAIL, ...nullable(text('type')), schema: Name.nullish() },
+  labels: { ...DETAIL, ...json('labels', ShownLabels), default: {}, schema: Labels.optional() },
+  capabilities: {
+    ...DETAIL,
+    ...json('capabilities', z.array(z.string())),
+    default: [],
+    schema: NameList.optional(),
+  },
+  adapters: { ...DETAIL, ...json('adapters', z.array(z.string())), default: [], schema: NameList.optional() },
+  endpoint: { ...DETAIL, ...nullable(text('endpoint')), schema: line(2048).nullish() },
+  metadata: {
+    ...DETAIL,
+    ...json('metadata', z.record(z.string(), z.unknown())),
+    default: {},
+    schema: Metadata.optional(),
+  },
+  timeoutSeconds: { ...HOT, ...nullable(seconds('timeoutMs')), schema: TimeoutSeconds.nullish() },
+  graceSeconds: { ...HOT, ...nullable(seconds('graceMs')), schema: GraceSeconds.nullish() },
+  schedule: {
+    ...HOT,
+    ...nullable(json('schedule', ShownSchedule)),
+    schema: Schedule.nullish().describe('Makes it a job, due at these times instead of within a timeout.'),
+  },
+  maxRunSeconds: {
+    ...HOT,
+    ...nullable(seconds('maxRunMs')),
+    schema: TimeoutSeconds.nullish().describe(
+      'How long a run that reported its start may take; its own grace by default, or else an hour.',
+    ),
+  },
+  firstContactSeconds: {
+    ...HOT,
+    ...nullable(seconds('firstContactMs')),
+    schema: TimeoutSeconds.nullish().describe(
+      'Pages if there is no first heartbeat this long after it was added.',
+    ),
+  },
+  stableSeconds: {
+    ...DETAIL,
+    ...nullable(seconds('stableMs')),
+    schema: TimeoutSeconds.nullish().describe(
+      'People hear that it is back only once it has stayed up this long.',
+    ),
+  },
+  // It is in neither table: `parents.ts` stores the parent's key, and `selectAgents` turns that back into its id.
+  parent: {
+    ...nullable(text('parent')),
+    schema: AgentId.nullish().describe('The id of an agent whose outage explains its own.'),
+  },
+  ephemeral: {
+    ...HOT,
+    ...flag('ephemeral'),
+    default: false,
+    schema: z.boolean().optional().describe('A goodbye removes it, and so does being down for long.'),
+  },
+  postOnly: {
+    ...HOT,
+    ...flag('postOnly'),
+    default: false,
+    schema: z
+      .boolean()
+      .optional()
+      .describe('Pings by other methods are ignored, so link previews do not count.'),
+  },
 });
+export const HOT_FIELDS = AGENT_FIELDS.storedIn('agents');
+export const DETAIL_FIELDS = AGENT_FIELDS.storedIn('agent_details');
+
+/** These may hold secrets, so their values stay out of diffs and the audit log. */
+export const CONCEALED_FIELDS = ['metadata', 'endpoint', 'token'];
 
 /** A field that is left out keeps its value. */
-export const AgentChanges = z.strictObject({
-  name: Name.optional(),
-  type: Name.nullish(),
-  status: Status.optional(),
-  labels: Labels.optional(),
-  capabilities: NameList.optional(),
-  adapters: NameList.optional(),
-  endpoint: line(2048).nullish(),
-  metadata: Metadata.optional(),
-  ...OwnThresholds.shape,
-  schedule: Schedule.nullish().describe('Makes it a job, due at these times instead of within a timeout.'),
-  maxRunSeconds: TimeoutSeconds.nullish().describe(
-    'How long a run that reported its start may take; its own grace by default, or else an hour.',
-  ),
-  firstContactSeconds: TimeoutSeconds.nullish().describe(
-    'Pages if there is no first heartbeat this long after it was added.',
-  ),
-  stableSeconds: TimeoutSeconds.nullish().describe(
-    'People hear that it is back only once it has stayed up this long.',
-  ),
-  parent: AgentId.nullish().describe('The id of an agent whose outage explains its own.'),
-  ephemeral: z.boolean().optional().describe('A goodbye removes it, and so does being down for long.'),
-  postOnly: z
-    .boolean()
-    .optional()
-    .describe('Pings by other methods are ignored, so link previews do not count.'),
-});
+export const AgentChanges = z.strictObject({ ...AGENT_FIELDS.schemas, status: Status.optional() });
 export type AgentChanges = z.output<typeof AgentChanges>;
 
 export const NewAgent = z.strictObject({ id: AgentId, ...AgentChanges.shape });
 export type NewAgent = z.output<typeof NewAgent>;
 
 /** What an agent is, apart from how it is doing. */
-export const AgentProfile = z.object({
-  id: z.string(),
-  name: z.string(),
-  type: z.string().nullable(),
-  labels: z.record(z.string(), z.string()),
-  capabilities: z.array(z.string()),
-  adapters: z.array(z.string()),
-  endpoint: z.string().nullable(),
-  metadata: z.record(z.string(), z.unknown()),
-  timeoutSeconds: z.number().nullable(),
-  graceSeconds: z.number().nullable(),
-  schedule: z.object({ cron: z.string(), timeZone: z.string() }).nullable(),
-  maxRunSeconds: z.number().nullable(),
-  firstContactSeconds: z.number().nullable(),
-  stableSeconds: z.number().nullable(),
-  parent: z.string().nullable(),
-  ephemeral: z.boolean(),
-  postOnly: z.boolean(),
-});
+export const AgentProfile = z.object({ id: z.string(), ...AGENT_FIELDS.shown });
 export type AgentProfile = z.output<typeof AgentProfile>;
 
 export interface AgentRef {

@@ -18,6 +18,9 @@ export const Labels = z
   )
   .refine((labels) => Object.keys(labels).length <= MAX_LABELS, `must have at most ${MAX_LABELS} labels`);
 
+/** For answers, which need no checking. */
+export const ShownLabels = z.record(z.string(), z.string());
+
 /** Labels as a query string or a command line gives them: `zone=b`, once or several times. */
 export const LabelPairs = z
   .union([z.string(), z.array(z.string())])

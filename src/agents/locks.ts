@@ -1,8 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RawBuilder, SelectQueryBuilder, SqlBool } from 'kysely';
-import type { Queries } from '../db/database.js';
+import type { Queries, Transaction } from '../db/database.js';
 import type { Schema } from '../db/schema.js';
+import { notFound } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
+import type { AgentRef } from './fields.js';
+import { selectById } from './select.js';
 
 /** Locks are always taken in one order, so that none deadlock: agents by key, episodes, the audit head. */
 export function lockAgents(
@@ -47,4 +50,20 @@ export async function onceUnlocked<Result>(attempt: () => Promise<Result | typeo
     if (result !== LOCKED) return result;
   }
   throw new Error("An agent's row has stayed locked by another session.");
+}
+
+/** Locks the project's agents that have these ids, and gives their keys by id. */
+export async function lockAgentsById(
+  tx: Transaction,
+  project: string,
+  ids: string[],
+): Promise<Map<string, number>> {
+  const rows = await selectById(tx, project, ids).orderBy('key').modifyEnd(tx.engine.lockRows).execute();
+  return new Map(rows.map(({ id, key }) => [id, key]));
+}
+
+export async function requireLockedAgent(tx: Transaction, { project, id }: AgentRef): Promise<number> {
+  const key = (await lockAgentsById(tx, project, [id])).get(id);
+  if (key === undefined) throw notFound('agent', id);
+  return key;
 }

@@ -1,6 +1,8 @@
 import type { Transaction } from '../db/database.js';
+import { groupBy, indexBy } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { lockProject } from './projects.js';
+import { selectById } from './select.js';
 
 const MAX_ANCESTORS = 32;
 
@@ -18,24 +20,52 @@ export function ancestryFault<Key>(
   return undefined;
 }
 
-/** Sets or clears a locked agent's parent. */
-export async function setParent(tx: Transaction, key: number, parentId: string | null): Promise<void> {
-  const agents = tx.query.selectFrom('agents').select(['key', 'project', 'parentKey']);
-  const child = await agents.where('key', '=', key).executeTakeFirstOrThrow();
-  const find = agents.where('project', '=', child.project).where('id', '=', parentId);
-  const parentKey = parentId === null ? null : (await find.executeTakeFirst())?.key;
-  if (parentKey === undefined)
-    throw new Refusal('invalid', `parent: there is no agent ${JSON.stringify(parentId)}`);
-  if (parentKey === child.parentKey) return;
-
-  // Two changes that are each harmless could together close a cycle, so they take turns.
-  await lockProject(tx, child.project);
-  const parents = new Map([[key, parentKey]]);
-  for (const ancestor of parents.values()) {
-    if (ancestor === null || parents.has(ancestor)) break;
-    parents.set(ancestor, (await agents.where('key', '=', ancestor).executeTakeFirst())?.parentKey ?? null);
+/** The parent of each of these agents, and of each of their ancestors, after the given changes. */
+async function ancestryAfter(
+  tx: Transaction,
+  changes: Map<number, number | null>,
+): Promise<Map<number, number | null>> {
+  const parents = new Map(changes);
+  for (let generation = [...changes.values()]; generation.length > 0; ) {
+    const unknown = [...new Set(generation)].filter((key) => key !== null).filter((key) => !parents.has(key));
+    const rows = await tx.query
+      .selectFrom('agents')
+      .select(['key', 'parentKey'])
+      .where(tx.engine.isAnyOf('key', unknown))
+      .execute();
+    for (const { key, parentKey } of rows) parents.set(key, parentKey);
+    generation = rows.map(({ parentKey }) => parentKey);
   }
-  const fault = ancestryFault(parents, key);
-  if (fault) throw new Refusal('invalid', `parent: ${fault}`);
-  await tx.query.updateTable('agents').set({ parentKey }).where('key', '=', key).execute();
+  return parents;
+}
+
+/** Sets or clears the parents of locked agents, all at once so that two may swap places. */
+export async function setParents(
+  tx: Transaction,
+  project: string,
+  children: { key: number; parent: string | null }[],
+): Promise<void> {
+  if (children.length === 0) return;
+  // Two changes that are each harmless could together close a cycle, so they take turns.
+  if (children.some(({ parent }) => parent !== null)) await lockProject(tx, project);
+  const found = await selectById(
+    tx,
+    project,
+    children.flatMap(({ parent }) => parent ?? []),
+  ).execute();
+  const byId = indexBy(found, ({ id }) => id);
+  const changes = new Map<number, number | null>();
+  for (const { key, parent } of children) {
+    const parentKey = parent === null ? null : byId.get(parent)?.key;
+    if (parentKey === undefined)
+      throw new Refusal('invalid', `parent: there is no agent ${JSON.stringify(parent)}`);
+    changes.set(key, parentKey);
+  }
+  const parents = await ancestryAfter(tx, changes);
+  for (const key of changes.keys()) {
+    const fault = ancestryFault(parents, key);
+    if (fault) throw new Refusal('invalid', `parent: ${fault}`);
+  }
+  for (const [parentKey, keys] of groupBy(changes.keys(), (key) => changes.get(key)))
+    await tx.query.updateTable('agents').set({ parentKey }).where(tx.engine.isAnyOf('key', keys)).execute();
 }

@@ -61,3 +61,11 @@ export async function lockProject(tx: Transaction, id: string): Promise<void> {
     .modifyEnd(tx.engine.lockRows)
     .execute();
 }
+
+export async function setRulesStopped(tx: Transaction, id: string, stopped: boolean): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_projects')
+    .set({ rulesStoppedAt: stopped ? tx.engine.now() : null })
+    .where('id', '=', id)
+    .execute();
+}

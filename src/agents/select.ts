@@ -1,9 +1,9 @@
 import { type Expression, type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
 import type { Queries } from '../db/database.js';
-import { fromJson } from '../db/json.js';
 import type { Schema } from '../db/schema.js';
-import { toSeconds } from '../support/time.js';
+import { yieldToIo } from '../support/async/clock.js';
 import type { AgentProfile, ReadStatus } from './fields.js';
+import { AGENT_FIELDS } from './fields.js';
 import type { AgentDetailTable, AgentTable } from './tables.js';
 import { hasTags, type Tagged } from './tags.js';
 
@@ -33,6 +33,18 @@ export function selectAgentKeys(
   return select.where(hasTags(wanted));
 }
 
+export function selectById(
+  db: Queries,
+  project: string,
+  ids: string[],
+): SelectQueryBuilder<Schema, 'agents', { id: string; key: number }> {
+  return db.query
+    .selectFrom('agents')
+    .select(['id', 'key'])
+    .where('project', '=', project)
+    .where(db.engine.isAnyOf('id', ids));
+}
+
 export function selectAgents(db: Queries, project: string, wanted?: Tagged, keys?: number[]): AgentSelect {
   return selectAgentKeys(db, project, wanted, keys)
     .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
@@ -50,23 +62,25 @@ export function statusWithin({ engine }: Queries, windowMs: Expression<number>):
 }
 
 export function toProfile(row: ProfileRow): AgentProfile {
-  return {
-    id: row.id,
-    name: row.name,
-    type: row.type,
-    labels: fromJson(row.labels),
-    capabilities: fromJson(row.capabilities),
-    adapters: fromJson(row.adapters),
-    endpoint: row.endpoint,
-    metadata: fromJson(row.metadata),
-    timeoutSeconds: toSeconds(row.timeoutMs),
-    graceSeconds: toSeconds(row.graceMs),
-    schedule: row.schedule === null ? null : fromJson(row.schedule),
-    maxRunSeconds: toSeconds(row.maxRunMs),
-    firstContactSeconds: toSeconds(row.firstContactMs),
-    stableSeconds: toSeconds(row.stableMs),
-    parent: row.parent,
-    ephemeral: row.ephemeral === 1,
-    postOnly: row.postOnly === 1,
-  };
+  return { id: row.id, ...AGENT_FIELDS.fromRow(row) };
+}
+
+const SLICE = 10_000;
+
+/** Conditions that together cover every agent, with a pause after each so that heartbeats are not held up. */
+export async function* keySlices(db: Queries): AsyncGenerator<RawBuilder<boolean>> {
+  for (let from = 0; ; from += SLICE) {
+    // Keys are never reused, so after much churn most of their range is empty.
+    const next = await db.query
+      .selectFrom('agents')
+      .select('key')
+      .where('key', '>=', from)
+      .orderBy('key')
+      .limit(1)
+      .executeTakeFirst();
+    if (!next) return;
+    from = next.key;
+    yield sql`(agents.key >= ${from} and agents.key < ${from + SLICE})`;
+    await yieldToIo();
+  }
 }

@@ -1,7 +1,6 @@
 import type { Generated } from 'kysely';
-import type { Json } from '../db/json.js';
-import type { Schedule } from '../support/cron.js';
-import type { Labels } from './labels.js';
+import type { ColumnsOf } from '../db/fields.js';
+import type { DETAIL_FIELDS, HOT_FIELDS, StoredStatus } from './fields.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -12,17 +11,6 @@ declare module '../db/schema.js' {
     agent_tags: AgentTagTable;
   }
 }
-
-export const STATUSES = [
-  'STARTING',
-  'RUNNING',
-  'SUSPENDED',
-  'STOPPING',
-  'STOPPED',
-  'ERROR',
-  'CRASHED',
-] as const;
-export type StoredStatus = (typeof STATUSES)[number];
 
 export interface ProjectTable {
   id: string;
@@ -36,7 +24,7 @@ export interface ProjectTable {
  * Narrow, because every heartbeat rewrites a row. The three marks each hold a past value of
  * `lastSeen`, and apply only while they equal it, so a heartbeat lifts them without writing them.
  */
-export interface AgentTable {
+export interface AgentTable extends ColumnsOf<typeof HOT_FIELDS> {
   /** Never reused, unlike `id`. */
   key: Generated<number>;
   project: string;
@@ -52,34 +40,19 @@ export interface AgentTable {
   connection: number | null;
   /** Steady. No deadline falls before it, so the sweep need not look. Null during an episode, and while the patrol covers it. */
   checkAt: number | null;
-  timeoutMs: number | null;
-  graceMs: number | null;
   enrolledBy: number | null;
-  firstContactMs: number | null;
-  schedule: Json<Schedule> | null;
   /** The slot that a job owes, worked out when `lastSeen` was `slotFor`. */
   slotAt: number | null;
   slotFor: number | null;
   /** The start of its oldest open run. */
   runningSince: number | null;
-  maxRunMs: number | null;
   parentKey: number | null;
-  ephemeral: 1 | null;
-  postOnly: 1 | null;
 }
 
-export interface AgentDetailTable {
+export interface AgentDetailTable extends ColumnsOf<typeof DETAIL_FIELDS> {
   agentKey: number;
   /** The id and the name in lower case, for search: the engines fold only ASCII alike. */
   words: string;
-  name: string;
-  type: string | null;
-  labels: Json<Labels>;
-  capabilities: Json<string[]>;
-  adapters: Json<string[]>;
-  endpoint: string | null;
-  metadata: Json<Record<string, unknown>>;
-  stableMs: number | null;
   createdAt: number;
 }
 

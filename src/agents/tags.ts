@@ -1,5 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
+import { ROWS_PER_STATEMENT } from '../db/database.js';
 import { chunks } from '../support/collections.js';
 import type { Labels } from './labels.js';
 
@@ -27,12 +28,24 @@ export function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] 
   ];
 }
 
-const TAGS_PER_STATEMENT = 1000;
-
-export async function insertTags(tx: Transaction, agents: { key: number; to: Tagged }[]): Promise<void> {
-  const rows = agents.flatMap(({ key, to }) => tagsOf(to).map((tag) => ({ agentKey: key, ...tag })));
-  for (const some of chunks(rows, TAGS_PER_STATEMENT))
+export async function insertTags(tx: Transaction, agents: (Tagged & { key: number })[]): Promise<void> {
+  const rows = agents.flatMap((agent) => tagsOf(agent).map((tag) => ({ agentKey: agent.key, ...tag })));
+  for (const some of chunks(rows, ROWS_PER_STATEMENT))
     await tx.query.insertInto('agent_tags').values(some).execute();
+}
+
+export async function replaceTags(tx: Transaction, agents: (Tagged & { key: number })[]): Promise<void> {
+  if (agents.length === 0) return;
+  await tx.query
+    .deleteFrom('agent_tags')
+    .where(
+      tx.engine.isAnyOf(
+        'agentKey',
+        agents.map(({ key }) => key),
+      ),
+    )
+    .execute();
+  await insertTags(tx, agents);
 }
 
 const MAX_LABEL_NAMES = 200;

@@ -6,7 +6,7 @@ import type { AuditHeadTable, AuditTable } from './tables.js';
 export type AuditHead = AuditHeadTable;
 
 /** A row's place in the chain. */
-export interface Link {
+export interface ChainPosition {
   seq: number;
   mac: string;
 }
@@ -35,8 +35,8 @@ export interface Fault {
   reason: string;
 }
 
-/** Why the row cannot be the one that follows the link, if it cannot. */
-export function faultIn(keyring: Keyring, row: AuditTable, previous: Link): Fault | undefined {
+/** Why the row cannot be the one that follows the position, if it cannot. */
+export function faultIn(keyring: Keyring, row: AuditTable, previous: ChainPosition): Fault | undefined {
   const { seq } = row;
   if (seq <= previous.seq) return { seq, reason: 'it was inserted before the start of the log' };
   if (seq > previous.seq + 1) return { seq: previous.seq + 1, reason: 'it is missing' };

@@ -1,13 +1,15 @@
-import type { Database, Queries, Transaction } from '../db/database.js';
+import type { AuditedTransaction, Author, Database, Queries, Transaction } from '../db/database.js';
+import { ROWS_PER_STATEMENT } from '../db/database.js';
 import { toJson } from '../db/json.js';
+import { chunks } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import {
   type AuditHead,
+  type ChainPosition,
   faultIn,
   HEAD_UNVERIFIED,
   isSigned,
-  type Link,
   macOf,
   readRows,
   signatureOf,
@@ -63,6 +65,24 @@ export class AuditLog {
     }
   }
 
+  /** Runs commands in one transaction, and appends the rows that they record just before it commits. */
+  commit<Project extends string | null, Result>(
+    db: Database,
+    author: Author<Project>,
+    work: (tx: AuditedTransaction<Project>) => Promise<Result>,
+  ): Promise<Result> {
+    const { project, actor } = author;
+    return db.write(async (tx) => {
+      const entries: AuditEntry[] = [];
+      const record: AuditedTransaction['record'] = (action, target, details) => {
+        entries.push({ project, actor, action, target, details });
+      };
+      const result = await work({ ...tx, ...author, record });
+      await this.append(tx, entries);
+      return result;
+    });
+  }
+
   /** Takes the head's lock, which is the last in the lock order: lock agents and episodes first. */
   async append(tx: Transaction, entries: AuditEntry[]): Promise<void> {
     if (entries.length === 0) return;
@@ -85,7 +105,7 @@ export class AuditLog {
               details: { ...(head ?? BLANK_HEAD) },
             },
           ];
-    let previous: Link = { seq: Math.max(head?.seq ?? 0, newest ?? 0), mac: head?.mac ?? '' };
+    let previous: ChainPosition = { seq: Math.max(head?.seq ?? 0, newest ?? 0), mac: head?.mac ?? '' };
     const rows = [...evidence, ...entries].map(
       ({ project, actor, action, target = null, details = {} }): AuditTable => {
         const seq = previous.seq + 1;
@@ -95,7 +115,8 @@ export class AuditLog {
         return { ...row, mac: previous.mac };
       },
     );
-    await tx.query.insertInto('stillhere_audit').values(rows).execute();
+    for (const some of chunks(rows, ROWS_PER_STATEMENT))
+      await tx.query.insertInto('stillhere_audit').values(some).execute();
     await this.#writeHead(tx, { ...(head ?? BLANK_HEAD), ...previous });
   }
 
@@ -105,7 +126,7 @@ export class AuditLog {
       const head = await this.#lockHead(tx);
       if (!head || !isSigned(this.#keyring, head)) throw keptAsEvidence('its head is not signed');
       const rows = await readRows(tx, Number.MIN_SAFE_INTEGER, PRUNE_BATCH_SIZE);
-      let last: Link = { seq: head.prunedSeq, mac: head.prunedMac };
+      let last: ChainPosition = { seq: head.prunedSeq, mac: head.prunedMac };
       for (const row of rows) {
         if (row.at >= cutoff) break;
         const fault = faultIn(this.#keyring, row, last);

@@ -3,7 +3,7 @@ import type { Queries } from '../db/database.js';
 import { yieldToIo } from '../support/async/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
-import { type AuditHead, type Fault, faultIn, isSigned, type Link, readRows } from './chain.js';
+import { type AuditHead, type ChainPosition, type Fault, faultIn, isSigned, readRows } from './chain.js';
 
 export const Verification = z.discriminatedUnion('ok', [
   z.object({ ok: z.literal(true), rows: z.number(), prunedRows: z.number(), checkpoint: z.string() }),
@@ -21,7 +21,7 @@ type Snapshot = AuditHead & { newest: number | null };
 
 const PAGE_SIZE = 1000;
 
-function parseCheckpoint(text: string): Link {
+function parseCheckpoint(text: string): ChainPosition {
   const [, seq, mac] = /^(\d{1,15}):([\w-]{43})$/.exec(text.trim()) ?? [];
   if (seq && mac) return { seq: Number(seq), mac };
   throw new Refusal('invalid', 'checkpoint: must be a line that `stillhere audit checkpoint` printed');
@@ -37,7 +37,12 @@ function readSnapshot(db: Queries): Promise<Snapshot | undefined> {
     .executeTakeFirst();
 }
 
-function faultAtEnd(keyring: Keyring, head: Snapshot, last: Link, checkpoint?: Link): Fault | undefined {
+function faultAtEnd(
+  keyring: Keyring,
+  head: Snapshot,
+  last: ChainPosition,
+  checkpoint?: ChainPosition,
+): Fault | undefined {
   const seq = last.seq + 1;
   if (last.seq < head.seq) return { seq, reason: 'it is missing' };
   if (!isSigned(keyring, head) || head.mac !== last.mac) {
@@ -63,10 +68,10 @@ function faultAtEnd(keyring: Keyring, head: Snapshot, last: Link, checkpoint?: L
   return undefined;
 }
 
-function faultAtCheckpoint(link: Link, checkpoint?: Link): Fault | undefined {
-  if (link.seq !== checkpoint?.seq || link.mac === checkpoint.mac) return undefined;
+function faultAtCheckpoint(position: ChainPosition, checkpoint?: ChainPosition): Fault | undefined {
+  if (position.seq !== checkpoint?.seq || position.mac === checkpoint.mac) return undefined;
   return {
-    seq: link.seq,
+    seq: position.seq,
     reason: 'it differs from the checkpoint, so the log was rolled back and rewritten',
   };
 }
@@ -75,10 +80,10 @@ async function findFault(
   db: Queries,
   keyring: Keyring,
   head: Snapshot,
-  checkpoint: Link | undefined,
+  checkpoint: ChainPosition | undefined,
   onProgress: VerifyOptions['onProgress'],
 ): Promise<Fault | undefined> {
-  let last: Link = { seq: head.prunedSeq, mac: head.prunedMac };
+  let last: ChainPosition = { seq: head.prunedSeq, mac: head.prunedMac };
   const faultAtStart = faultAtCheckpoint(last, checkpoint);
   if (faultAtStart) return faultAtStart;
   for (let after = Number.MIN_SAFE_INTEGER; ; after = last.seq) {

@@ -1,10 +1,12 @@
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
-import type { Database, Transaction } from '../db/database.js';
+import type { AuditedTransaction, Database, Transaction } from '../db/database.js';
 import { toJson } from '../db/json.js';
 import { enqueue } from '../db/outbox.js';
+import { single } from '../support/collections.js';
 import { formatDuration, toSeconds } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
 import type { RuleRow } from './rule.js';
+import { ruleStore } from './rule-store.js';
 
 /** How many more times the rule may fire now. The count is in the database, so replicas share it. */
 export async function firingsLeft(tx: Transaction, rule: RuleRow, { steady }: Moment): Promise<number> {
@@ -38,8 +40,9 @@ export async function trip(tx: Transaction, rule: RuleRow, { now, steady }: Mome
   return { project, actor: SYSTEM_ACTOR, action: 'rule.breaker_tripped', target: id, details };
 }
 
-/** Closes a locked rule's breaker, and starts its count from zero. */
-export function resetBreaker(tx: Transaction, id: string): Promise<RuleRow> {
+/** Closes a rule's breaker, and starts its count from zero. */
+export async function resetBreaker(tx: AuditedTransaction, id: string): Promise<RuleRow> {
+  tx.record('rule.breaker_reset', id, { name: single(await ruleStore.lock(tx, [id])).name });
   const newest = tx.query
     .selectFrom('stillhere_firings')
     .select((eb) => eb.fn.coalesce(eb.fn.max('seq'), eb.lit(0)).as('seq'))

@@ -1,7 +1,9 @@
 import type { Expression, SqlBool } from 'kysely';
+import { sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import { toJson } from '../db/json.js';
 import type { ChannelRow } from '../delivery/channel-store.js';
+import { queueDeliveries, withdrawDeliveries } from '../delivery/deliveries.js';
 import type { EpisodeRow } from '../detection/episodes/episodes.js';
 import type { RuleRow } from './rule.js';
 
@@ -22,9 +24,8 @@ export async function queueCall(
 ): Promise<void> {
   const channel = await channelOf(tx, rule.id);
   if (!channel) throw new Error('The rule has lost its webhook.');
-  await tx.query
-    .insertInto('stillhere_deliveries')
-    .values({
+  await queueDeliveries(tx, [
+    {
       project: rule.project,
       channelId: channel.id,
       event: rule.trigger,
@@ -33,8 +34,8 @@ export async function queueCall(
       agentId: episode.agentId,
       notice: toJson({ title: '', text: '', data: { ruleId: rule.id, ruleName: rule.name } }),
       createdAt: now,
-    })
-    .execute();
+    },
+  ]);
 }
 
 /** Drops calls that no receiver has taken yet. A restart that arrives after its reason has gone does harm. */
@@ -63,20 +64,5 @@ export async function withdrawCalls(tx: Transaction, wanted: Expression<SqlBool>
     .orderBy('id')
     .modifyEnd(tx.engine.lockRows)
     .execute();
-  const withdrawn = await tx.query
-    .deleteFrom('stillhere_deliveries')
-    .where(ofRules)
-    .where('deliveredAt', 'is', null)
-    .where(wanted)
-    .returning('messageSeq')
-    .execute();
-  await tx.query
-    .deleteFrom('stillhere_messages')
-    .where(
-      tx.engine.isAnyOf(
-        'seq',
-        withdrawn.flatMap(({ messageSeq }) => messageSeq ?? []),
-      ),
-    )
-    .execute();
+  await withdrawDeliveries(tx, sql`${ofRules} and (${wanted})`);
 }

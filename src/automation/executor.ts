@@ -11,16 +11,15 @@ import { backoffMs } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
 import { closeDueBreakers, firingsLeft, trip } from './breaker.js';
 import { queueCall } from './calls.js';
+import type { StoredAction } from './rule.js';
 import { meetsConditions, type RuleRow } from './rule.js';
 import { automationIsOn } from './rule-store.js';
-import type { ActionResult, FiringOutcome, StoredAction } from './tables.js';
+import type { ActionResult, FiringOutcome } from './tables.js';
 
 export interface ExecutorOptions {
   db: Database;
   audit: AuditLog;
   log: Log;
-  /** Called after the commit. */
-  onFired(project: string, outcome: FiringOutcome): void;
 }
 
 interface Pending {
@@ -156,7 +155,7 @@ export class Executor {
     ) => Promise<Fired[]>,
   ): Promise<Fired[]> {
     const { db, audit } = this.#options;
-    const fired = await db.write(async (tx) => {
+    return db.write(async (tx) => {
       const rule = await tx.query
         .selectFrom('stillhere_rules')
         .selectAll()
@@ -164,14 +163,14 @@ export class Executor {
         .modifyEnd(tx.engine.lockRows)
         .executeTakeFirst();
       if (!rule) return [];
-      const unsettled = tx.engine.isAnyOf(
+      const isWanted = tx.engine.isAnyOf(
         'seq',
         wanted.map(({ seq }) => seq),
       );
       const rows = await tx.query
         .selectFrom('stillhere_firings')
         .select(['seq', 'episodeSeq'])
-        .where(unsettled)
+        .where(isWanted)
         .where('outcome', 'is', null)
         .orderBy('seq')
         .execute();
@@ -189,12 +188,11 @@ export class Executor {
       if (rule.trippedAt === null && firings.some(({ outcome }) => outcome === 'breaker_open'))
         entries.push(await trip(tx, rule, moment));
       // What is left did not match, or met the kill switch.
-      await tx.query.deleteFrom('stillhere_firings').where(unsettled).where('outcome', 'is', null).execute();
+      await tx.query.deleteFrom('stillhere_firings').where(isWanted).where('outcome', 'is', null).execute();
       await audit.append(tx, entries);
+      for (const { outcome } of firings) tx.afterCommit('ruleFired', { project: rule.project, outcome });
       return firings;
     });
-    for (const { episode, outcome } of fired) this.#options.onFired(episode.project, outcome);
-    return fired;
   }
 
   async #fire(

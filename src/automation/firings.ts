@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { z } from 'zod';
-import type { Queries } from '../db/database.js';
+import type { Queries, Transaction } from '../db/database.js';
 import { fromJson } from '../db/json.js';
 import type { Consumer } from '../db/outbox.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
@@ -88,4 +88,10 @@ export function listFirings(
       at: toIso(at),
     }),
   );
+}
+
+/** Drops every firing and call that has not been carried out yet. */
+export async function withdrawFirings(tx: Transaction): Promise<void> {
+  await tx.query.deleteFrom('stillhere_firings').where('outcome', 'is', null).execute();
+  await withdrawCalls(tx, sql`true`);
 }

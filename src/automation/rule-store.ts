@@ -1,23 +1,25 @@
 import { sql } from 'kysely';
-import type { Queries, Transaction } from '../db/database.js';
-import { toJson } from '../db/json.js';
-import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { configOf, createChannel, deleteChannel, updateChannel } from '../delivery/channel-store.js';
+import { setRulesStopped } from '../agents/projects.js';
+import type { AuditedTransaction, Queries } from '../db/database.js';
+import { readNow } from '../db/database.js';
+import { Store } from '../db/store.js';
+import { changeChannel, configOf, deleteChannelsOfRules, insertChannels } from '../delivery/channel-store.js';
 import { WebhookConfig } from '../delivery/channels/webhook.js';
-import { nameTaken, notFound, Refusal } from '../support/errors.js';
-import { newId } from '../support/ids.js';
+import { single, zip } from '../support/collections.js';
+import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { toMs } from '../support/time.js';
 import { channelOf, withdrawCalls } from './calls.js';
-import { DEFAULT_BREAKER, type NewRule, type Rule, type RuleChanges, type RuleRow, toRule } from './rule.js';
-import type { StoredAction } from './tables.js';
-
-/** Who is saving a rule. */
-export interface RuleAuthor {
-  keyring: Keyring;
-  /** An instance admin, whose webhook may reach private addresses. */
-  trusted: boolean;
-}
+import type { StoredAction } from './rule.js';
+import {
+  DEFAULT_BREAKER,
+  type NewRule,
+  RULE_FIELDS,
+  type Rule,
+  type RuleChanges,
+  type RuleRow,
+  toRule,
+} from './rule.js';
 
 /** The signing secret is there only when it has just been made. */
 export type SavedRule = Rule & { secret?: string };
@@ -29,8 +31,8 @@ interface SavedActions {
 }
 
 async function saveActions(
-  tx: Transaction,
-  { keyring, trusted }: RuleAuthor,
+  tx: AuditedTransaction,
+  keyring: Keyring,
   rule: RuleRow,
   given: NewRule['actions'],
 ): Promise<SavedActions> {
@@ -47,111 +49,78 @@ async function saveActions(
       const changes = config.url || config.secret ? { config } : {};
       saved.actions.push({
         type,
-        target: (await updateChannel(tx, keyring, channel, changes, trusted)).target,
+        target: (await changeChannel(tx, keyring, channel, changes)).target,
       });
     } else {
       if (!config.url) throw new Refusal('invalid', 'actions: a new webhook needs a url');
       const input = { name: `webhook of ${rule.id}`, type, config: WebhookConfig.parse(config) };
-      const { target, secret } = await createChannel(
-        tx,
-        keyring,
-        { project: rule.project, trusted, ruleId: rule.id },
-        input,
-      );
+      const { target, secret } = single(await insertChannels(tx, keyring, [input], rule.id));
       saved.actions.push({ type, target });
       saved.secret = secret;
     }
   }
-  if (channel && !given.some(({ type }) => type === 'webhook')) await deleteChannel(tx, channel.id);
+  if (channel && !given.some(({ type }) => type === 'webhook')) await deleteChannelsOfRules(tx, [rule.id]);
   return saved;
 }
 
-/** Changes a locked rule. */
-export async function updateRule(
-  tx: Transaction,
-  author: RuleAuthor,
-  rule: RuleRow,
-  changes: RuleChanges,
-): Promise<SavedRule> {
-  const saved = changes.actions && (await saveActions(tx, author, rule, changes.actions));
-  const enabled = changes.enabled ?? rule.enabled === 1;
-  const dryRun = changes.dryRun ?? (saved?.hasNewUrl || rule.dryRun === 1);
-  const row = await tx.query
-    .updateTable('stillhere_rules')
-    .set({
-      name: changes.name,
-      trigger: changes.trigger,
-      conditions: changes.conditions && toJson(changes.conditions),
-      actions: saved && toJson(saved.actions),
-      enabled: Number(enabled),
-      dryRun: Number(dryRun),
-      maxFirings: changes.breaker?.maxFirings,
-      windowMs: changes.breaker && toMs(changes.breaker.windowSeconds),
-    })
-    .where('id', '=', rule.id)
-    .returningAll()
-    .executeTakeFirstOrThrow()
-    .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken('rule', changes.name) : error;
+export const ruleStore = new Store('stillhere_rules', 'rule', 'rule');
+
+function breakerColumns({
+  maxFirings,
+  windowSeconds,
+}: typeof DEFAULT_BREAKER): Pick<RuleRow, 'maxFirings' | 'windowMs'> {
+  return { maxFirings, windowMs: toMs(windowSeconds) };
+}
+
+/** Changes locked rules, and records each as it then stands. */
+async function saveRules(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  action: string,
+  rules: [RuleRow, RuleChanges][],
+): Promise<SavedRule[]> {
+  const savedRules: SavedRule[] = [];
+  for (const [before, changes] of rules) {
+    const saved = changes.actions && (await saveActions(tx, keyring, before, changes.actions));
+    const dryRun = changes.dryRun ?? (saved?.hasNewUrl || before.dryRun === 1);
+    const row = await ruleStore.update(tx, before.id, {
+      ...RULE_FIELDS.toColumns({ ...changes, actions: saved?.actions, dryRun }),
+      ...(changes.breaker && breakerColumns(changes.breaker)),
     });
-  const channel = await channelOf(tx, rule.id);
-  if (channel && (dryRun || !enabled)) await withdrawCalls(tx, sql`"channelId" = ${channel.id}`);
-  return { ...toRule(row), secret: saved?.secret };
+    const rule = toRule(row);
+    const channel = await channelOf(tx, rule.id);
+    if (channel && (rule.dryRun || !rule.enabled)) await withdrawCalls(tx, sql`"channelId" = ${channel.id}`);
+    tx.record(action, rule.id, { ...RULE_FIELDS.fromRow(row), breaker: rule.breaker });
+    savedRules.push({ ...rule, secret: saved?.secret });
+  }
+  return savedRules;
 }
 
-export async function createRule(
-  tx: Transaction,
-  author: RuleAuthor,
-  project: string,
-  input: NewRule,
-): Promise<SavedRule> {
-  const blank = await tx.query
-    .insertInto('stillhere_rules')
-    .values({
-      id: newId('rule'),
-      project,
-      name: input.name,
-      trigger: input.trigger,
-      conditions: toJson({}),
-      actions: toJson([]),
-      enabled: 1,
-      dryRun: 0,
-      maxFirings: DEFAULT_BREAKER.maxFirings,
-      windowMs: toMs(DEFAULT_BREAKER.windowSeconds),
-      createdAt: tx.engine.now(),
-    })
-    .onConflict((conflict) => conflict.doNothing())
-    .returningAll()
-    .executeTakeFirst();
-  if (!blank) throw nameTaken('rule', input.name);
-  return updateRule(tx, author, blank, input);
+export async function createRules(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  rules: NewRule[],
+): Promise<SavedRule[]> {
+  const shared = { ...breakerColumns(DEFAULT_BREAKER), createdAt: await readNow(tx) };
+  // The actions are saved afterwards, because a webhook's channel needs the rule's id.
+  const rows = await ruleStore.insert(
+    tx,
+    rules.map((rule) => ({ ...RULE_FIELDS.toRow({ ...rule, actions: [] }), ...shared })),
+  );
+  return saveRules(tx, keyring, 'rule.created', zip(rows, rules));
 }
 
-export async function lockRule(tx: Transaction, project: string, id: string): Promise<RuleRow> {
-  const row = await tx.query
-    .selectFrom('stillhere_rules')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .modifyEnd(tx.engine.lockRows)
-    .executeTakeFirst();
-  if (!row) throw notFound('rule', id);
-  return row;
+export async function updateRules(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  rules: (RuleChanges & { id: string })[],
+): Promise<SavedRule[]> {
+  return saveRules(tx, keyring, 'rule.updated', await ruleStore.lockFor(tx, rules));
 }
 
-export async function deleteRule(tx: Transaction, id: string): Promise<void> {
-  await tx.query.deleteFrom('stillhere_channels').where('ruleId', '=', id).execute();
-  await tx.query.deleteFrom('stillhere_rules').where('id', '=', id).execute();
-}
-
-/** In order of name. */
-export function listRules(db: Queries, project: string, page: PageQuery): Promise<Page<Rule>> {
-  const select = db.query
-    .selectFrom('stillhere_rules')
-    .selectAll()
-    .where('project', '=', project)
-    .where('name', '>', afterText(page));
-  return readPage(select.orderBy('name'), page, (row) => row.name, toRule);
+export async function deleteRules(tx: AuditedTransaction, ids: string[]): Promise<void> {
+  for (const { id, name } of await ruleStore.delete(tx, ids)) tx.record('rule.deleted', id, { name });
+  await deleteChannelsOfRules(tx, ids);
 }
 
 export async function automationIsOn(db: Queries, project: string): Promise<boolean> {
@@ -164,7 +133,8 @@ export async function automationIsOn(db: Queries, project: string): Promise<bool
 }
 
 /** The kill switch. Turning it off also withdraws the calls that are still queued. */
-export async function switchAutomation(tx: Transaction, project: string, enabled: boolean): Promise<void> {
+export async function switchAutomation(tx: AuditedTransaction, enabled: boolean): Promise<void> {
+  const { project } = tx;
   // Waits for firings in progress, so that none queues a call after this.
   await tx.query
     .selectFrom('stillhere_rules')
@@ -173,10 +143,7 @@ export async function switchAutomation(tx: Transaction, project: string, enabled
     .orderBy('id')
     .modifyEnd(tx.engine.lockRows)
     .execute();
-  await tx.query
-    .updateTable('stillhere_projects')
-    .set({ rulesStoppedAt: enabled ? null : tx.engine.now() })
-    .where('id', '=', project)
-    .execute();
+  await setRulesStopped(tx, project, !enabled);
+  tx.record(enabled ? 'automation.resumed' : 'automation.stopped', project);
   if (!enabled) await withdrawCalls(tx, sql`project = ${project}`);
 }

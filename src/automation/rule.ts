@@ -1,12 +1,14 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
-import { Labels, matchesSelector } from '../agents/labels.js';
+import { Labels, matchesSelector, ShownLabels } from '../agents/labels.js';
+import { FieldTable, flag, json, plain, text } from '../db/fields.js';
 import { fromJson } from '../db/json.js';
 import { WebhookConfig } from '../delivery/channels/webhook.js';
+import { TRIGGERS } from '../detection/episodes/announce.js';
 import type { EpisodeRow } from '../detection/episodes/episodes.js';
 import { line, Name, Timestamp } from '../support/fields.js';
 import { toIso, toSeconds } from '../support/time.js';
-import { type RuleConditions, type RuleTable, TRIGGERS } from './tables.js';
+import type { RuleTable } from './tables.js';
 
 export type RuleRow = Selectable<RuleTable>;
 
@@ -37,18 +39,34 @@ const Breaker = z.strictObject({
   windowSeconds: z.number().int().min(1).max(86_400).default(3600),
 });
 
-export const NewRule = z.strictObject({
-  name: Name,
-  trigger: z.enum(TRIGGERS),
-  conditions: Conditions.optional(),
-  actions: Actions,
-  enabled: z.boolean().optional(),
-  dryRun: z
-    .boolean()
-    .optional()
-    .describe('Unless given, a rule starts in it whenever it gets a new webhook URL.'),
-  breaker: Breaker.optional(),
+const ShownConditions = z.object({ name: z.string().optional(), labels: ShownLabels.optional() });
+export type RuleConditions = z.output<typeof ShownConditions>;
+
+/** A webhook's URL and secret are in the rule's hidden channel, so the rule has only its target. */
+const StoredAction = z.union([
+  Notify,
+  z.object({ type: z.literal('webhook'), target: z.string() }),
+  TaskAction,
+]);
+export type StoredAction = z.output<typeof StoredAction>;
+
+export const RULE_FIELDS = new FieldTable({
+  name: { ...text('name'), schema: Name },
+  trigger: { ...plain('trigger', z.enum(TRIGGERS)), schema: z.enum(TRIGGERS) },
+  conditions: { ...json('conditions', ShownConditions), default: {}, schema: Conditions.optional() },
+  actions: { ...json('actions', z.array(StoredAction)), schema: Actions },
+  enabled: { ...flag('enabled'), default: true, schema: z.boolean().optional() },
+  dryRun: {
+    ...flag('dryRun'),
+    default: false,
+    schema: z
+      .boolean()
+      .optional()
+      .describe('Unless given, a rule starts in it whenever it gets a new webhook URL.'),
+  },
 });
+
+export const NewRule = z.strictObject({ ...RULE_FIELDS.schemas, breaker: Breaker.optional() });
 export type NewRule = z.output<typeof NewRule>;
 
 export const DEFAULT_BREAKER = Breaker.parse({});
@@ -58,14 +76,7 @@ export type RuleChanges = z.output<typeof RuleChanges>;
 
 export const Rule = z.object({
   id: z.string(),
-  name: z.string(),
-  trigger: z.enum(TRIGGERS),
-  conditions: z.object({ name: z.string().optional(), labels: z.record(z.string(), z.string()).optional() }),
-  actions: z.array(
-    z.union([Notify, z.object({ type: z.literal('webhook'), target: z.string() }), TaskAction]),
-  ),
-  enabled: z.boolean(),
-  dryRun: z.boolean(),
+  ...RULE_FIELDS.shown,
   breaker: z.object({ maxFirings: z.number(), windowSeconds: z.number(), trippedAt: Timestamp.nullable() }),
   warnings: z.array(z.string()),
   createdAt: Timestamp,
@@ -73,21 +84,16 @@ export const Rule = z.object({
 export type Rule = z.output<typeof Rule>;
 
 export function toRule(row: RuleRow): Rule {
-  const actions = fromJson(row.actions);
+  const fields = RULE_FIELDS.fromRow(row);
   return {
     id: row.id,
-    name: row.name,
-    trigger: row.trigger,
-    conditions: fromJson(row.conditions),
-    actions,
-    enabled: row.enabled === 1,
-    dryRun: row.dryRun === 1,
+    ...fields,
     breaker: {
       maxFirings: row.maxFirings,
       windowSeconds: toSeconds(row.windowMs),
       trippedAt: toIso(row.trippedAt),
     },
-    warnings: actions
+    warnings: fields.actions
       .filter(({ type }) => type === 'retry' || type === 'cancel')
       .map(
         ({ type }) =>
@@ -98,17 +104,17 @@ export function toRule(row: RuleRow): Rule {
 }
 
 /** Not a regular expression, on which a pattern with many stars could take minutes. */
-export function matchesPattern(text: string, pattern: string): boolean {
+export function matchesPattern(name: string, pattern: string): boolean {
   const [first = '', ...rest] = pattern.split('*');
   const last = rest.pop();
-  if (last === undefined) return text === first;
+  if (last === undefined) return name === first;
   let at = first.length;
   for (const part of rest) {
-    const found = text.indexOf(part, at);
+    const found = name.indexOf(part, at);
     if (found === -1) return false;
     at = found + part.length;
   }
-  return text.startsWith(first) && text.endsWith(last) && at <= text.length - last.length;
+  return name.startsWith(first) && name.endsWith(last) && at <= name.length - last.length;
 }
 
 export function meetsConditions(

@@ -1,6 +1,7 @@
 import type { Generated } from 'kysely';
-import type { Labels } from '../agents/labels.js';
+import type { ColumnsOf } from '../db/fields.js';
 import type { Json } from '../db/json.js';
+import type { RULE_FIELDS } from './rule.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -9,27 +10,9 @@ declare module '../db/schema.js' {
   }
 }
 
-export const TRIGGERS = ['worker.offline', 'worker.online', 'job.failed'] as const;
-export type Trigger = (typeof TRIGGERS)[number];
-
-export interface RuleConditions {
-  name?: string;
-  labels?: Labels;
-}
-
-/** A webhook's URL and secret are in the rule's hidden channel. */
-export type StoredAction =
-  { type: 'notify'; message?: string } | { type: 'webhook'; target: string } | { type: 'retry' | 'cancel' };
-
-export interface RuleTable {
+export interface RuleTable extends ColumnsOf<typeof RULE_FIELDS> {
   id: string;
   project: string;
-  name: string;
-  trigger: Trigger;
-  conditions: Json<RuleConditions>;
-  actions: Json<StoredAction[]>;
-  enabled: number;
-  dryRun: number;
   maxFirings: number;
   windowMs: number;
   /** The breaker counts only firings after this one, so that a reset starts it from zero. */

@@ -3,7 +3,7 @@ import { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
 import { configOf, typeOf } from '../delivery/channel-store.js';
 import { formatSample } from '../paging/wording.js';
-import { findUnheard } from '../reports/coverage.js';
+import { findUncovered } from '../reports/coverage.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import { MAX_ADVANCE_MS, readMoment } from '../time/steady-time.js';
@@ -82,10 +82,10 @@ async function checkChannels({ db, keyring }: Storage): Promise<Finding[]> {
 }
 
 async function checkCoverage(db: Database): Promise<Finding[]> {
-  const unheard = await findUnheard(db);
-  if (unheard.size === 0)
+  const uncovered = await findUncovered(db);
+  if (uncovered.size === 0)
     return [{ check: 'Coverage', ok: true, detail: 'every outage would reach a working channel' }];
-  return [...unheard].map(([project, sample]) => ({
+  return [...uncovered].map(([project, sample]) => ({
     check: `Coverage of ${project}`,
     ok: false,
     detail: `an outage would reach nobody for ${formatSample(sample)}`,

@@ -26,10 +26,7 @@ function createLog(level: string): Log {
 }
 
 /** What a first start should say. It is a hint, so a database that has just gone away is no reason to stop. */
-async function nextSteps(
-  { publicUrl, replica: { db } }: Server,
-  folder: DataFolder | undefined,
-): Promise<string[]> {
+async function nextSteps({ publicUrl, db }: Server, folder: DataFolder | undefined): Promise<string[]> {
   const steps: string[] = [];
   if (!(await hasInstanceAdmin(db))) {
     const { url } = await db.write((tx) =>

@@ -1,5 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { Database } from '../db/database.js';
+import { tableNames } from '../db/migrations/migration.js';
 import { engineFor, openDatabase } from '../db/open.js';
 import { messageOf, Refusal } from '../support/errors.js';
 import { Keyring } from '../support/keyring.js';
@@ -43,8 +44,7 @@ export interface Opening {
 async function holdsData(databaseUrl: string): Promise<boolean> {
   const db = new Database(await engineFor(databaseUrl));
   try {
-    const { rows } = await db.retrying(() => db.engine.tableNames.execute(db.query));
-    return rows.some(({ name }) => name === 'stillhere_format');
+    return (await db.retrying(() => tableNames(db))).includes('stillhere_format');
   } finally {
     await db.close();
   }

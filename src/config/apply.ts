@@ -1,8 +1,8 @@
 import { lockAgents } from '../agents/locks.js';
 import { lockProject } from '../agents/projects.js';
-import type { AuditEntry, AuditLog } from '../audit/log.js';
+import type { AuditLog } from '../audit/log.js';
+import type { Author } from '../db/database.js';
 import { type Database, type Queries, readNow, type Transaction } from '../db/database.js';
-import { chunks } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { Faults } from './faults.js';
@@ -12,16 +12,14 @@ import { SECTIONS } from './sections.js';
 
 const APPLIED = 'config.applied';
 const MAX_ATTEMPTS = 3;
-const AUDIT_ROWS_PER_APPEND = 1000;
 
-export interface Services {
+interface ApplyServices {
   db: Database;
   keyring: Keyring;
   audit: AuditLog;
 }
 
-export interface Application extends Pick<Writer, 'actor' | 'trusted'> {
-  project: string;
+export interface Application extends Author {
   file: unknown;
   dryRun: boolean;
   prune: boolean;
@@ -34,7 +32,7 @@ export interface Applied {
 }
 
 async function planAll(
-  { db, keyring }: Services,
+  { db, keyring }: ApplyServices,
   { project, file: given, prune }: Application,
 ): Promise<Plan[]> {
   const faults = new Faults();
@@ -67,11 +65,7 @@ async function takeTurn(tx: Transaction, project: string, plannedAfter: number):
   if (overtaken) throw outdatedPlan();
 }
 
-function auditActionOf({ kind, action }: Change): string {
-  return kind === 'silence' && action === 'delete' ? 'silence.ended' : `${kind}.${action}d`;
-}
-
-async function attempt(services: Services, application: Application): Promise<Applied> {
+async function attempt(services: ApplyServices, application: Application): Promise<Applied> {
   const { db, audit } = services;
   const { project, actor, trusted, dryRun, prune } = application;
   const plannedAfter = await newestAuditRow(db);
@@ -80,26 +74,16 @@ async function attempt(services: Services, application: Application): Promise<Ap
   if (dryRun || changes.length === 0) return { changes, secrets: new Map() };
 
   const agentKeys = plans.flatMap((plan) => plan.agentKeys ?? []);
-  return db.write(async (tx) => {
+  return audit.commit(db, { project, actor, trusted }, async (tx) => {
     if ((await lockAgents(tx, agentKeys).execute()).length < agentKeys.length) throw outdatedPlan();
     await takeTurn(tx, project, plannedAfter);
     const secrets = new Map<Change, string>();
-    const entries: AuditEntry[] = [];
-    const done: Writer['done'] = (change, target, secret) => {
-      const values = Object.fromEntries(change.fields.map(({ field, to = null }) => [field, to]));
-      const details = change.name === target ? values : { name: change.name, ...values };
-      entries.push({ project, actor, action: auditActionOf(change), target, details });
+    const reveal: Writer['reveal'] = (change, secret) => {
       if (secret) secrets.set(change, secret);
     };
-    for (const plan of plans) await plan.run({ tx, audit, actor, trusted, done });
-    entries.push({
-      project,
-      actor,
-      action: APPLIED,
-      target: project,
-      details: { changes: changes.length, prune },
-    });
-    for (const some of chunks(entries, AUDIT_ROWS_PER_APPEND)) await audit.append(tx, some);
+    for (const plan of plans) await plan.run({ tx, audit, reveal });
+    for (const plan of plans) await plan.runLast?.({ tx, audit, reveal });
+    tx.record(APPLIED, project, { changes: changes.length, prune });
     return { changes, secrets };
   });
 }
@@ -108,7 +92,7 @@ async function attempt(services: Services, application: Application): Promise<Ap
  * Plans with no transaction open, since on SQLite one holds up every heartbeat, and then writes only
  * the differences, in one. If something that it writes has come or gone meanwhile, it plans again.
  */
-export async function applyConfig(services: Services, application: Application): Promise<Applied> {
+export async function applyConfig(services: ApplyServices, application: Application): Promise<Applied> {
   for (let attempts = 1; ; attempts++) {
     try {
       return await attempt(services, application);

@@ -54,3 +54,10 @@ export function differences(from: unknown, to: unknown, path: PropertyKey[] = []
     return to.flatMap((inner, at) => differences(from[at], inner, [...path, at]));
   return [{ field: z.core.toDotPath(path), from: mapSecrets(from, HIDDEN), to: mapSecrets(to, HIDDEN) }];
 }
+
+/** The fields of `to` that differ from those of `from`. */
+export function changedFields<Item extends Fields>(from: Fields, to: Item): Partial<Item> {
+  const changed: Partial<Item> = {};
+  for (const name in to) if (!isDeepStrictEqual(from[name], to[name])) changed[name] = to[name];
+  return changed;
+}

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { AuditLog } from '../audit/log.js';
-import type { Queries, Transaction } from '../db/database.js';
+import type { AuditedTransaction, Queries } from '../db/database.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { FieldChange } from './diff.js';
@@ -67,19 +67,18 @@ export interface Steps<Item, Row> {
 }
 
 export interface Writer {
-  tx: Transaction;
+  tx: AuditedTransaction;
   audit: AuditLog;
-  actor: string;
-  /** An instance admin, whose channels may reach private addresses. */
-  trusted: boolean;
-  /** Notes a change as made, with the token or signing secret that was made for it, if any. */
-  done: (change: Change, target: string, secret?: string) => void;
+  /** Shows the user the token or signing secret that was made for a change, if one was. */
+  reveal: (change: Change, secret: string | undefined) => void;
 }
 
 export interface Writes {
   /** The agents that it changes or removes, which are locked before anything else. */
   agentKeys?: number[];
   run(writer: Writer): Promise<void>;
+  /** Runs after every section's `run`, for removals that would get in the way of those. */
+  runLast?(writer: Writer): Promise<void>;
 }
 
 /** One section of the file. */
@@ -94,7 +93,11 @@ export interface Kind<Item extends Fields, Row> {
   keyOf?(item: Item): string;
   read(scope: Scope): Promise<Stored<Item, Row>[]>;
   /** Checks the item, and adds the secrets that it keeps. Undefined means that there is nothing to do. */
-  settle?(listed: Listed<Item>, stored: Stored<Item, Row> | undefined, planning: Planning): Item | undefined;
+  complete?(
+    listed: Listed<Item>,
+    stored: Stored<Item, Row> | undefined,
+    planning: Planning,
+  ): Item | undefined;
   /** The fields to compare and export, with each secret wrapped in a `Secret`. */
   view?(item: Item): Fields;
   /** Checks what concerns several items, and does all the work that needs no transaction. */
@@ -108,4 +111,8 @@ export function listedValues(items: unknown[] = [], field: string): Set<unknown>
 
 export function outdatedPlan(): Refusal {
   return new Refusal('conflict', 'The project kept changing meanwhile, so nothing was applied. Try again.');
+}
+
+export function idsOf(deletes: Steps<unknown, string>['deletes']): string[] {
+  return deletes.map(({ stored }) => stored.row);
 }

@@ -1,6 +1,6 @@
-import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { yieldToIo } from '../support/async/clock.js';
 import { groupBy } from '../support/collections.js';
 import { differences, Secret, withoutSecrets } from './diff.js';
 import { type Fields, toFileFields } from './durations.js';
@@ -23,7 +23,7 @@ export interface Section {
 /** A long list must not keep heartbeats waiting. */
 export async function inTurns<Item>(items: Item[], visit: (item: Item, at: number) => void): Promise<void> {
   for (const [at, item] of items.entries()) {
-    if (at % ITEMS_PER_TURN === ITEMS_PER_TURN - 1) await yieldToOthers();
+    if (at % ITEMS_PER_TURN === ITEMS_PER_TURN - 1) await yieldToIo();
     visit(item, at);
   }
 }
@@ -67,7 +67,7 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
           path,
           `${JSON.stringify(kind.nameOf(given))} is already listed, as ${z.core.toDotPath([name, first])}`,
         );
-      const item = kind.settle ? kind.settle({ item: given, path }, stored, planning) : given;
+      const item = kind.complete ? kind.complete({ item: given, path }, stored, planning) : given;
       if (!item) return;
       const fields = differences(stored ? compared(stored.item) : {}, compared(item));
       if (!stored) steps.creates.push({ item, path, change: changeOf('create', item, fields) });

@@ -2,7 +2,6 @@ import { type Expression, type InsertObject, type Selectable, type SqlBool, sql 
 import { isolateFailures } from '../support/async/isolate.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
-import { type Moment, readMoment } from '../time/steady-time.js';
 import type { Database, Queries, Transaction } from './database.js';
 import type { OutboxConsumer, OutboxTable, Schema } from './schema.js';
 
@@ -11,7 +10,7 @@ export type OutboxEntry = Selectable<OutboxTable>;
 export interface Consumer {
   name: OutboxConsumer;
   /** Acts on the entries, oldest first, in the transaction that removes them. */
-  handle(tx: Transaction, entries: OutboxEntry[], moment: Moment): Promise<void>;
+  handle(tx: Transaction, entries: OutboxEntry[]): Promise<void>;
 }
 
 const BATCH_SIZE = 500;
@@ -20,7 +19,14 @@ export async function enqueue(
   tx: Transaction,
   entries: InsertObject<Schema, 'stillhere_outbox'>[],
 ): Promise<void> {
-  if (entries.length > 0) await tx.query.insertInto('stillhere_outbox').values(entries).execute();
+  if (entries.length === 0) return;
+  await tx.query.insertInto('stillhere_outbox').values(entries).execute();
+  tx.afterCommit('outboxFilled');
+}
+
+/** Drops the entries for these events, so that no consumer acts on them. */
+export async function discardEvents(tx: Transaction, events: string[]): Promise<void> {
+  await tx.query.deleteFrom('stillhere_outbox').where('event', 'in', events).execute();
 }
 
 /** True unless an earlier entry about the same agent meets the condition. */
@@ -60,7 +66,7 @@ async function consume(tx: Transaction, consumer: Consumer, seqs: number[]): Pro
     .returningAll()
     .execute();
   entries.sort((a, b) => a.seq - b.seq);
-  if (entries.length > 0) await consumer.handle(tx, entries, await readMoment(tx));
+  if (entries.length > 0) await consumer.handle(tx, entries);
   return entries.map(({ seq }) => seq);
 }
 
@@ -78,9 +84,13 @@ async function postpone(tx: Transaction, seq: number, steady: number): Promise<v
     .execute();
 }
 
-/** Hands one batch to the consumer, and says how many entries it took. */
-export async function drainOutbox(db: Database, consumer: Consumer, log: Log): Promise<number> {
-  const { steady } = await readMoment(db);
+/** Hands one batch to the consumer, and says how many entries it took. Retries go by the given steady time. */
+export async function drainOutbox(
+  db: Database,
+  consumer: Consumer,
+  steady: number,
+  log: Log,
+): Promise<number> {
   const consumed = await isolateFailures(
     await dueEntries(db, consumer.name, steady),
     (seqs) => db.write((tx) => consume(tx, consumer, seqs)),

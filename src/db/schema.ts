@@ -8,6 +8,8 @@ import type { Json } from './json.js';
  */
 export interface Schema {
   stillhere_format: { version: number };
+  /** Code that knows `oldestVersion` can use the directory's tables, even if it does not know `version`. */
+  stillhere_directory_format: { version: number; oldestVersion: number };
   stillhere_outbox: OutboxTable;
   stillhere_outbox_consumers: { name: OutboxConsumer };
 }

@@ -17,7 +17,7 @@ function waitAfter(result: SendResult, attempt: number): number {
 }
 
 /** Charges one send against the service's rate, and gives the time of the next. */
-function pace(channel: ChannelRow, steady: number): { paidUntil: number; sendAfter: number } {
+function rateLimit(channel: ChannelRow, steady: number): { paidUntil: number; sendAfter: number } {
   const { burst, everyMs } = typeOf(channel).rate ?? { burst: 1, everyMs: 0 };
   const paidUntil = Math.max(channel.paidUntil ?? 0, steady) + everyMs;
   return { paidUntil, sendAfter: paidUntil - (burst - 1) * everyMs };
@@ -95,7 +95,7 @@ async function recordAttempt(
 }
 
 /** Records a send and gives the lease back. */
-export async function settleLease(
+export async function recordSend(
   tx: Transaction,
   audit: AuditLog,
   lease: Lease,
@@ -112,11 +112,12 @@ export async function settleLease(
     .modifyEnd(tx.engine.lockRows)
     .executeTakeFirst();
   await recordAttempt(tx, lease, result, durationMs, moment);
+  tx.afterCommit('sendRecorded', { type: lease.channel.type, outcome: result.outcome });
   if (!channel) return;
 
   // A failure says nothing about settings that were changed while the request was in flight.
   const verdict: SendResult = channel.config === lease.channel.config ? result : { outcome: 'delivered' };
-  const { paidUntil, sendAfter } = pace(channel, steady);
+  const { paidUntil, sendAfter } = rateLimit(channel, steady);
   const brokenAt = {
     delivered: null,
     broken: channel.brokenAt ?? now,

@@ -1,12 +1,15 @@
 import type { Selectable } from 'kysely';
+import { sql } from 'kysely';
 import { z } from 'zod';
-import type { Queries, Transaction } from '../db/database.js';
-import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { nameTaken, notFound, Refusal } from '../support/errors.js';
+import type { AuditedTransaction, Transaction } from '../db/database.js';
+import { readNow } from '../db/database.js';
+import { Store } from '../db/store.js';
+import { zip } from '../support/collections.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
-import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import { toIso } from '../support/time.js';
+import { markFixed } from './channel-health.js';
 import type { ChannelType } from './channels/common/channel-type.js';
 import { CHANNEL_TYPES } from './channels/index.js';
 import type { ChannelTable } from './tables.js';
@@ -59,101 +62,42 @@ function sealed(keyring: Keyring, type: ChannelType, config: unknown): Pick<Chan
   return { config: keyring.encrypt(JSON.stringify(config)), target: type.target(config) };
 }
 
-/** Whose channel it is, and whether they are an instance admin. */
-export interface ChannelOwner {
-  project: string;
-  trusted: boolean;
-  ruleId?: string;
-}
+/** It leaves out the hidden channels that carry rules' webhook calls. */
+export const channelStore = new Store('stillhere_channels', 'channel', 'ch', sql`"ruleId" is null`);
 
-export async function createChannel(
-  tx: Transaction,
+/** The signing secret is there only when the channel has just been made. */
+export type SavedChannel = Channel & { secret?: string };
+
+/** Adds channels with no audit rows, as a rule does for its webhook. */
+export async function insertChannels(
+  tx: AuditedTransaction,
   keyring: Keyring,
-  { project, trusted, ruleId }: ChannelOwner,
-  input: NewChannel,
-): Promise<Channel & { secret?: string }> {
-  const type = typeOf(input);
-  const row = await tx.query
-    .insertInto('stillhere_channels')
-    .values({
-      id: newId('ch'),
-      project,
-      name: input.name,
-      type: input.type,
-      trusted: Number(trusted),
-      ruleId,
-      ...sealed(keyring, type, input.config),
-      createdAt: tx.engine.now(),
-    })
-    .onConflict((conflict) => conflict.doNothing())
-    .returningAll()
-    .executeTakeFirst();
-  if (!row) throw nameTaken('channel', input.name);
-  return { ...toChannel(row), ...type.revealed?.(input.config) };
+  channels: NewChannel[],
+  ruleId?: string,
+): Promise<SavedChannel[]> {
+  const shared = { trusted: Number(tx.trusted), ruleId, createdAt: await readNow(tx) };
+  const rows = await channelStore.insert(
+    tx,
+    channels.map(({ name, type, config }) => ({
+      name,
+      type,
+      ...sealed(keyring, typeOf({ type }), config),
+      ...shared,
+    })),
+  );
+  return zip(rows, channels).map(([row, { config }]) =>
+    Object.assign(toChannel(row), typeOf(row).revealed?.(config)),
+  );
 }
 
-export async function requireChannel(db: Queries, project: string, id: string): Promise<ChannelRow> {
-  const row = await db.query
-    .selectFrom('stillhere_channels')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .where('ruleId', 'is', null)
-    .executeTakeFirst();
-  if (!row) throw notFound('channel', id);
-  return row;
-}
-
-/** Holds the channel until the transaction ends, so that concurrent changes take turns. */
-export async function lockChannel(tx: Transaction, project: string, id: string): Promise<ChannelRow> {
-  await tx.query
-    .selectFrom('stillhere_channels')
-    .select('id')
-    .where('id', '=', id)
-    .modifyEnd(tx.engine.lockRows)
-    .execute();
-  return requireChannel(tx, project, id);
-}
-
-/** Has what was waiting tried at once. */
-export async function markMended(tx: Transaction, id: string): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_channels')
-    .set({ sendAfter: null, lastError: null, brokenAt: null })
-    .where('id', '=', id)
-    .execute();
-  await tx.query
-    .updateTable('stillhere_messages')
-    .set({ retryAt: null })
-    .where('channelId', '=', id)
-    .where('deliveredAt', 'is', null)
-    .execute();
-}
-
-/** For a failed test, whose sender already knows. Nothing changes if the settings have since. */
-export async function markBroken(
-  tx: Transaction,
-  { id, config, brokenAt }: ChannelRow,
-  lastError: string,
-): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_channels')
-    .set({ lastError, brokenAt: brokenAt ?? tx.engine.now() })
-    .where('id', '=', id)
-    .where('config', '=', config)
-    .execute();
-}
-
-export async function failingChannelNames(db: Queries, project: string): Promise<string[]> {
-  const rows = await db.query
-    .selectFrom('stillhere_channels')
-    .select('name')
-    .where('project', '=', project)
-    .where('ruleId', 'is', null)
-    .where('lastError', 'is not', null)
-    .orderBy('name')
-    .execute();
-  return rows.map(({ name }) => name);
+export async function createChannels(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  channels: NewChannel[],
+): Promise<SavedChannel[]> {
+  const created = await insertChannels(tx, keyring, channels);
+  for (const { id, name, type, target } of created) tx.record('channel.created', id, { name, type, target });
+  return created;
 }
 
 /** Stores settings that the service itself says have changed, unless a person changed them first. */
@@ -193,47 +137,45 @@ export function mergeConfig(
   return Object.fromEntries(Object.entries({ ...stored, ...changes }).filter(([, value]) => value !== null));
 }
 
-/** New settings count as a mending, and are trusted only if whoever gave them is. */
-export async function updateChannel(
-  tx: Transaction,
+/** Changes a locked channel with no audit row. New settings count as a fix, and are trusted only if their author is. */
+export async function changeChannel(
+  tx: AuditedTransaction,
   keyring: Keyring,
   channel: ChannelRow,
-  { name = channel.name, config }: ChannelChanges,
-  trusted: boolean,
+  { name, config }: ChannelChanges,
 ): Promise<Channel> {
   const type = typeOf(channel);
   const merged = z
     .object({ config: type.config })
     .safeParse({ config: mergeConfig(type, configOf(keyring, channel), config) });
   if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
-  if (config) await markMended(tx, channel.id);
-  const row = await tx.query
-    .updateTable('stillhere_channels')
-    .set({ name, ...(config && { ...sealed(keyring, type, merged.data.config), trusted: Number(trusted) }) })
-    .where('id', '=', channel.id)
-    .returningAll()
-    .executeTakeFirstOrThrow()
-    .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken('channel', name) : error;
-    });
-  return toChannel(row);
+  if (config) await markFixed(tx, channel.id);
+  const settings = config && { ...sealed(keyring, type, merged.data.config), trusted: Number(tx.trusted) };
+  return toChannel(await channelStore.update(tx, channel.id, { name, ...settings }));
 }
 
-/** Its subscriptions and deliveries go with it. */
-export async function deleteChannel(tx: Transaction, id: string): Promise<void> {
-  await tx.query.deleteFrom('stillhere_channels').where('id', '=', id).execute();
+export async function updateChannels(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  channels: (ChannelChanges & { id: string })[],
+): Promise<Channel[]> {
+  const updated: Channel[] = [];
+  for (const [row, changes] of await channelStore.lockFor(tx, channels)) {
+    const channel = await changeChannel(tx, keyring, row, changes);
+    const { id, name, target } = channel;
+    tx.record('channel.updated', id, { name, target, settings: Object.keys(changes.config ?? {}) });
+    updated.push(channel);
+  }
+  return updated;
 }
 
-/** In order of name. */
-export function listChannels(db: Queries, project: string, page: PageQuery): Promise<Page<Channel>> {
-  const select = db.query
-    .selectFrom('stillhere_channels')
-    .selectAll()
-    .where('project', '=', project)
-    .where('ruleId', 'is', null)
-    .where('name', '>', afterText(page))
-    .orderBy('name');
-  return readPage(select, page, (row) => row.name, toChannel);
+/** Their subscriptions and deliveries go with them. */
+export async function deleteChannels(tx: AuditedTransaction, ids: string[]): Promise<void> {
+  for (const { id, name } of await channelStore.delete(tx, ids)) tx.record('channel.deleted', id, { name });
+}
+
+export async function deleteChannelsOfRules(tx: Transaction, ruleIds: string[]): Promise<void> {
+  await tx.query.deleteFrom('stillhere_channels').where(tx.engine.isAnyOf('ruleId', ruleIds)).execute();
 }
 
 /** After a rotation, moves every channel's settings to the current secret. */
@@ -247,16 +189,4 @@ export async function reencryptChannels(tx: Transaction, keyring: Keyring): Prom
       .where('config', '=', config)
       .execute();
   }
-}
-
-/** A rule's hook pages nobody, so it does not count. */
-export async function countBrokenChannels(db: Queries): Promise<number> {
-  return (
-    await db.query
-      .selectFrom('stillhere_channels')
-      .select('id')
-      .where('ruleId', 'is', null)
-      .where('brokenAt', 'is not', null)
-      .execute()
-  ).length;
 }

@@ -1,10 +1,9 @@
 import { toJson } from '../db/json.js';
-import { draftForPeople } from '../paging/threads/drafting.js';
-import { isOfThread } from '../paging/threads/facts.js';
 import { newId } from '../support/ids.js';
 import { draftBatch } from './batches.js';
 import { typeOf } from './channel-store.js';
-import type { Composing } from './draft.js';
+import { isOfThread } from './deliveries.js';
+import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 
 export interface StoredMessage {
@@ -16,7 +15,10 @@ export interface StoredMessage {
 const REPEATS_OF_A_RESOLUTION = 5;
 
 /** Fixes the channel's next message, its key and its members. None of them changes afterwards. */
-export async function composeMessage(composing: Composing): Promise<StoredMessage | undefined> {
+export async function composeMessage(
+  composing: Composing,
+  draftForPeople: Drafter,
+): Promise<StoredMessage | undefined> {
   const { tx, channel } = composing;
   const draft = await (typeOf(channel).audience === 'people' ? draftForPeople : draftBatch)(composing);
   if (!draft) return undefined;

@@ -5,26 +5,23 @@ import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { toIso } from '../support/time.js';
-import type { Timelines } from '../time/watched-time.js';
-import { settleLease } from './attempts.js';
-import { type ChannelRow, configOf, followMove, markBroken, markMended, typeOf } from './channel-store.js';
+import { recordSend } from './attempts.js';
+import { markBroken, markFixed } from './channel-health.js';
+import { type ChannelRow, configOf, followMove, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
 import { linkTo } from './dashboard-url.js';
 import type { Message } from './message.js';
 import { outsideFor, resultOfFailure, type Transport } from './net/transport.js';
+import type { Sender } from './queue.js';
 import { LEASE_SLACK_MS, pendingChannels, takeLease } from './queue.js';
 
-export interface DispatcherOptions {
+export interface DispatcherOptions extends Sender {
   db: Database;
   audit: AuditLog;
-  timelines: Timelines;
   keyring: Keyring;
   transport: Transport;
   clock: Clock;
   log: Log;
-  replicaId: string;
-  publicUrl(): string;
-  onSent(channel: ChannelRow, result: SendResult): void;
 }
 
 /** Sends messages. Each channel has a sender of its own, so a slow one delays no other. */
@@ -78,7 +75,7 @@ export class Dispatcher {
       data: {},
     });
     if (result.outcome === 'delivered' && channel.lastError !== null)
-      await db.write((tx) => markMended(tx, channel.id));
+      await db.write((tx) => markFixed(tx, channel.id));
     if (result.outcome === 'broken') await db.write((tx) => markBroken(tx, channel, result.error));
     return result;
   }
@@ -94,12 +91,11 @@ export class Dispatcher {
   }
 
   async #drain(channelId: string): Promise<void> {
-    const { db, audit, timelines, clock, log, replicaId } = this.#options;
-    const publicUrl = this.#options.publicUrl();
+    const { db, audit, clock, log } = this.#options;
     await this.#unrecorded.get(channelId)?.();
     while (!this.#stopped) {
       const leasedAt = clock.now();
-      const lease = await db.write((tx) => takeLease({ tx, timelines, publicUrl }, channelId, replicaId));
+      const lease = await db.write((tx) => takeLease(tx, channelId, this.#options));
       if (!lease) return;
       const startedAt = clock.now();
       // After a freeze another replica may have sent this and its sequel, and a late opening would never be closed.
@@ -111,9 +107,8 @@ export class Dispatcher {
       if (result.outcome !== 'delivered')
         log.warn({ channelId, error: result.error }, 'A send failed and will be tried again');
       const record = async (): Promise<void> => {
-        await db.write((tx) => settleLease(tx, audit, lease, result, durationMs));
+        await db.write((tx) => recordSend(tx, audit, lease, result, durationMs));
         this.#unrecorded.delete(channelId);
-        this.#options.onSent(lease.channel, result);
       };
       this.#unrecorded.set(channelId, record);
       await record();

@@ -2,7 +2,6 @@ import type { Expression, Selectable, SqlBool } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { fromJson } from '../db/json.js';
 import { toIso } from '../support/time.js';
-import type { Timelines } from '../time/watched-time.js';
 import type { ChannelRow } from './channel-store.js';
 import { linkTo } from './dashboard-url.js';
 import type { Message } from './message.js';
@@ -14,10 +13,12 @@ export type DeliveryRow = Selectable<DeliveryTable>;
 export interface Composing {
   tx: Transaction;
   channel: ChannelRow;
-  timelines: Timelines;
+
   publicUrl: string;
   steady: number;
 }
+
+export type Drafter = (composing: Composing) => Promise<Draft | undefined>;
 
 export interface Draft {
   message: Omit<Message, 'key' | 'project'>;

@@ -37,3 +37,9 @@ export interface Message {
   episodes: (Episode & { url: string })[];
   data: Notice['data'];
 }
+
+/** What people read. */
+export interface Words {
+  title: string;
+  lines: string[];
+}

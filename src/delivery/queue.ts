@@ -1,11 +1,11 @@
 import { sql } from 'kysely';
-import type { Queries } from '../db/database.js';
+import type { Queries, Transaction } from '../db/database.js';
 import { fromJson } from '../db/json.js';
 import { SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
 import { composeMessage, type StoredMessage } from './compose.js';
-import type { Composing } from './draft.js';
+import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 import { SEND_TIMEOUT_MS } from './net/transport.js';
 
@@ -74,22 +74,28 @@ async function repeatedMessage({ tx, channel, steady }: Composing): Promise<Stor
   return { seq: row.seq, attempts: 0, message: fromJson<Message>(row.content) };
 }
 
+export interface Sender {
+  replicaId: string;
+  publicUrl: () => string;
+  /** From `paging/threads`. It words the next message of a channel that people read. */
+  draftForPeople: Drafter;
+}
+
 /** Takes the channel's next message, if it has one and no other replica is sending. */
 export async function takeLease(
-  context: Omit<Composing, 'channel' | 'steady'>,
+  tx: Transaction,
   channelId: string,
-  replicaId: string,
+  { replicaId, publicUrl, draftForPeople }: Sender,
 ): Promise<Lease | undefined> {
-  const { tx } = context;
   const { steady } = await readMoment(tx);
   const select = tx.query.selectFrom('stillhere_channels as channel').where('id', '=', channelId);
   if (!(await select.select('id').modifyEnd(tx.engine.lockFreeRows).executeTakeFirst())) return undefined;
   const channel = await select.selectAll().where(freeAt, '<=', steady).executeTakeFirst();
   if (!channel) return undefined;
-  const composing = { ...context, channel, steady };
+  const composing = { tx, channel, steady, publicUrl: publicUrl() };
   const stored =
     (await unsentMessage(composing)) ??
-    (await composeMessage(composing)) ??
+    (await composeMessage(composing, draftForPeople)) ??
     (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query

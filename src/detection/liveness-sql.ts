@@ -1,7 +1,10 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
 import { MAX_ALLOWANCE_MS } from '../time/stretches.js';
-import type { Timeline } from '../time/watched-time.js';
+import type { WatchedTime } from '../time/watched-time.js';
+import { JOB_GRACE_MS } from './liveness.js';
+
+// The rules of `liveness.ts` in SQL, for filtering and counting many agents. A test keeps the two alike.
 
 export const State = z.enum(['new', 'online', 'offline']);
 export type State = z.output<typeof State>;
@@ -22,9 +25,17 @@ const MAX_STRETCHES = 50;
 
 const lastSeen = sql.ref('agents.lastSeen');
 
-/** `silenceSince` turned round: given the stretch that `lastSeen` lies in, it has been silent this long or it has not. */
+export function timeoutAt({ defaults }: WatchedTime): RawBuilder<number> {
+  return sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
+}
+
+export function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
+  return sql`coalesce(agents."graceMs", case when agents.schedule is not null then ${sql.lit(JOB_GRACE_MS)} end, ${defaults.graceMs})`;
+}
+
+/** Whether this much watched time has passed since `lastSeen`: `ms`, or `msAfterGap` if there was a gap since. */
 function isSilentFor(
-  { stretches }: Timeline,
+  { stretches }: WatchedTime,
   ms: Expression<number>,
   msAfterGap: Expression<number>,
   otherwise: Expression<boolean>,
@@ -39,22 +50,34 @@ function isSilentFor(
   return sql`(case ${sql.join(cases, sql` `)} else ${otherwise} end)`;
 }
 
-/** Errs towards true. */
-export function mayBeSilentFor(timeline: Timeline, ms: Expression<number>): RawBuilder<boolean> {
-  return isSilentFor(timeline, ms, ms, sql`true`);
+/** Whether the agent has been silent this long. It ignores the allowance for gaps, so it errs towards true. */
+export function mayBeSilentFor(watched: WatchedTime, ms: Expression<number>): RawBuilder<boolean> {
+  return isSilentFor(watched, ms, ms, sql`true`);
 }
 
-/** An agent's state as SQL, for filtering and counting. */
+/** Whether its timeout and grace run out within this much watched time. It errs towards true. */
+export function mayBeDueWithin(watched: WatchedTime, ms: Expression<number>): RawBuilder<boolean> {
+  return mayBeSilentFor(watched, sql`(${timeoutAt(watched)} + ${graceAt(watched)} - ${ms})`);
+}
+
+/** How long after `lastSeen` its status lasts. A job's lasts until the grace after the slot that it owes. */
+export function statusWindowAt(watched: WatchedTime): RawBuilder<number> {
+  return sql`case
+    when agents.schedule is null then ${timeoutAt(watched)} + ${graceAt(watched)}
+    when agents."slotFor" = ${lastSeen} then agents."slotAt" - ${lastSeen} + ${graceAt(watched)}
+    else ${watched.now} end`;
+}
+
 function judgedAt<Verdict>(
-  timeline: Timeline,
+  watched: WatchedTime,
   late: Verdict,
   down: Verdict,
 ): RawBuilder<Verdict | 'new' | 'online'> {
-  const { now, stretches, defaults } = timeline;
-  const timeout = sql<number>`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
+  const { now, stretches } = watched;
+  const timeout = timeoutAt(watched);
   const withAllowance = sql<number>`${timeout} + case when ${timeout} < ${MAX_ALLOWANCE_MS} then ${timeout} else ${MAX_ALLOWANCE_MS} end`;
   const leastSilenceMs = (stretches[MAX_STRETCHES] ?? stretches[1])?.watchedSince ?? 0;
-  const timedOut = isSilentFor(timeline, timeout, withAllowance, sql`${withAllowance} <= ${leastSilenceMs}`);
+  const timedOut = isSilentFor(watched, timeout, withAllowance, sql`${withAllowance} <= ${leastSilenceMs}`);
   return sql`(case
     when ${lastSeen} = agents."downAt" then ${sql.lit(down)}
     when ${lastSeen} = agents."newAt" then 'new'
@@ -66,10 +89,10 @@ function judgedAt<Verdict>(
     else 'online' end)`;
 }
 
-export function stateAt(timeline: Timeline): RawBuilder<State> {
-  return judgedAt<State>(timeline, 'offline', 'offline');
+export function stateAt(watched: WatchedTime): RawBuilder<State> {
+  return judgedAt<State>(watched, 'offline', 'offline');
 }
 
-export function conditionAt(timeline: Timeline): RawBuilder<Condition> {
-  return judgedAt<Condition>(timeline, 'late', 'down');
+export function conditionAt(watched: WatchedTime): RawBuilder<Condition> {
+  return judgedAt<Condition>(watched, 'late', 'down');
 }

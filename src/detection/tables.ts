@@ -1,6 +1,8 @@
 import type { Generated } from 'kysely';
 import type { Labels } from '../agents/labels.js';
+import type { ColumnsOf } from '../db/fields.js';
 import type { Json } from '../db/json.js';
+import type { POOL_FIELDS } from './pools/pools.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -79,17 +81,10 @@ export interface JobEventTable {
   output: string | null;
 }
 
-export interface PoolTable {
+export interface PoolTable extends ColumnsOf<typeof POOL_FIELDS> {
   key: Generated<number>;
   id: string;
   project: string;
-  name: string;
-  selector: Json<Labels>;
-  labels: Json<Labels>;
-  minCount: number | null;
-  minShare: number | null;
-  graceMs: number | null;
-  pageMembers: number;
   /** As last counted. */
   alive: number;
   members: number;

@@ -9,11 +9,17 @@ import type {
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import { ProjectId } from '../agents/projects.js';
-import type { AuditEntry } from '../audit/log.js';
-import type { Transaction } from '../db/database.js';
+import type { AuditLog } from '../audit/log.js';
+import type { AuditedTransaction, Author, Database } from '../db/database.js';
 import type { Page } from '../db/page.js';
-import type { Replica } from '../runtime/replica.js';
+import type { Dispatcher } from '../delivery/dispatcher.js';
+import type { Ingest } from '../ingest/ingest.js';
+import type { Health } from '../runtime/health.js';
+import type { Metrics } from '../runtime/metrics.js';
+import type { Clock } from '../support/async/clock.js';
 import { Name } from '../support/fields.js';
+import type { Keyring } from '../support/keyring.js';
+import type { Thresholds, WatchClock } from '../time/watched-time.js';
 import { principalOf } from './authentication.js';
 
 /** What route files are given. */
@@ -25,11 +31,24 @@ export type Api = FastifyInstance<
   ZodTypeProvider
 >;
 
-export interface RouteContext {
-  replica: Replica;
+export interface Services {
+  db: Database;
+  audit: AuditLog;
+  keyring: Keyring;
+  clock: Clock;
+  watchClock: WatchClock;
+  defaults: Thresholds;
+  ingest: Ingest;
+  dispatcher: Pick<Dispatcher, 'test'>;
+  health: Health;
+  metrics: Metrics;
   /** Where users reach the server, with no trailing slash. */
-  publicUrl(): string;
+  publicUrl: () => string;
+  audited: Audited;
 }
+
+/** Each file of routes names the services that it needs. */
+export type Uses<Name extends keyof Services> = Pick<Services, Name>;
 
 export const IN_PROJECT = '/api/v1/projects/:project';
 export const ProjectParams = z.object({ project: ProjectId });
@@ -40,22 +59,47 @@ export function pageOf<Item>(item: z.ZodType<Item>): z.ZodType<Page<Item>> {
   return z.object({ items: z.array(item), nextCursor: z.string().nullable() });
 }
 
-export type RecordChange = (action: string, target: string, details?: Record<string, unknown>) => void;
-
-/** Makes a change and its audit rows, which name the caller, in one transaction. */
-export function audited<Result>(
-  replica: Replica,
+/** Runs commands in one transaction, with audit rows that name the caller. The project is null for the instance itself. */
+export type Audited = <Project extends string | null, Result>(
   request: FastifyRequest,
-  project: string | null,
-  change: (tx: Transaction, record: RecordChange) => Promise<Result>,
-): Promise<Result> {
-  const { actor } = principalOf(request);
-  return replica.db.write(async (tx) => {
-    const entries: AuditEntry[] = [];
-    const result = await change(tx, (action, target, details) =>
-      entries.push({ project, actor, action, target, details }),
-    );
-    await replica.audit.append(tx, entries);
-    return result;
+  project: Project,
+  work: (tx: AuditedTransaction<Project>) => Promise<Result>,
+) => Promise<Result>;
+
+export function authorOf<Project>(request: FastifyRequest, project: Project): Author<Project> {
+  const { actor, instanceAdmin } = principalOf(request);
+  return { project, actor, trusted: instanceAdmin };
+}
+
+interface ListRoute<Item, Query> {
+  schema: {
+    summary: string;
+    params: typeof ProjectParams;
+    querystring: Query;
+    response: { 200: z.ZodType<Page<Item>> };
+  };
+}
+
+/** The options of a route that lists something of a project's. */
+export function listRoute<Item, Query extends z.ZodType>(
+  summary: string,
+  querystring: Query,
+  item: z.ZodType<Item>,
+): ListRoute<Item, Query> {
+  return { schema: { summary, params: ProjectParams, querystring, response: { 200: pageOf(item) } } };
+}
+
+/** Adds the route that removes one item of a project's list, such as `pools`. */
+export function addRemoval(
+  api: Api,
+  audited: Audited,
+  list: string,
+  summary: string,
+  remove: (tx: AuditedTransaction, id: string) => Promise<void>,
+): void {
+  const schema = { summary, params: ItemParams, response: { 204: NoContent } };
+  api.delete(`${IN_PROJECT}/${list}/:id`, { schema }, async (request, reply) => {
+    await audited(request, request.params.project, (tx) => remove(tx, request.params.id));
+    return reply.code(204).send(null);
   });
 }

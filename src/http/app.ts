@@ -8,7 +8,8 @@ import { describeIssues } from '../support/fields.js';
 import type { Log } from '../support/log.js';
 import { MINUTE, SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
-import type { Api, RouteContext } from './api.js';
+import type { Api, Services } from './api.js';
+import { authorOf } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
 import { takePlainPing } from './plain-pings.js';
@@ -32,11 +33,11 @@ import { configRoutes } from './routes/system/config.js';
 import { healthRoutes, metricsRoute } from './routes/system/health.js';
 import { systemRoutes } from './routes/system/system.js';
 
-export interface AppOptions extends RouteContext, Tokens {
+export interface AppOptions extends Omit<Services, 'audited'>, Tokens {
   trustedProxies: string[];
   log: Log;
   /** The request's URL without the public URL's sub-path. */
-  localUrl(request: IncomingMessage): string;
+  localUrl: (request: IncomingMessage) => string;
 }
 
 const GUARDED_ROUTES = [
@@ -94,15 +95,19 @@ async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
 }
 
 export async function buildApp(options: AppOptions): Promise<Api> {
-  const { replica, log } = options;
-  const { engine } = replica.db;
+  const { db, audit, log } = options;
+  const { engine } = db;
+  const services: Services = {
+    ...options,
+    audited: (request, project, work) => audit.commit(db, authorOf(request, project), work),
+  };
   // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
   const api = Fastify({
     bodyLimit: MAX_BODY_BYTES,
     serverFactory: (route) =>
       // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
       createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND }, (request, response) => {
-        if (!takePlainPing(replica, options.localUrl(request), request, response)) route(request, response);
+        if (!takePlainPing(options, options.localUrl(request), request, response)) route(request, response);
       }),
     return503OnClosing: false,
     trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
@@ -133,8 +138,8 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   await api.register((scope: Api) => serveDashboard(scope, options));
   await api.register(async (scope: Api) => pingRoutes(scope, options));
   await api.register(async (scope: Api) => {
-    requireAuthentication(scope, replica.db, options);
-    for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, options);
+    requireAuthentication(scope, db, options);
+    for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, services);
   });
   return api;
 }

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import serveFiles from '@fastify/static';
-import type { Api, RouteContext } from './api.js';
+import type { Api, Uses } from './api.js';
 
 /** The same folder whether this file runs from `src` or from `dist`. */
 const WEB = new URL('../../dist/web/', import.meta.url);
@@ -16,7 +16,7 @@ const HEADERS = {
   'cross-origin-opener-policy': 'same-origin',
 };
 
-export async function serveDashboard(api: Api, context: RouteContext): Promise<void> {
+export async function serveDashboard(api: Api, { publicUrl }: Uses<'publicUrl'>): Promise<void> {
   api.addHook('onRequest', (_request, reply, done) => {
     reply.headers(HEADERS);
     done();
@@ -30,7 +30,7 @@ export async function serveDashboard(api: Api, context: RouteContext): Promise<v
   });
   for (const path of PAGES) {
     api.get(path, { schema: { hide: true } }, async (_request, reply) => {
-      const base = new URL(`${context.publicUrl()}/`).pathname.replaceAll('&', '&amp;');
+      const base = new URL(`${publicUrl()}/`).pathname.replaceAll('&', '&amp;');
       const page = await readFile(new URL('index.html', WEB), 'utf8');
       return reply
         .type('text/html; charset=utf-8')

@@ -3,7 +3,7 @@ import { hashSecret } from '../access/secrets.js';
 import type { Credential } from '../ingest/identities.js';
 import type { Ping } from '../ingest/ingest.js';
 import { answerTo, PING_HEADERS, SIGNAL_SUFFIX } from '../ingest/protocol.js';
-import type { Replica } from '../runtime/replica.js';
+import type { Uses } from './api.js';
 import { headersFor, problemFor } from './problems.js';
 
 /** A token, or a key and an id that needs no decoding or checking, and no query but `create=1`. */
@@ -20,7 +20,7 @@ const SUCCESS: Record<string, Ping | undefined> = {
  * their cost. It says whether it took the request; the routes handle every other form.
  */
 export function takePlainPing(
-  replica: Replica,
+  { db, ingest, defaults }: Uses<'db' | 'ingest' | 'defaults'>,
   url: string,
   request: IncomingMessage,
   response: ServerResponse,
@@ -37,16 +37,16 @@ export function takePlainPing(
     agent: id === undefined ? undefined : { id },
     create: create !== undefined,
   };
-  replica.ingest
+  ingest
     .receive(credential, ping)
     .then((receipt) => {
-      const { status, body, interval } = answerTo(credential, receipt, replica.settings.defaults);
+      const { status, body, interval } = answerTo(credential, receipt, defaults);
       return response
         .writeHead(status, [...PING_HEADERS, 'stillhere-interval', interval, 'content-length', body.length])
         .end(body);
     })
     .catch((error: unknown) => {
-      const problem = problemFor(error, replica.db.engine);
+      const problem = problemFor(error, db.engine);
       response
         .writeHead(problem.status, [...PING_HEADERS, ...Object.entries(headersFor(problem)).flat()])
         .end(JSON.stringify(problem));

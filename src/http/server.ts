@@ -1,7 +1,6 @@
-import type { Server as HttpServer, IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
-import type { Duplex } from 'node:stream';
 import type { AdminToken } from '../access/principal.js';
 import type { Database } from '../db/database.js';
 import { HttpTransport } from '../delivery/net/transport.js';
@@ -17,6 +16,7 @@ import type { Log } from '../support/log.js';
 import { SECOND } from '../support/time.js';
 import { passAcceptQueue } from './accept-queue.js';
 import { buildApp } from './app.js';
+import { serveUpgrades } from './upgrades.js';
 
 export interface ServerOptions {
   db: Database;
@@ -31,6 +31,7 @@ export interface Server {
   /** Where this machine reaches it. */
   url: string;
   publicUrl: string;
+  db: Database;
   replica: Replica;
   gateway: Gateway;
   /** Without them it stores heartbeats, and sweeps and delivers only when told to. */
@@ -50,19 +51,6 @@ function urlOf(host: string, port: number): string {
   return `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
-/**
- * Node hands over every request that offers any upgrade, such as the h2c that Java's client offers
- * by default. This gives one back to be served as plain HTTP.
- */
-function declineUpgrade(http: HttpServer, request: IncomingMessage, stream: Duplex, head: Buffer): void {
-  const headers = Object.entries(request.headersDistinct)
-    .filter(([name]) => name !== 'upgrade')
-    .flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}\r\n`));
-  const text = `${request.method} ${request.url} HTTP/${request.httpVersion}\r\n${headers.join('')}\r\n`;
-  stream.unshift(Buffer.concat([Buffer.from(text, 'latin1'), head]));
-  http.emit('connection', stream);
-}
-
 /** Resolves once it is listening and watching. */
 export async function startServer({
   db,
@@ -75,14 +63,18 @@ export async function startServer({
   const { host, watchdogUrl } = settings;
   const transport = new HttpTransport(settings.proxies);
   const localHost = WILDCARD_HOSTS.has(host) ? '127.0.0.1' : host;
-  const catchUp = (): Promise<void> => passAcceptQueue(localHost, port());
-  const replica = new Replica({ db, keyring, transport, settings, clock, log, catchUp });
-  const gateway = new Gateway(replica, log);
+  let boundPort = settings.port;
+  const catchUp = (): Promise<void> => passAcceptQueue(localHost, boundPort);
+  const publicUrl = (): string =>
+    settings.publicUrl ?? urlOf(WILDCARD_HOSTS.has(host) ? hostname() : host, boundPort);
+  const replica = new Replica({ db, keyring, transport, settings, clock, log, catchUp, publicUrl });
+  const { audit, watchClock, ingest, dispatcher, health, metrics } = replica;
+  const gateway = new Gateway({ ingest, health, log, defaults: settings.defaults });
   const loops = [
     new Loop({ name: 'Reaping', intervalMs: SECOND, round: async () => gateway.tick(), clock, log }),
   ];
   if (watchdogUrl) {
-    const round = (): Promise<void> => pingWatchdog(replica, watchdogUrl, transport, log);
+    const round = (): Promise<void> => pingWatchdog(health, watchdogUrl, transport, log);
     loops.push(new Loop({ name: 'The watchdog', intervalMs: WATCHDOG_INTERVAL_MS, round, clock, log }));
   }
   await replica.prepare();
@@ -93,21 +85,12 @@ export async function startServer({
     const local = subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
     return BARE_UUID.test(local) ? `/ping${local}` : local;
   };
-  const port = (): number => {
-    const address = app.server.address();
-    return typeof address === 'object' && address ? address.port : settings.port;
-  };
-  const publicUrl = (): string =>
-    settings.publicUrl ?? urlOf(WILDCARD_HOSTS.has(host) ? hostname() : host, port());
-  const app = await buildApp({ ...settings, replica, adminTokens, log, localUrl, publicUrl });
-  app.server.on('upgrade', (request, stream, head) => {
-    const [path, ...search] = localUrl(request).split('?');
-    if (path === '/ws') void gateway.upgrade(request, stream, head, search.join('?'));
-    else declineUpgrade(app.server, request, stream, head);
-  });
+  const services = { db, audit, keyring, clock, watchClock, ingest, dispatcher, health, metrics, publicUrl };
+  const app = await buildApp({ ...settings, ...services, adminTokens, log, localUrl });
+  serveUpgrades(app.server, gateway, { db, log, localUrl });
 
   async function close(): Promise<void> {
-    replica.stopWatching();
+    replica.watch.stopListening();
     gateway.close();
     const cancelCut = clock.after(SOCKET_PATIENCE_MS, () => {
       gateway.terminate();
@@ -131,13 +114,16 @@ export async function startServer({
       `STILLHERE_HOST and STILLHERE_PORT: cannot listen on ${host}:${settings.port} (${reason})`,
     );
   });
-  await replica.join(`${hostname()}:${port()}`, publicUrl()).catch(async (error: unknown) => {
+  const address = app.server.address();
+  if (typeof address === 'object' && address) boundPort = address.port;
+  await replica.join(`${hostname()}:${boundPort}`).catch(async (error: unknown) => {
     await close();
     throw error;
   });
   return {
-    url: urlOf(localHost, port()),
+    url: urlOf(localHost, boundPort),
     publicUrl: publicUrl(),
+    db,
     replica,
     gateway,
     startLoops() {

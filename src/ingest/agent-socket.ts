@@ -1,11 +1,11 @@
 import type { RawData, WebSocket } from 'ws';
 import { z } from 'zod';
+import type { StoredStatus } from '../agents/fields.js';
 import { Status } from '../agents/fields.js';
-import type { StoredStatus } from '../agents/tables.js';
-import type { Replica } from '../runtime/replica.js';
 import { describeIssues } from '../support/fields.js';
+import type { Thresholds } from '../time/watched-time.js';
 import type { Credential } from './identities.js';
-import type { Receipt } from './ingest.js';
+import type { Ingest, Receipt } from './ingest.js';
 import { intervalSecondsOf } from './protocol.js';
 
 export const CloseCode = {
@@ -22,6 +22,11 @@ const Frame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('status'), status: Status }),
 ]);
 
+export interface SocketServices {
+  ingest: Ingest;
+  defaults: Thresholds;
+}
+
 const MAX_UNANSWERED_FRAMES = 10_000;
 const MAX_UNSENT_BYTES = 1_048_576;
 const PING_AFTER_TICKS = 15;
@@ -30,7 +35,7 @@ const REAP_AFTER_TICKS = 30;
 /** One agent's connection. Frames that arrive during a write share the next one. */
 export class AgentSocket {
   readonly #socket: WebSocket;
-  readonly #replica: Replica;
+  readonly #services: SocketServices;
   readonly #credential: Credential;
   #intervalSeconds: number;
   #unanswered = 0;
@@ -39,11 +44,11 @@ export class AgentSocket {
   #idleTicks = 0;
   #sentAway = false;
 
-  constructor(socket: WebSocket, replica: Replica, credential: Credential, first: Receipt) {
+  constructor(socket: WebSocket, services: SocketServices, credential: Credential, first: Receipt) {
     this.#socket = socket;
-    this.#replica = replica;
+    this.#services = services;
     this.#credential = credential;
-    this.#intervalSeconds = intervalSecondsOf(first, replica.settings.defaults);
+    this.#intervalSeconds = intervalSecondsOf(first, services.defaults);
     socket.on('message', (data, isBinary) => this.#receive(data, isBinary));
     socket.on('pong', () => {
       this.#idleTicks = 0;
@@ -102,7 +107,7 @@ export class AgentSocket {
   }
 
   async #write(): Promise<void> {
-    const { ingest, settings } = this.#replica;
+    const { ingest, defaults } = this.#services;
     try {
       while (this.#unanswered > 0) {
         const frames = this.#unanswered;
@@ -110,7 +115,7 @@ export class AgentSocket {
         this.#status = undefined;
         const beat = await ingest.receive(this.#credential, { isPost: true, status });
         if (!beat) return this.sendAway(CloseCode.refused, 'the token was revoked or the agent removed');
-        this.#intervalSeconds = intervalSecondsOf(beat, settings.defaults);
+        this.#intervalSeconds = intervalSecondsOf(beat, defaults);
         this.#unanswered -= frames;
         for (let frame = 0; frame < frames; frame++) this.#answer('ack');
       }

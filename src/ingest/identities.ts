@@ -26,7 +26,7 @@ export interface Credential {
 /** The agent that a credential opened, at that version of the credentials. */
 export interface Identity {
   key: number;
-  postOnly: 1 | null;
+  postOnly: number | null;
   version: number;
   created?: true;
 }
@@ -99,8 +99,8 @@ export class Identities {
     return (await this.#keys.add(hash)) !== undefined;
   }
 
-  async settled(): Promise<void> {
-    for (const stage of [this.#tokens, this.#keys, this.#agents]) await stage.settled();
+  async flush(): Promise<void> {
+    for (const stage of [this.#tokens, this.#keys, this.#agents]) await stage.flush();
   }
 
   #remember(

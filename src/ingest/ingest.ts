@@ -1,14 +1,14 @@
+import type { StoredStatus } from '../agents/fields.js';
 import { Heartbeats, Overtaken, type StoredHeartbeat } from '../agents/heartbeats/group-commit.js';
-import type { SelfReports } from '../agents/heartbeats/self-reports.js';
-import type { StoredStatus } from '../agents/tables.js';
-import type { AuditLog } from '../audit/log.js';
-import type { Database } from '../db/database.js';
-import { recordSignals, type Signal } from '../detection/jobs/runs.js';
+import { SelfReports } from '../agents/heartbeats/self-reports.js';
+import { recordFailure, recordSignals, type Signal } from '../detection/jobs/signals.js';
+import type { Detection } from '../detection/services.js';
 import { Batches } from '../support/async/batcher.js';
 import type { Clock } from '../support/async/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { SECOND } from '../support/time.js';
+import type { Intake } from '../time/watch.js';
 import { type Credential, Identities, type Identity } from './identities.js';
 
 export interface Ping {
@@ -24,19 +24,11 @@ export interface Receipt {
   created?: true;
 }
 
-export interface IngestOptions {
-  db: Database;
-  audit: AuditLog;
-  selfReports: SelfReports;
+export interface IngestOptions extends Detection {
   clock: Clock;
   log: Log;
-  onStored: () => void;
-  onRefused: () => void;
-  /** An agent that may have an open episode has beaten or left. */
-  onReturn: (agentKey: number) => void;
-  /** Some agent has a new deadline. */
-  onDeadline: () => void;
-  onFailure: (agentKey: number, signal: Signal) => Promise<void>;
+  /** Resolves once the connections made so far have been accepted. */
+  catchUp: () => Promise<void>;
 }
 
 const PLAIN_BEAT: Ping = { isPost: true };
@@ -57,7 +49,12 @@ function notableSuccess({ runningSince, downAt }: StoredHeartbeat, { signal }: P
 }
 
 /** Takes pings from HTTP and WebSocket alike. A revocation holds at once, on every replica. */
-export class Ingest {
+export class Ingest implements Intake {
+  /** Counts since the start. They are plain numbers, because a metric's bookkeeping would slow every heartbeat. */
+  stored = 0;
+  refused = 0;
+  readonly selfReports: SelfReports;
+  readonly catchUp: Intake['catchUp'];
   readonly #options: IngestOptions;
   readonly #identities: Identities;
   readonly #heartbeats: Heartbeats;
@@ -69,6 +66,8 @@ export class Ingest {
   constructor(options: IngestOptions) {
     const { db, audit, clock } = options;
     this.#options = options;
+    this.catchUp = options.catchUp;
+    this.selfReports = new SelfReports(db);
     this.#identities = new Identities(db, audit, clock);
     this.#heartbeats = new Heartbeats(db, clock);
     this.#signals = new Batches((signals) => db.write((tx) => recordSignals(tx, signals)));
@@ -96,18 +95,18 @@ export class Ingest {
       if (!agent || !beat) {
         agent = await this.#identities.identify(credential);
         if (!agent) return undefined;
-        if (agent.created) this.#options.onDeadline();
+
         if (!isHeartbeatOf(agent, ping)) return await this.#storeSignal(agent, ping);
         beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : arrivedAt);
         if (!beat) return undefined;
       }
       this.#health = 'storing';
-      this.#options.onStored();
+      this.stored++;
       const { key, created } = agent;
       const success = notableSuccess(beat, ping);
       if (success) await this.#signals.join({ key, signal: success });
-      if (beat.downAt !== null) this.#options.onReturn(key);
-      if (ping.status) await this.#options.selfReports.status(key, ping.status);
+      if (beat.downAt !== null) this.#options.db.events.emit('agentsReturned', [key]);
+      if (ping.status) await this.selfReports.status(key, ping.status);
       return { key, timeoutMs: beat.timeoutMs, created };
     } catch (error) {
       throw this.#failure(error);
@@ -127,14 +126,14 @@ export class Ingest {
     this.#identities.forgetAll();
   }
 
-  async settled(): Promise<void> {
+  async flush(): Promise<void> {
     for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats, this.#signals])
-      await stage.settled();
+      await stage.flush();
   }
 
   /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
   async isStoring(): Promise<boolean> {
-    await this.settled();
+    await this.flush();
     if (this.#health === 'just failed') {
       this.#health = 'failed earlier';
     } else if (this.#health === 'failed earlier') {
@@ -150,18 +149,13 @@ export class Ingest {
     { key, postOnly, created }: Identity,
     { isPost, status, signal }: Ping,
   ): Promise<Receipt> {
-    const { selfReports, onReturn, onDeadline, onFailure } = this.#options;
+    const { selfReports } = this;
     const receipt = { key, timeoutMs: null, created };
     if (!signal || (postOnly && !isPost)) return receipt;
-    if (signal === 'goodbye') {
-      await selfReports.goodbye(key);
-      onReturn(key);
-    } else if (signal.kind === 'failure') {
-      await onFailure(key, signal);
-    } else {
-      await this.#signals.join({ key, signal });
-    }
-    onDeadline();
+    if (signal === 'goodbye') await selfReports.goodbye(key);
+    else if (signal.kind === 'failure')
+      await this.#options.db.write((tx) => recordFailure(tx, this.#options, key, signal));
+    else await this.#signals.join({ key, signal });
     if (status) await selfReports.status(key, status);
     return receipt;
   }
@@ -175,7 +169,7 @@ export class Ingest {
   }
 
   #refuse(reason: string): Refusal {
-    this.#options.onRefused();
+    this.refused++;
     return new Refusal('unavailable', `${reason} Send it again.`);
   }
 }

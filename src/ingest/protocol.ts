@@ -5,7 +5,7 @@ import { LabelPairs } from '../agents/labels.js';
 import { Refusal } from '../support/errors.js';
 import { Name } from '../support/fields.js';
 import { SECOND, toSeconds } from '../support/time.js';
-import type { Thresholds } from '../time/stretches.js';
+import type { Thresholds } from '../time/watched-time.js';
 import type { Credential } from './identities.js';
 import type { Receipt } from './ingest.js';
 

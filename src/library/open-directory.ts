@@ -3,6 +3,7 @@ import type { Pool } from 'pg';
 import { z } from 'zod';
 import { createProject, DEFAULT_PROJECT, findProject, ProjectId } from '../agents/projects.js';
 import type { Engine } from '../db/engine.js';
+import { DIRECTORY } from '../db/migrate.js';
 import { engineFor, openDatabase } from '../db/open.js';
 import { check } from './arguments.js';
 import { Calls, type Scope } from './calls.js';
@@ -57,7 +58,7 @@ export async function openDirectoryWith(
   const defaultWindow = url === 'memory:' ? UNBOUNDED_STALENESS_WINDOW : DEFAULT_STALENESS_WINDOW;
   const stalenessWindowMs = checkWindow(options.stalenessWindowMs, defaultWindow);
 
-  const db = await openDatabase(await connect(source));
+  const db = await openDatabase(await connect(source), [DIRECTORY]);
   try {
     if (!(await findProject(db, project))) await db.write((tx) => createProject(tx, { id: project }));
   } catch (error) {
@@ -74,7 +75,7 @@ export async function openDirectoryWith(
   };
 }
 
-/** Opens the database, and creates Stillhere's tables in it if they are missing. It sends no heartbeats. */
+/** Opens the database, and creates the directory's tables in it if they are missing. It sends no heartbeats. */
 export function openDirectory(options: DirectoryOptions): Promise<Directory> {
   return openDirectoryWith(engineFor, options);
 }

@@ -2,9 +2,10 @@ import { sql } from 'kysely';
 import type { Database, Transaction } from '../db/database.js';
 import { enqueue } from '../db/outbox.js';
 import { type EpisodeRow, episodesBySeq, lockEpisodes } from '../detection/episodes/episodes.js';
+import { annotateEpisodes } from '../detection/episodes/store.js';
 import { conditionAt } from '../detection/liveness-sql.js';
 import { SECOND } from '../support/time.js';
-import type { Timelines } from '../time/watched-time.js';
+import type { WatchClock } from '../time/watched-time.js';
 
 /** The outbox event that says an agent has stayed up for its whole stable period. */
 export const SETTLED = 'agent.settled';
@@ -24,11 +25,7 @@ export async function startSettling(
   { seq, stableMs }: EpisodeRow,
   steady: number,
 ): Promise<void> {
-  await tx.query
-    .updateTable('agent_offline_alerts')
-    .set({ settleAt: steady + (stableMs ?? 0) })
-    .where('seq', '=', seq)
-    .execute();
+  await annotateEpisodes(tx, sql`seq = ${seq}`, { settleAt: steady + (stableMs ?? 0) });
 }
 
 /** Of these agents, those that are back but not yet stable. */
@@ -44,29 +41,20 @@ export async function settlingAgents(tx: Transaction, agentKeys: number[]): Prom
 
 /** Makes a new episode part of the outage that its agent had not yet settled from, if there is one. */
 export async function continueOutage(tx: Transaction, episode: EpisodeRow): Promise<void> {
-  const last = await tx.query
-    .updateTable('agent_offline_alerts')
-    .set({ settleAt: null })
-    .where('agentKey', '=', episode.agentKey)
-    .where('settleAt', 'is not', null)
-    .returning(['seq', 'continues', 'incidentSeq', 'acknowledgedAt', 'acknowledgedBy'])
+  const last = await lockEpisodes(tx, sql`"agentKey" = ${episode.agentKey} and "settleAt" is not null`)
+    .select(['continues', 'incidentSeq', 'acknowledgedAt', 'acknowledgedBy'])
     .executeTakeFirst();
   if (!last) return;
   const { seq, continues, ...inherited } = last;
   const columns = { continues: continues ?? seq, ...inherited };
-  await tx.query.updateTable('agent_offline_alerts').set(columns).where('seq', '=', episode.seq).execute();
+  await annotateEpisodes(tx, sql`seq = ${seq}`, { settleAt: null });
+  await annotateEpisodes(tx, sql`seq = ${episode.seq}`, columns);
   Object.assign(episode, columns);
 }
 
 /** False if the agent has gone down again since the event was queued. */
 export async function finishSettling(tx: Transaction, { seq }: EpisodeRow): Promise<boolean> {
-  const { numUpdatedRows } = await tx.query
-    .updateTable('agent_offline_alerts')
-    .set({ settleAt: null })
-    .where('seq', '=', seq)
-    .where('settleAt', '=', QUEUED)
-    .executeTakeFirstOrThrow();
-  return numUpdatedRows > 0n;
+  return (await annotateEpisodes(tx, sql`seq = ${seq} and "settleAt" = ${QUEUED}`, { settleAt: null })) > 0;
 }
 
 /** The episode that people were told of: the first of those that continue one another. */
@@ -81,9 +69,9 @@ export async function asPeopleKnowIt(
 }
 
 /** Queues the event for one batch of agents whose stable period is over, and says how many it looked at. */
-export async function queueSettled(db: Database, timelines: Timelines): Promise<number> {
-  const timeline = await timelines.confirmed(db);
-  const isDue = sql<boolean>`"settleAt" <= ${timeline.steady}`;
+export async function queueSettled(db: Database, watchClock: WatchClock): Promise<number> {
+  const watched = await watchClock.confirmed(db);
+  const isDue = sql<boolean>`"settleAt" <= ${watched.steady}`;
   if (
     !(await db.query
       .selectFrom('agent_offline_alerts')
@@ -97,7 +85,7 @@ export async function queueSettled(db: Database, timelines: Timelines): Promise<
     const due = await lockEpisodes(tx, isDue)
       .select(['project', 'agentId'])
       .select(
-        sql<string | null>`(select ${conditionAt(timeline)} from agents where key = "agentKey")`.as(
+        sql<string | null>`(select ${conditionAt(watched)} from agents where key = "agentKey")`.as(
           'condition',
         ),
       )
@@ -106,11 +94,9 @@ export async function queueSettled(db: Database, timelines: Timelines): Promise<
     for (const { seq, project, agentId, condition } of due) {
       // An agent that is silent again at this moment may be about to continue the outage.
       const isStable = condition === 'online' || condition === null;
-      await tx.query
-        .updateTable('agent_offline_alerts')
-        .set({ settleAt: isStable ? QUEUED : timeline.steady + RECHECK_MS })
-        .where('seq', '=', seq)
-        .execute();
+      await annotateEpisodes(tx, sql`seq = ${seq}`, {
+        settleAt: isStable ? QUEUED : watched.steady + RECHECK_MS,
+      });
       if (isStable)
         await enqueue(tx, [
           {
@@ -119,7 +105,7 @@ export async function queueSettled(db: Database, timelines: Timelines): Promise<
             project,
             agentId,
             episodeSeq: seq,
-            createdAt: timeline.now,
+            createdAt: watched.now,
           },
         ]);
     }
@@ -131,10 +117,6 @@ export async function queueSettled(db: Database, timelines: Timelines): Promise<
 export async function shareIncidents(tx: Transaction, opened: EpisodeRow[]): Promise<void> {
   for (const episode of opened.filter(({ incidentSeq }) => incidentSeq === null)) {
     episode.incidentSeq = opened.find(({ seq }) => seq === episode.continues)?.incidentSeq ?? null;
-    await tx.query
-      .updateTable('agent_offline_alerts')
-      .set({ incidentSeq: episode.incidentSeq })
-      .where('seq', '=', episode.seq)
-      .execute();
+    await annotateEpisodes(tx, sql`seq = ${episode.seq}`, { incidentSeq: episode.incidentSeq });
   }
 }

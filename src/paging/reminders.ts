@@ -2,10 +2,11 @@ import type { SelectQueryBuilder } from 'kysely';
 import type { Database, Queries, Transaction } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import type { Schema } from '../db/schema.js';
+import { isOfThread, queueDeliveries } from '../delivery/deliveries.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
 import { incidentBySeq } from './incidents/incidents.js';
-import { subscribersOf } from './routing.js';
-import { isDownNow, isOfThread, sampleOf, selectOpenings, type ThreadRow } from './threads/facts.js';
+import { subscribersOf } from './subscriptions.js';
+import { isDownNow, sampleOf, selectOpenings, type ThreadRow } from './threads/facts.js';
 import { reminder } from './wording.js';
 
 const BATCH_SIZE = 100;
@@ -48,10 +49,9 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
   const { id, project, reason, silentFrom } = await incidentBySeq(tx, incidentSeq);
   const { title, lines } = reminder(unattended, reason, silentFrom, now);
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down: unattended.count } });
-  await tx.query
-    .insertInto('stillhere_deliveries')
-    .values({ project, channelId, event: 'agent.reminder', severity, incidentSeq, notice, createdAt: now })
-    .execute();
+  await queueDeliveries(tx, [
+    { project, channelId, event: 'agent.reminder', severity, incidentSeq, notice, createdAt: now },
+  ]);
 }
 
 function selectDue(

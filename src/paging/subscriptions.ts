@@ -1,120 +1,114 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { GraceSeconds } from '../agents/fields.js';
-import { Labels } from '../agents/labels.js';
-import type { Queries, Transaction } from '../db/database.js';
-import { fromJson, toJson } from '../db/json.js';
-import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
-import { lockChannel } from '../delivery/channel-store.js';
+import { Labels, matchesSelector, ShownLabels } from '../agents/labels.js';
+import type { AuditedTransaction } from '../db/database.js';
+import { readNow } from '../db/database.js';
+import { FieldTable, json, nullable, plain, seconds, text } from '../db/fields.js';
+import { fromJson } from '../db/json.js';
+import { Store } from '../db/store.js';
+import { channelStore } from '../delivery/channel-store.js';
 import { SEVERITIES } from '../delivery/tables.js';
-import { notFound } from '../support/errors.js';
+import { groupBy, zip } from '../support/collections.js';
 import { Name, Timestamp } from '../support/fields.js';
-import { newId } from '../support/ids.js';
-import { toIso, toMs, toSeconds } from '../support/time.js';
+import { toIso } from '../support/time.js';
 import type { SubscriptionTable } from './tables.js';
 
-export const NewSubscription = z.strictObject({
-  channelId: Name,
-  events: z
-    .array(z.enum(['agent.offline', 'agent.online', 'server.gap', 'rule.tripped']))
-    .min(1)
-    .max(10)
-    .refine(
-      (events) => events.includes('agent.offline') || !events.includes('agent.online'),
-      'agent.online needs agent.offline, because an end goes only to the channels that heard of the outage',
-    )
-    .default(['agent.offline', 'agent.online']),
-  selector: Labels.default({}).describe('Only agents that have all of these labels.'),
-  severity: z.enum(SEVERITIES).default('critical'),
-  remindSeconds: GraceSeconds.min(60, 'must be at least 60')
-    .nullish()
-    .describe('Repeats an outage this often until it is acknowledged.'),
+const Events = z
+  .array(z.enum(['agent.offline', 'agent.online', 'server.gap', 'rule.tripped']))
+  .min(1)
+  .max(10)
+  .refine(
+    (events) => events.includes('agent.offline') || !events.includes('agent.online'),
+    'agent.online needs agent.offline, because an end goes only to the channels that heard of the outage',
+  );
+
+export const SUBSCRIPTION_FIELDS = new FieldTable({
+  channelId: { ...text('channelId'), schema: Name },
+  events: {
+    ...json('events', z.array(z.string())),
+    schema: Events.default(['agent.offline', 'agent.online']),
+  },
+  selector: {
+    ...json('selector', ShownLabels),
+    schema: Labels.default({}).describe('Only agents that have all of these labels.'),
+  },
+  severity: { ...plain('severity', z.enum(SEVERITIES)), schema: z.enum(SEVERITIES).default('critical') },
+  remindSeconds: {
+    ...nullable(seconds('remindMs')),
+    schema: GraceSeconds.min(60, 'must be at least 60')
+      .nullish()
+      .describe('Repeats an outage this often until it is acknowledged.'),
+  },
 });
+
+export const NewSubscription = z.strictObject(SUBSCRIPTION_FIELDS.schemas);
 export type NewSubscription = z.output<typeof NewSubscription>;
 
-export const Subscription = z.object({
-  id: z.string(),
-  channelId: z.string(),
-  events: z.array(z.string()),
-  selector: z.record(z.string(), z.string()),
-  severity: z.enum(SEVERITIES),
-  remindSeconds: z.number().nullable(),
-  createdAt: Timestamp,
-});
+export const Subscription = z.object({ id: z.string(), ...SUBSCRIPTION_FIELDS.shown, createdAt: Timestamp });
 export type Subscription = z.output<typeof Subscription>;
 
-export function toSubscription(row: Selectable<SubscriptionTable>): Subscription {
-  return {
-    id: row.id,
-    channelId: row.channelId,
-    events: fromJson(row.events),
-    selector: fromJson(row.selector),
-    severity: row.severity,
-    remindSeconds: toSeconds(row.remindMs),
-    createdAt: toIso(row.createdAt),
-  };
+export type SubscriptionRow = Selectable<SubscriptionTable>;
+
+export function toSubscription(row: SubscriptionRow): Subscription {
+  return { id: row.id, ...SUBSCRIPTION_FIELDS.fromRow(row), createdAt: toIso(row.createdAt) };
 }
 
-export async function createSubscription(
-  tx: Transaction,
-  project: string,
-  input: NewSubscription,
-): Promise<Subscription> {
-  const { id: channelId } = await lockChannel(tx, project, input.channelId);
-  const row = await tx.query
-    .insertInto('stillhere_subscriptions')
-    .values({
-      id: newId('sub'),
-      project,
-      channelId,
-      events: toJson([...new Set(input.events)]),
-      selector: toJson(input.selector),
-      severity: input.severity,
-      remindMs: toMs(input.remindSeconds),
-      createdAt: tx.engine.now(),
-    })
-    .returningAll()
-    .executeTakeFirstOrThrow();
-  return toSubscription(row);
+export const subscriptionStore = new Store('stillhere_subscriptions', 'subscription', 'sub');
+
+export async function createSubscriptions(
+  tx: AuditedTransaction,
+  subscriptions: NewSubscription[],
+): Promise<Subscription[]> {
+  await channelStore.lock(
+    tx,
+    subscriptions.map(({ channelId }) => channelId),
+  );
+  const createdAt = await readNow(tx);
+  const rows = await subscriptionStore.insert(
+    tx,
+    subscriptions.map((each) => ({
+      ...SUBSCRIPTION_FIELDS.toRow({ ...each, events: [...new Set(each.events)] }),
+      createdAt,
+    })),
+  );
+  for (const [{ id }, subscription] of zip(rows, subscriptions))
+    tx.record('subscription.created', id, subscription);
+  return rows.map(toSubscription);
 }
 
-export async function updateSubscription(
-  tx: Transaction,
-  id: string,
-  { severity, remindSeconds }: Pick<NewSubscription, 'severity' | 'remindSeconds'>,
+export async function updateSubscriptions(
+  tx: AuditedTransaction,
+  subscriptions: (Pick<NewSubscription, 'severity' | 'remindSeconds'> & { id: string })[],
 ): Promise<void> {
-  const { numUpdatedRows } = await tx.query
-    .updateTable('stillhere_subscriptions')
-    .set({ severity, remindMs: toMs(remindSeconds) })
-    .where('id', '=', id)
-    .executeTakeFirstOrThrow();
-  if (numUpdatedRows === 0n) throw notFound('subscription', id);
+  for (const [{ channelId }, { id, ...changes }] of await subscriptionStore.lockFor(tx, subscriptions)) {
+    await subscriptionStore.update(tx, id, SUBSCRIPTION_FIELDS.toColumns(changes));
+    tx.record('subscription.updated', id, { channelId, ...changes });
+  }
 }
 
-export async function deleteSubscription(
-  tx: Transaction,
-  project: string,
-  id: string,
-): Promise<Subscription | undefined> {
-  const row = await tx.query
-    .deleteFrom('stillhere_subscriptions')
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .returningAll()
-    .executeTakeFirst();
-  return row && toSubscription(row);
+export async function deleteSubscriptions(tx: AuditedTransaction, ids: string[]): Promise<void> {
+  for (const { id, channelId } of await subscriptionStore.delete(tx, ids))
+    tx.record('subscription.deleted', id, { channelId });
 }
 
-export function listSubscriptions(
-  db: Queries,
-  project: string,
-  page: PageQuery,
-): Promise<Page<Subscription>> {
-  const select = db.query
-    .selectFrom('stillhere_subscriptions')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '>', afterText(page))
-    .orderBy('id');
-  return readPage(select, page, (row) => row.id, toSubscription);
+/** For each channel, the most severe subscription that matches, with the most frequent reminders of any. */
+export function subscribersOf(
+  subscriptions: SubscriptionRow[],
+  event: string,
+  project: string | null,
+  labels?: Labels,
+): SubscriptionRow[] {
+  const matching = subscriptions.filter(
+    (subscription) =>
+      (project === null || subscription.project === project) &&
+      fromJson(subscription.events).includes(event) &&
+      (!labels || matchesSelector(labels, fromJson(subscription.selector))),
+  );
+  return [...groupBy(matching, ({ channelId }) => channelId).values()].map((ofChannel) =>
+    ofChannel.reduce((a, b) => ({
+      ...(SEVERITIES.indexOf(b.severity) < SEVERITIES.indexOf(a.severity) ? b : a),
+      remindMs: (b.remindMs ?? Infinity) < (a.remindMs ?? Infinity) ? b.remindMs : a.remindMs,
+    })),
+  );
 }

@@ -1,10 +1,12 @@
 import type { Generated } from 'kysely';
 import type { Labels } from '../agents/labels.js';
+import type { ColumnsOf } from '../db/fields.js';
 import type { Json } from '../db/json.js';
 import type { Notice } from '../db/schema.js';
 import type { Severity } from '../delivery/tables.js';
 import type { EpisodeReason } from '../detection/tables.js';
-import type { Schedule } from '../support/cron.js';
+import type { SILENCE_FIELDS } from './holds/silences.js';
+import type { SUBSCRIPTION_FIELDS } from './subscriptions.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -18,14 +20,9 @@ declare module '../db/schema.js' {
   }
 }
 
-export interface SubscriptionTable {
+export interface SubscriptionTable extends ColumnsOf<typeof SUBSCRIPTION_FIELDS> {
   id: string;
   project: string;
-  channelId: string;
-  events: Json<string[]>;
-  selector: Json<Labels>;
-  severity: Severity;
-  remindMs: number | null;
   createdAt: number;
 }
 
@@ -91,17 +88,9 @@ export interface BellTable {
   createdAt: number;
 }
 
-export interface SilenceTable {
+export interface SilenceTable extends ColumnsOf<typeof SILENCE_FIELDS> {
   seq: Generated<number>;
   id: string;
   project: string;
-  name: string | null;
-  selector: Json<Labels>;
-  reason: string;
   createdBy: string;
-  startsAt: number;
-  endsAt: number | null;
-  schedule: Json<Schedule> | null;
-  /** Of each occurrence of a recurring one. */
-  durationMs: number | null;
 }

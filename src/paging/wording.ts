@@ -1,13 +1,9 @@
 import type { Labels } from '../agents/labels.js';
+import type { Words } from '../delivery/message.js';
 import type { Episode } from '../detection/episodes/episodes.js';
 import type { EpisodeReason } from '../detection/tables.js';
 import { formatCount, formatLabels } from '../support/format.js';
 import { formatDuration, toIso, toMs } from '../support/time.js';
-
-export interface Words {
-  title: string;
-  lines: string[];
-}
 
 /** Some names out of a group. */
 export interface Sample {

@@ -1,30 +1,31 @@
-import { keySlices } from '../agents/key-slices.js';
 import { type Labels, matchesSelector } from '../agents/labels.js';
-import { selectAgentKeys } from '../agents/select.js';
+import { keySlices, selectAgentKeys } from '../agents/select.js';
 import { rareKeys } from '../agents/tags.js';
 import type { Queries } from '../db/database.js';
 import { fromJson } from '../db/json.js';
+import { reasonIfSilent } from '../detection/detectors/nearest.js';
 import { isNew } from '../detection/liveness.js';
-import { labelsOfPool, reasonIfUnheard, standsInFor } from '../detection/pools/members.js';
-import { subscribersOf } from '../paging/routing.js';
+import { labelsOfPool, standsInFor } from '../detection/pools/members.js';
+import { poolStore } from '../detection/pools/pools.js';
+import { subscribersOf } from '../paging/subscriptions.js';
 import type { Sample } from '../paging/wording.js';
 
 const NAMES_LISTED = 100;
 
 /** By project, the agents and pools whose outage no working channel would hear of. */
-export async function findUnheard(db: Queries): Promise<Map<string, Sample>> {
+export async function findUncovered(db: Queries): Promise<Map<string, Sample>> {
   const subscriptions = await db.query
     .selectFrom('stillhere_subscriptions as subscription')
     .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
     .selectAll('subscription')
     .where('brokenAt', 'is', null)
     .execute();
-  const unheard = new Map<string, Sample>();
+  const uncovered = new Map<string, Sample>();
   const check = (project: string, name: string, labels: Labels): void => {
     if (subscribersOf(subscriptions, 'agent.offline', project, labels).length > 0) return;
-    const sample = unheard.get(project) ?? { names: [], count: 0 };
+    const sample = uncovered.get(project) ?? { names: [], count: 0 };
     if (sample.count++ < NAMES_LISTED) sample.names.push(name);
-    unheard.set(project, sample);
+    uncovered.set(project, sample);
   };
 
   const pools = await db.query.selectFrom('stillhere_pools').selectAll().execute();
@@ -40,25 +41,21 @@ export async function findUnheard(db: Queries): Promise<Map<string, Sample>> {
     for (const agent of agents) {
       const { project, id, schedule, firstContactMs } = agent;
       const labels = fromJson(agent.labels);
-      const reason = reasonIfUnheard({
+      const reason = reasonIfSilent({
         isJob: schedule !== null,
         owesFirstContact: isNew(agent) && firstContactMs !== null,
       });
       if (!pools.some((pool) => standsInFor(pool, { project, labels, reason }))) check(project, id, labels);
     }
   }
-  return unheard;
+  return uncovered;
 }
 
 async function matchesAnything(db: Queries, project: string, labels: Labels): Promise<boolean> {
   if (Object.keys(labels).length === 0) return true;
   const agents = selectAgentKeys(db, project, { labels }, await rareKeys(db, { labels }));
   if (await agents.select('agents.key').limit(1).executeTakeFirst()) return true;
-  const pools = await db.query
-    .selectFrom('stillhere_pools')
-    .selectAll()
-    .where('project', '=', project)
-    .execute();
+  const pools = await poolStore.all(db, project);
   return pools.some((pool) => matchesSelector(labelsOfPool(pool), labels));
 }
 
@@ -78,5 +75,18 @@ export async function wouldBeHeard(db: Queries, project: string): Promise<boolea
     )
       return true;
   }
+  return false;
+}
+
+/** One broken channel is announced through the others. With no other left, only the watchdog can tell. */
+export async function hasUncoveredProject(db: Queries): Promise<boolean> {
+  const broken = await db.query
+    .selectFrom('stillhere_channels')
+    .select('project')
+    .distinct()
+    .where('brokenAt', 'is not', null)
+    .where('ruleId', 'is', null)
+    .execute();
+  for (const { project } of broken) if (!(await wouldBeHeard(db, project))) return true;
   return false;
 }

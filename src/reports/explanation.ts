@@ -4,15 +4,17 @@ import { meetsConditions, Rule, toRule } from '../automation/rule.js';
 import type { Queries } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import { MAX_PAGE_SIZE } from '../db/page.js';
-import { Channel, requireChannel, toChannel } from '../delivery/channel-store.js';
+import { Channel, channelStore, toChannel } from '../delivery/channel-store.js';
 import { Delivery, listDeliveries } from '../delivery/delivery-log.js';
 import { SEVERITIES } from '../delivery/tables.js';
+import { reasonIfSilent } from '../detection/detectors/nearest.js';
 import { Episode, listEpisodes } from '../detection/episodes/episodes.js';
 import type { Agent } from '../detection/fleet/agents.js';
-import { reasonIfUnheard, standsInFor } from '../detection/pools/members.js';
+import { standsInFor } from '../detection/pools/members.js';
+import { poolStore } from '../detection/pools/pools.js';
 import type { HoldReason } from '../detection/tables.js';
 import { listSilences } from '../paging/holds/silences.js';
-import { subscribersOf } from '../paging/routing.js';
+import { subscribersOf } from '../paging/subscriptions.js';
 import { incidentTitle, sinceLine } from '../paging/wording.js';
 import { formatDuration, toMs } from '../support/time.js';
 
@@ -71,18 +73,13 @@ async function whatWouldHold(
   const silences = (await listSilences(db, project, { ...page, ended: false })).items.filter(
     ({ state, selector }) => state === 'active' && matchesSelector(labels, selector),
   );
-  const expected = reasonIfUnheard({
+  const expected = reasonIfSilent({
     isJob: schedule !== null,
     owesFirstContact: condition === 'new' && firstContactSeconds !== null,
   });
-  const pools = (
-    await db.query
-      .selectFrom('stillhere_pools')
-      .selectAll()
-      .where('project', '=', project)
-      .orderBy('name')
-      .execute()
-  ).filter((pool) => standsInFor(pool, { project, labels, reason: expected }));
+  const pools = (await poolStore.all(db, project)).filter((pool) =>
+    standsInFor(pool, { project, labels, reason: expected }),
+  );
   return [
     ...silences.map(
       ({ reason, createdBy, window }) => `It is silenced until ${window?.endsAt} by ${createdBy}: ${reason}`,
@@ -108,7 +105,7 @@ export async function explain(db: Queries, project: string, agent: Agent): Promi
     project,
     agent.labels,
   )) {
-    recipients.push({ ...toChannel(await requireChannel(db, project, channelId)), severity });
+    recipients.push({ ...toChannel(await channelStore.require(db, project, channelId)), severity });
   }
   const rules = await db.query
     .selectFrom('stillhere_rules')

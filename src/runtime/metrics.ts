@@ -1,28 +1,26 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { projectIds } from '../agents/projects.js';
 import type { Database } from '../db/database.js';
-import { countBrokenChannels } from '../delivery/channel-store.js';
+import { countBrokenChannels } from '../delivery/channel-health.js';
 import { countConditions, NO_AGENTS } from '../detection/fleet/counts.js';
+import type { Ingest } from '../ingest/ingest.js';
 import { readBacklog } from '../reports/backlog.js';
 import { toSeconds } from '../support/time.js';
-import type { Timelines } from '../time/watched-time.js';
+import type { WatchClock } from '../time/watched-time.js';
+import type { Health } from './health.js';
 
 export interface MetricSources {
   db: Database;
-  timelines: Timelines;
-  sweepAgeMs(): number;
-  isReady(): boolean;
+  watchClock: WatchClock;
+  health: Health;
+  ingest: Pick<Ingest, 'stored' | 'refused'>;
 }
 
 /** Counters are this replica's own. Gauges about agents and deliveries are the same on every replica. */
 export class Metrics {
-  readonly offlineDetected: Counter<'project'>;
-  readonly sends: Counter<'type' | 'outcome'>;
   readonly sweepDuration: Histogram;
   readonly sweepFailures: Counter;
-  readonly firings: Counter<'project' | 'outcome'>;
-  /** Plain numbers, because a counter's own bookkeeping would show in the cost of a heartbeat. */
-  readonly heartbeats = { stored: 0, refused: 0 };
+  readonly #offlineDetected: Counter<'project'>;
   readonly #registry = new Registry();
   readonly #sources: MetricSources;
   readonly #agents: Gauge<'project' | 'state'>;
@@ -40,11 +38,11 @@ export class Metrics {
       help,
       registers: [this.#registry],
     });
-    this.offlineDetected = new Counter({
+    this.#offlineDetected = new Counter({
       ...named('agents_offline_detected_total', 'Outages confirmed.'),
       labelNames: ['project'],
     });
-    this.sends = new Counter({
+    const sends = new Counter({
       ...named('sends_total', 'Requests made to channels.'),
       labelNames: ['type', 'outcome'],
     });
@@ -52,7 +50,7 @@ export class Metrics {
     this.sweepFailures = new Counter(
       named('sweep_failures_total', 'Outages and recoveries that a sweep failed to record.'),
     );
-    this.firings = new Counter({
+    const firings = new Counter({
       ...named('rule_firings_total', 'Firings of rules.'),
       labelNames: ['project', 'outcome'],
     });
@@ -68,6 +66,13 @@ export class Metrics {
     this.#oldestPending = new Gauge(
       named('oldest_pending_delivery_age_seconds', 'Age of the oldest of those that is overdue, or 0.'),
     );
+
+    sources.db.events
+      .on('sendRecorded', (send) => sends.inc(send))
+      .on('ruleFired', (firing) => firings.inc(firing))
+      .on('episodesOpened', (episodes) => {
+        for (const { project } of episodes) this.#offlineDetected.inc({ project });
+      });
   }
 
   get contentType(): string {
@@ -83,20 +88,21 @@ export class Metrics {
       for (const gauge of [this.#pending, this.#oldestPending, this.#broken]) gauge.remove();
       this.#agents.reset();
     }
-    this.#ready.set(Number(this.#sources.isReady()));
-    this.#sweepAge.set(toSeconds(this.#sources.sweepAgeMs()));
+    const { health, ingest } = this.#sources;
+    this.#ready.set(Number(health.isReady));
+    this.#sweepAge.set(toSeconds(health.sweepAgeMs));
     this.#heartbeats.reset();
-    for (const [outcome, count] of Object.entries(this.heartbeats)) this.#heartbeats.inc({ outcome }, count);
+    for (const outcome of ['stored', 'refused'] as const) this.#heartbeats.inc({ outcome }, ingest[outcome]);
     return this.#registry.metrics();
   }
 
   async #readDatabase(): Promise<void> {
-    const { db, timelines } = this.#sources;
-    const timeline = await timelines.current(db);
-    const counts = await countConditions(db, timeline);
+    const { db, watchClock } = this.#sources;
+    const watched = await watchClock.current(db);
+    const counts = await countConditions(db, watched);
     for (const project of await projectIds(db)) {
       // A series that starts at 0 lets `increase()` see the first outage.
-      this.offlineDetected.inc({ project }, 0);
+      this.#offlineDetected.inc({ project }, 0);
       const { late, down, ...others } = counts.get(project) ?? NO_AGENTS;
       for (const [state, count] of Object.entries({ ...others, offline: late + down }))
         this.#agents.set({ project, state }, count);
@@ -104,6 +110,6 @@ export class Metrics {
     const { pending, oldestAt } = await readBacklog(db);
     this.#pending.set(pending);
     this.#broken.set(await countBrokenChannels(db));
-    this.#oldestPending.set(toSeconds(Math.max(0, timeline.now - (oldestAt ?? Infinity))));
+    this.#oldestPending.set(toSeconds(Math.max(0, watched.now - (oldestAt ?? Infinity))));
   }
 }

@@ -1,33 +1,36 @@
-import { SelfReports } from '../agents/heartbeats/self-reports.js';
 import { AuditLog } from '../audit/log.js';
 import { Executor } from '../automation/executor.js';
 import { triggerRouter } from '../automation/firings.js';
-import { type Database, readNow } from '../db/database.js';
+import type { Database } from '../db/database.js';
+import type { Consumer } from '../db/outbox.js';
 import { drainOutbox } from '../db/outbox.js';
 import { reencryptChannels } from '../delivery/channel-store.js';
 import { Dispatcher } from '../delivery/dispatcher.js';
 import type { Transport } from '../delivery/net/transport.js';
-import type { EpisodeRow } from '../detection/episodes/episodes.js';
-import { pruneEpisodes, pruneWatch } from '../detection/episodes/retention.js';
-import { recordFailure } from '../detection/jobs/runs.js';
 import { checkPools } from '../detection/pools/check.js';
-import { Sweeper, type SweepResult } from '../detection/sweep/sweeper.js';
+import type { Detection } from '../detection/services.js';
+import type { SweepResult } from '../detection/sweep/sweeper.js';
+import { Sweeper } from '../detection/sweep/sweeper.js';
 import { Ingest } from '../ingest/ingest.js';
 import { queueSettled } from '../paging/flapping.js';
+import { readHolds } from '../paging/holds/holds.js';
+import { recheckHolds } from '../paging/holds/recheck.js';
 import { queueReminders } from '../paging/reminders.js';
-import { pruneNotifications } from '../paging/retention.js';
 import { subscriptionRouter } from '../paging/routing.js';
+import { draftForPeople } from '../paging/threads/drafting.js';
 import type { Clock } from '../support/async/clock.js';
-import { Loop, type LoopOptions } from '../support/async/loop.js';
-import { Refusal } from '../support/errors.js';
+import type { LoopOptions } from '../support/async/loop.js';
+import { Loop } from '../support/async/loop.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { HOUR, SECOND } from '../support/time.js';
-import { MAX_ADVANCE_MS } from '../time/steady-time.js';
+import { readMoment } from '../time/steady-time.js';
 import { Watch } from '../time/watch.js';
-import { Timelines } from '../time/watched-time.js';
+import { WatchClock } from '../time/watched-time.js';
+import { Health } from './health.js';
 import { Metrics } from './metrics.js';
+import { prune } from './pruning.js';
 import type { ReplicaSettings } from './settings.js';
 
 export interface ReplicaOptions {
@@ -37,252 +40,131 @@ export interface ReplicaOptions {
   settings: ReplicaSettings;
   clock: Clock;
   log: Log;
+  /** Where users reach the server, with no trailing slash. */
+  publicUrl: () => string;
   /** Resolves once the connections made so far have been accepted. */
-  catchUp?: () => Promise<void>;
+  catchUp: () => Promise<void>;
 }
 
 const SWEEP_SPACING_MS = 100;
-/** A timer can fire just before the database's clock reaches the deadline, which would cost a whole spacing. */
-const TIMER_SLACK_MS = 2;
-/** While sweeps overflow, they share an advance of the watch, and their events are taken together. */
-const STORM_SPACING_MS = 100;
-const UNREADY_AFTER_MS = 5 * SECOND;
 
-/** One server process, less its sockets: the services, and the loops that drive them. */
+/** One server process, less its sockets. It builds the services, gives them loops, and wakes those after a commit. */
 export class Replica {
-  readonly db: Database;
-  readonly clock: Clock;
-  readonly keyring: Keyring;
-  readonly settings: ReplicaSettings;
   readonly audit: AuditLog;
-  readonly timelines: Timelines;
+  readonly watchClock: WatchClock;
+  readonly detection: Detection;
   readonly ingest: Ingest;
-  readonly selfReports: SelfReports;
+  readonly watch: Watch;
   readonly dispatcher: Dispatcher;
+  readonly health: Health;
   readonly metrics: Metrics;
   readonly loops: Record<'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
   readonly #id = newId('replica');
-  readonly #log: Log;
-  /** Counts each error, which is an outage or a recovery left for later. */
-  readonly #sweepLog: Log;
-  readonly #catchUp: ReplicaOptions['catchUp'];
-  readonly #watch: Watch;
+  readonly #options: ReplicaOptions;
+
   readonly #sweeper: Sweeper;
   readonly #executor: Executor;
-  #publicUrl = '';
-  #advancedAt = -Infinity;
-  #sweepFailedAt = -Infinity;
-  #refusalsRecorded = 0;
-  #listening = false;
-  #spacingMs = 0;
 
-  constructor({ db, keyring, transport, settings, clock, log, catchUp }: ReplicaOptions) {
-    this.#catchUp = catchUp;
-    this.db = db;
-    this.keyring = keyring;
-    this.settings = settings;
-    this.clock = clock;
-    this.#log = log;
+  constructor(options: ReplicaOptions) {
+    const { db, keyring, settings, clock, log } = options;
     const audit = new AuditLog(keyring);
-    const timelines = new Timelines(settings.defaults);
-    this.audit = audit;
-    this.timelines = timelines;
-    this.selfReports = new SelfReports(db);
-    this.#watch = new Watch(db, audit, settings.defaults);
-    this.metrics = new Metrics(settings.metricsPrefix, {
-      db,
-      timelines,
-      sweepAgeMs: () => this.loops.sweep.ageMs,
-      isReady: () => this.isReady,
-    });
-    this.ingest = new Ingest({
-      db,
-      audit,
-      selfReports: this.selfReports,
-      clock,
-      log,
-      onStored: () => this.metrics.heartbeats.stored++,
-      onRefused: () => this.metrics.heartbeats.refused++,
-      onReturn: (key) => this.noteReturn(key),
-      onDeadline: () => this.loops.sweep.wake(),
-      onFailure: async (key, signal) =>
-        this.#onEpisodes(await db.write((tx) => recordFailure(tx, audit, timelines, key, signal))),
-    });
-    this.#sweepLog = {
-      info: log.info.bind(log),
-      warn: log.warn.bind(log),
-      error: (...args: Parameters<Log['error']>) => {
-        this.#sweepFailedAt = clock.now();
-        this.metrics.sweepFailures.inc();
-        log.error(...args);
-      },
+    const watchClock = new WatchClock(settings.defaults);
+    const onFailure: Detection['onFailure'] = (details, message) => {
+      log.error(details, message);
+      this.health.noteSweepFailure();
+      this.metrics.sweepFailures.inc();
     };
-    this.#sweeper = new Sweeper({
-      db,
-      audit,
-      timelines,
+    const detection = { db, audit, watchClock, readHolds, onFailure };
+    const ingest = new Ingest({ ...options, ...detection });
+    const watch = new Watch({ db, audit, clock, defaults: settings.defaults, intake: ingest });
+    const sweeper = new Sweeper({
+      ...detection,
+      watch,
       clock,
-      log: this.#sweepLog,
       intervalMs: settings.sweepMs,
       maxNewEpisodes: settings.maxEpisodesPerSweep,
       ephemeralRetentionMs: settings.ephemeralRetentionMs,
-      onOpened: (episodes) => this.#onEpisodes(episodes),
-      onEvents: () => this.#onEpisodes([]),
+      recheckHolds: () => recheckHolds(detection),
     });
-    this.#executor = new Executor({
-      db,
-      audit,
-      log,
-      onFired: (project, outcome) => this.metrics.firings.inc({ project, outcome }),
-    });
+    this.#options = options;
+    this.detection = detection;
+    this.#sweeper = sweeper;
+    this.#executor = new Executor({ db, audit, log });
+    this.audit = audit;
+    this.watchClock = watchClock;
+    this.ingest = ingest;
+    this.watch = watch;
     this.dispatcher = new Dispatcher({
-      db,
-      keyring,
-      transport,
-      clock,
-      log,
+      ...options,
       audit,
-      timelines,
       replicaId: this.#id,
-      publicUrl: () => this.#publicUrl,
-      onSent: ({ type }, { outcome }) => {
-        this.metrics.sends.inc({ type, outcome });
-        // Its next send may now be due sooner than the next look.
-        this.loops.delivery.wake();
-      },
+      draftForPeople: (composing) => draftForPeople({ ...composing, watchClock }),
     });
+    const loops = this.#createLoops();
+    this.loops = loops;
+    this.health = new Health({ db, clock, watch, loops, sweepMs: settings.sweepMs });
+    this.metrics = new Metrics(settings.metricsPrefix, { db, watchClock, ingest, health: this.health });
 
-    const loop = (name: string, intervalMs: number, round: LoopOptions['round'], spacingMs?: number): Loop =>
-      new Loop({ name, intervalMs, round, spacingMs, clock, log });
-    this.loops = {
-      watch: loop('The watch', SECOND, async () => {
-        await this.advanceWatch();
-        // Other replicas and the library add agents too.
-        this.loops.sweep.wake((await this.#sweeper.untilNextLook()) + TIMER_SLACK_MS);
-      }),
-      sweep: loop(
-        'The sweep',
-        settings.sweepMs,
-        async () =>
-          (await this.sweep()).more ? 'more' : (await this.#sweeper.untilNextLook()) + TIMER_SLACK_MS,
-        SWEEP_SPACING_MS,
-      ),
-      pools: loop('The check of pools', Math.max(SECOND, settings.sweepMs), async () => {
-        const startedAt = clock.now();
-        await this.checkPools();
-        // Counting very large pools takes a twentieth of the time at most.
-        return Math.max(SECOND, 20 * (clock.now() - startedAt));
-      }),
-      routing: loop('Routing', SECOND, async () => ((await this.route()) > 0 ? this.#spacingMs : undefined)),
-      rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? this.#spacingMs : undefined)),
-      delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
-      pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
-    };
-  }
-
-  /** Whether heartbeats sent here are being stored. */
-  get isReady(): boolean {
-    return this.#listening && this.clock.now() - this.#advancedAt < UNREADY_AFTER_MS;
-  }
-
-  /** Time since a sweep last had to leave an agent for later. */
-  get sweepFailureAgeMs(): number {
-    return this.clock.now() - this.#sweepFailedAt;
+    db.events
+      .on('deadlinesChanged', () => loops.sweep.wake())
+      .on('agentsReturned', (keys) => sweeper.noteReturns(keys))
+      .on('agentsReturned', () => loops.sweep.wake())
+      .on('outboxFilled', () => loops.routing.wake(sweeper.spacingMs))
+      .on('outboxFilled', () => loops.rules.wake(sweeper.spacingMs))
+      .on('deliveriesReady', () => loops.delivery.wake())
+      // The channel's next send may now be due before the loop's next round.
+      .on('sendRecorded', () => loops.delivery.wake());
   }
 
   /** Throws if the secret is not the database's. */
   prepare(): Promise<void> {
-    return this.audit.checkSecret(this.db);
+    return this.audit.checkSecret(this.#options.db);
   }
 
-  /** Finishes a rotation and starts counting silence. Call it once heartbeats can arrive. */
-  async join(address: string, publicUrl = `http://${address}`): Promise<void> {
-    this.#publicUrl = publicUrl;
-    await this.db.write((tx) => this.audit.adoptSecret(tx));
-    await this.db.write((tx) => reencryptChannels(tx, this.keyring));
-    await this.#watch.join({ id: this.#id, address });
-    this.#listening = true;
-    this.#advancedAt = this.clock.now();
+  /** Finishes a rotation of the secret, and starts watching. Call it once heartbeats can arrive. */
+  async join(address: string): Promise<void> {
+    const { db, keyring } = this.#options;
+    await db.write((tx) => this.audit.adoptSecret(tx));
+    await db.write((tx) => reencryptChannels(tx, keyring));
+    await this.watch.join({ id: this.#id, address });
   }
 
   startLoops(): void {
     for (const loop of Object.values(this.loops)) loop.start();
   }
 
-  /** Stops counting silence. Call it before heartbeats stop arriving. */
-  stopWatching(): void {
-    this.#listening = false;
-  }
-
   /** Finishes the work in hand. What is left stays in the database for the next replica. */
   async stop(): Promise<void> {
-    this.stopWatching();
+    this.watch.stopListening();
     await Promise.all([this.dispatcher.stop(), ...Object.values(this.loops).map((loop) => loop.stop())]);
-    await this.ingest.settled();
-    await this.selfReports.settled();
-    await this.#watch.leave();
+    await this.ingest.flush();
+    await this.ingest.selfReports.flush();
+    await this.watch.leave();
   }
 
-  /** Has the agent's open episode, if any, ended without waiting for the next scan. */
-  noteReturn(agentKey: number): void {
-    this.#sweeper.noteReturn(agentKey);
-    this.loops.sweep.wake();
-  }
-
-  async advanceWatch(): Promise<void> {
-    const startedAt = this.clock.now();
-    if (this.#listening) {
-      await this.#catchUp?.().catch((error: unknown) => {
-        // A shutdown cuts the connection.
-        if (this.#listening) throw error;
-      });
-    }
-    if (!(await this.ingest.isStoring()) || !this.#listening) return;
-    // Advances that each lag can still follow one another closely, which would hide the lag.
-    const lagged = this.clock.now() - startedAt > MAX_ADVANCE_MS;
-    const { refused } = this.metrics.heartbeats;
-    await this.#watch.advance(lagged || refused > this.#refusalsRecorded).catch((error: unknown) => {
-      this.ingest.forgetCredentials();
-      throw error;
-    });
-    this.#refusalsRecorded = refused;
-    this.#advancedAt = this.clock.now();
-  }
+  // Each of these is one round of a loop, so that tests can run it without waiting.
 
   async sweep(): Promise<SweepResult> {
     const stopTimer = this.metrics.sweepDuration.startTimer();
-    if (this.clock.now() - this.#advancedAt >= this.#spacingMs) await this.advanceWatch();
     const result = await this.#sweeper.sweep();
-    this.#spacingMs = result.more ? STORM_SPACING_MS : 0;
     stopTimer();
     return result;
   }
 
-  async checkPools(): Promise<void> {
-    const episodes = await checkPools({
-      db: this.db,
-      audit: this.audit,
-      timelines: this.timelines,
-      log: this.#sweepLog,
-    });
-    if (episodes.length > 0) this.#onEpisodes(episodes);
+  checkPools(): Promise<void> {
+    return checkPools(this.detection);
   }
 
   /** Turns one batch of events into deliveries, and says how many it took. */
   async route(): Promise<number> {
-    const routed =
-      (await drainOutbox(this.db, subscriptionRouter(this.timelines), this.#log)) +
-      (await queueReminders(this.db)) +
-      (await queueSettled(this.db, this.timelines));
-    if (routed > 0) this.loops.delivery.wake();
-    return routed;
+    const { db } = this.#options;
+    const routed = await this.#drain(subscriptionRouter(this.watchClock));
+    return routed + (await queueReminders(db)) + (await queueSettled(db, this.watchClock));
   }
 
   /** Takes one batch of triggers and one of each rule's firings, and says how many that was. */
   async runRules(): Promise<number> {
-    const taken = (await drainOutbox(this.db, triggerRouter, this.#log)) + (await this.#executor.runOnce());
-    if (taken > 0) this.loops.delivery.wake();
-    return taken;
+    return (await this.#drain(triggerRouter)) + (await this.#executor.runOnce());
   }
 
   /** Sends everything that is due, and waits for the answers. */
@@ -291,28 +173,42 @@ export class Replica {
     await this.dispatcher.idle();
   }
 
-  /** Removes one batch of what has outlived its retention, and says whether more may be left. */
-  async prune(): Promise<boolean> {
-    const { db, settings } = this;
-    const now = await readNow(db);
-    const cutoff = now - settings.episodeRetentionMs;
-    if ((await pruneEpisodes(db, cutoff)) || (await pruneNotifications(db, cutoff))) return true;
-    await pruneWatch(db, now, cutoff);
-    try {
-      return await this.audit.prune(db, now - settings.auditRetentionMs);
-    } catch (err) {
-      // A log that was tampered with stays so: trying again each second would only fill ours.
-      if (!(err instanceof Refusal)) throw err;
-      this.#log.error(err.message);
-      return false;
-    }
+  prune(): Promise<boolean> {
+    const { db, settings, log } = this.#options;
+    return prune(db, this.audit, settings, log);
   }
 
-  /** After a commit that opened or ended these, or queued other events. */
-  #onEpisodes(episodes: EpisodeRow[]): void {
-    for (const { project, endedAt } of episodes)
-      if (endedAt === null) this.metrics.offlineDetected.inc({ project });
-    this.loops.routing.wake(this.#spacingMs);
-    this.loops.rules.wake(this.#spacingMs);
+  async #drain(consumer: Consumer): Promise<number> {
+    const { db, log } = this.#options;
+    return drainOutbox(db, consumer, (await readMoment(db)).steady, log);
+  }
+
+  #createLoops(): Replica['loops'] {
+    const { settings, clock, log } = this.#options;
+    const sweeper = this.#sweeper;
+    const loop = (name: string, intervalMs: number, round: LoopOptions['round'], spacingMs?: number): Loop =>
+      new Loop({ name, intervalMs, round, spacingMs, clock, log });
+    const sweep = async (): Promise<'more' | number> =>
+      (await this.sweep()).more ? 'more' : sweeper.untilNextCheck();
+    return {
+      watch: loop('The watch', SECOND, async () => {
+        await this.watch.advance();
+        // Other replicas and the library change deadlines too, and their commits wake nothing here.
+        this.loops.sweep.wake(await sweeper.untilNextCheck());
+      }),
+      sweep: loop('The sweep', settings.sweepMs, sweep, SWEEP_SPACING_MS),
+      pools: loop('The check of pools', Math.max(SECOND, settings.sweepMs), async () => {
+        const startedAt = clock.now();
+        await this.checkPools();
+        // Counting very large pools may take a twentieth of the time at most.
+        return Math.max(SECOND, 20 * (clock.now() - startedAt));
+      }),
+      routing: loop('Routing', SECOND, async () =>
+        (await this.route()) > 0 ? sweeper.spacingMs : undefined,
+      ),
+      rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? sweeper.spacingMs : undefined)),
+      delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
+      pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
+    };
   }
 }

@@ -1,5 +1,5 @@
 import type { ProxySettings } from '../delivery/net/transport.js';
-import type { Thresholds } from '../time/stretches.js';
+import type { Thresholds } from '../time/watched-time.js';
 
 export interface ReplicaSettings {
   defaults: Thresholds;

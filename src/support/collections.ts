@@ -18,3 +18,14 @@ export function indexBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) =>
 export function* chunks<Item>(items: readonly Item[], size: number): Generator<Item[]> {
   for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
 }
+
+/** The result of a batch of one. */
+export function single<Item>([item]: readonly Item[]): Item {
+  if (item === undefined) throw new Error('The batch gave no result.');
+  return item;
+}
+
+/** Pairs each item with the one at the same place in the other list. */
+export function zip<Left, Right>(lefts: readonly Left[], rights: readonly Right[]): [Left, Right][] {
+  return lefts.map((left, at) => [left, single(rights.slice(at, at + 1))]);
+}

@@ -62,6 +62,9 @@ export const Schedule = z.strictObject({
 });
 export type Schedule = z.output<typeof Schedule>;
 
+/** For answers, which need no checking. */
+export const ShownSchedule = z.object({ cron: z.string(), timeZone: z.string() });
+
 /** The instants at which a reading of the wall clock is due: none, one or, when clocks go back, two. */
 function instantsOf({ cron, timeZone }: Schedule, reading: number): number[] {
   const [before, after] = [offsetAt(timeZone, reading - DAY), offsetAt(timeZone, reading + DAY)];

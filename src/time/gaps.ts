@@ -1,11 +1,12 @@
 import { z } from 'zod';
+import { MAX_THRESHOLD_SECONDS } from '../agents/fields.js';
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
 import { toJson } from '../db/json.js';
 import { enqueue } from '../db/outbox.js';
 import type { Notice } from '../db/schema.js';
 import { Timestamp } from '../support/fields.js';
-import { formatDuration, toIso, toSeconds } from '../support/time.js';
+import { DAY, formatDuration, SECOND, toIso, toSeconds } from '../support/time.js';
 import type { Gap } from './stretches.js';
 
 function lengthOf({ startedAt, endedAt }: Gap): number {
@@ -83,4 +84,15 @@ export async function listGaps(db: Queries, endedAfter: number, limit: number): 
     .limit(limit)
     .execute();
   return rows.map(toGapView);
+}
+
+/** No deadline reaches further back than the longest timeout plus the longest grace. */
+const GAP_RETENTION_MS = 2 * MAX_THRESHOLD_SECONDS * SECOND + 200 * DAY;
+
+/** Removes the gaps that no deadline can reach back to. */
+export async function pruneGaps(tx: Transaction, now: number): Promise<void> {
+  await tx.query
+    .deleteFrom('stillhere_gaps')
+    .where('endedAt', '<', now - GAP_RETENTION_MS)
+    .execute();
 }

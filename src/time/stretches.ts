@@ -20,16 +20,14 @@ export interface Stretch {
   gapMs: number | null;
 }
 
-export interface Silence {
-  silentMs: number;
+/** The time since some instant, split into what was watched and what was not. */
+export interface Elapsed {
+  watchedMs: number;
+  /** The total of the gaps in it; null if it had none. */
   gapMs: number | null;
 }
 
-export interface Thresholds {
-  timeoutMs: number;
-  graceMs: number;
-}
-
+/** The most extra time that an agent gets because a gap may have swallowed its heartbeat. */
 export const MAX_ALLOWANCE_MS = 10 * MINUTE;
 
 /** Cuts time at the gaps, which come newest first, as the stretches do. */
@@ -59,26 +57,10 @@ export function stretchesOf(gaps: readonly Gap[], until: number, now: number): S
  * newer is taken, which may delay a page but never causes one. A time in no stretch came from a
  * clock that ran ahead while nobody watched, so it counts from the end of the newest gap.
  */
-export function silenceSince(stretches: readonly Stretch[], lastSeen: number): Silence {
+export function elapsedSince(stretches: readonly Stretch[], lastSeen: number): Elapsed {
   const stretch = stretches.find(({ start, latest }) => start <= lastSeen && lastSeen <= latest);
-  if (!stretch) return { silentMs: stretches[1]?.watchedSince ?? 0, gapMs: stretches[1]?.gapMs ?? null };
+  if (!stretch) return { watchedMs: stretches[1]?.watchedSince ?? 0, gapMs: stretches[1]?.gapMs ?? null };
   const { end, watchedSince, gapMs } = stretch;
   // In the current stretch it may be negative: the beat came after the watch last advanced.
-  return { silentMs: gapMs === null ? end - lastSeen : watchedSince + Math.max(0, end - lastSeen), gapMs };
-}
-
-/** A gap may have swallowed a beat, so a silence with any gaps earns one allowance. */
-export function untilOffline({ silentMs, gapMs }: Silence, { timeoutMs }: Thresholds): number {
-  return timeoutMs + (gapMs === null ? 0 : Math.min(timeoutMs, MAX_ALLOWANCE_MS)) - silentMs;
-}
-
-export function untilConfirmed(silence: Silence, thresholds: Thresholds): number {
-  return untilOffline(silence, thresholds) + thresholds.graceMs;
-}
-
-export function thresholdsOf(
-  own: { timeoutMs: number | null; graceMs: number | null },
-  defaults: Thresholds,
-): Thresholds {
-  return { timeoutMs: own.timeoutMs ?? defaults.timeoutMs, graceMs: own.graceMs ?? defaults.graceMs };
+  return { watchedMs: gapMs === null ? end - lastSeen : watchedSince + Math.max(0, end - lastSeen), gapMs };
 }

@@ -1,10 +1,11 @@
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import { type Database, readNow, type Transaction } from '../db/database.js';
+import type { Clock } from '../support/async/clock.js';
 import { toSeconds } from '../support/time.js';
 import { recordGap } from './gaps.js';
 import { isGap, MAX_ADVANCE_MS } from './steady-time.js';
-import type { Thresholds } from './stretches.js';
 import type { WatchTable } from './tables.js';
+import type { Thresholds } from './watched-time.js';
 
 export interface ReplicaIdentity {
   /** New at each start. */
@@ -13,42 +14,91 @@ export interface ReplicaIdentity {
   address: string;
 }
 
-/** This replica's part in advancing `watchedUntil`, the time up to which silence is known. */
-export class Watch {
-  readonly #db: Database;
-  readonly #audit: AuditLog;
-  readonly #defaults: Thresholds;
-  #identity: ReplicaIdentity | undefined;
+/** The part of a replica that receives heartbeats, as far as the watch needs to know it. */
+export interface Intake {
+  /** Resolves once the connections made so far have been accepted. */
+  catchUp(): Promise<void>;
+  /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
+  isStoring(): Promise<boolean>;
+  /** How many heartbeats it has refused since it started. */
+  readonly refused: number;
+  /** Called when the database has failed, after which it may come back from a backup. */
+  forgetCredentials(): void;
+}
 
-  constructor(db: Database, audit: AuditLog, defaults: Thresholds) {
-    this.#db = db;
-    this.#audit = audit;
-    this.#defaults = defaults;
+export interface WatchOptions {
+  db: Database;
+  audit: AuditLog;
+  clock: Clock;
+  defaults: Thresholds;
+  intake: Intake;
+}
+
+/** This replica's part in advancing `watchedUntil`, the time up to which every heartbeat has been stored. */
+export class Watch {
+  readonly #options: WatchOptions;
+  #identity: ReplicaIdentity | undefined;
+  #listening = false;
+  #advancedAt = -Infinity;
+  #refusalsRecorded = 0;
+
+  constructor(options: WatchOptions) {
+    this.#options = options;
+  }
+
+  /** The time since this replica last advanced the watch; infinite unless it is listening. */
+  get ageMs(): number {
+    return this.#listening ? this.#options.clock.now() - this.#advancedAt : Infinity;
   }
 
   /** The first advance. Call it once the replica is listening. */
   async join(identity: ReplicaIdentity): Promise<void> {
-    await this.#db.write(async (tx) => {
+    await this.#options.db.write(async (tx) => {
       const watch = await lockWatch(tx);
       await tx.query.deleteFrom('stillhere_replicas').where('address', '=', identity.address).execute();
       await this.#advance(tx, watch, identity, !(await isWatchedByAnother(tx, watch.now)));
       await this.#applyDefaults(tx, watch);
     });
     this.#identity = identity;
+    this.#listening = true;
+    this.#advancedAt = this.#options.clock.now();
   }
 
-  /** `refusedHeartbeats` makes the advance a gap, since those beats must not count as silence. */
-  async advance(refusedHeartbeats = false): Promise<void> {
+  /** Advances once the heartbeats so far are stored. If that was slow, or any was refused, the advance is a gap. */
+  async advance(): Promise<void> {
+    const { db, clock, intake } = this.#options;
     const identity = this.#identity;
-    if (identity)
-      await this.#db.write(async (tx) => this.#advance(tx, await lockWatch(tx), identity, refusedHeartbeats));
+    const startedAt = clock.now();
+    if (this.#listening) {
+      await intake.catchUp().catch((error: unknown) => {
+        // A shutdown cuts the connection, which is no failure.
+        if (this.#listening) throw error;
+      });
+    }
+    if (!(await intake.isStoring()) || !this.#listening || !identity) return;
+    const { refused } = intake;
+    // Slow advances can still follow one another closely, so the time between them would not show the lag.
+    const unwatched = clock.now() - startedAt > MAX_ADVANCE_MS || refused > this.#refusalsRecorded;
+    try {
+      await db.write(async (tx) => this.#advance(tx, await lockWatch(tx), identity, unwatched));
+    } catch (error) {
+      intake.forgetCredentials();
+      throw error;
+    }
+    this.#refusalsRecorded = refused;
+    this.#advancedAt = clock.now();
+  }
+
+  /** Stops advancing. Call it before heartbeats stop arriving. */
+  stopListening(): void {
+    this.#listening = false;
   }
 
   async leave(): Promise<void> {
     const identity = this.#identity;
     this.#identity = undefined;
     if (!identity) return;
-    await this.#db.write((tx) =>
+    await this.#options.db.write((tx) =>
       tx.query.deleteFrom('stillhere_replicas').where('id', '=', identity.id).execute(),
     );
   }
@@ -75,12 +125,12 @@ export class Watch {
       .onConflict((conflict) => conflict.column('id').doUpdateSet({ seenAt: now }))
       .execute();
     // The time before the very first start has no default timeout, and is not news.
-    if (gap) await recordGap(tx, this.#audit, gap, watch.timeoutMs ?? Infinity);
+    if (gap) await recordGap(tx, this.#options.audit, gap, watch.timeoutMs ?? Infinity);
   }
 
   /** Replicas judge by the stored defaults, so they agree even while a new value rolls out. */
   async #applyDefaults(tx: Transaction, watch: WatchTable): Promise<void> {
-    const { timeoutMs, graceMs } = this.#defaults;
+    const { timeoutMs, graceMs } = this.#options.defaults;
     if (watch.timeoutMs === timeoutMs && watch.graceMs === graceMs) return;
     await tx.query.updateTable('stillhere_watch').set({ timeoutMs, graceMs }).execute();
     if (timeoutMs < (watch.timeoutMs ?? 0) || graceMs < (watch.graceMs ?? 0)) {
@@ -96,7 +146,7 @@ export class Watch {
         .execute();
     }
     const details = { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) };
-    await this.#audit.append(tx, [
+    await this.#options.audit.append(tx, [
       { project: null, actor: SYSTEM_ACTOR, action: 'server.defaults_set', details },
     ]);
   }
@@ -126,4 +176,17 @@ async function lockWatch(tx: Transaction): Promise<LockedWatch> {
     .executeTakeFirstOrThrow();
   // Read after the lock, or another replica's advance would look like a step back.
   return { ...watch, now: await readNow(tx) };
+}
+
+/** Records that agents from this key up have been checked against the new defaults, unless another replica was first. */
+export async function continueRecheck(tx: Transaction, from: number, recheckBelowKey: number): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_watch')
+    .set({ recheckBelowKey })
+    .where('recheckBelowKey', '=', from)
+    .execute();
+}
+
+export async function forgetReplicas(tx: Transaction, seenBefore = Number.MAX_SAFE_INTEGER): Promise<void> {
+  await tx.query.deleteFrom('stillhere_replicas').where('seenAt', '<', seenBefore).execute();
 }

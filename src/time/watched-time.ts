@@ -1,10 +1,22 @@
 import type { Queries } from '../db/database.js';
 import { isGap } from './steady-time.js';
-import { type Gap, type Stretch, stretchesOf, type Thresholds, thresholdsOf } from './stretches.js';
+import { type Gap, type Stretch, stretchesOf } from './stretches.js';
 import type { WatchTable } from './tables.js';
 
+export interface Thresholds {
+  timeoutMs: number;
+  graceMs: number;
+}
+
+export function thresholdsOf(
+  own: { timeoutMs: number | null; graceMs: number | null },
+  defaults: Thresholds,
+): Thresholds {
+  return { timeoutMs: own.timeoutMs ?? defaults.timeoutMs, graceMs: own.graceMs ?? defaults.graceMs };
+}
+
 /** Everything needed to judge a silence at one instant. */
-export interface Timeline {
+export interface WatchedTime {
   now: number;
   /** The instant that silences are measured up to, in steady time. */
   steady: number;
@@ -14,8 +26,8 @@ export interface Timeline {
 
 type Snapshot = WatchTable & { now: number; gaps: readonly Gap[] };
 
-/** Reads the timeline, and the gaps only when they have changed. */
-export class Timelines {
+/** Reads the watched, and the gaps only when they have changed. */
+export class WatchClock {
   readonly #ownDefaults: Thresholds;
   #cached: { gapVersion: number; gaps: readonly Gap[] } | undefined;
 
@@ -24,18 +36,18 @@ export class Timelines {
   }
 
   /** Up to the watch's last advance: only that much silence is certain enough to page for. */
-  async confirmed(db: Queries): Promise<Timeline> {
+  async confirmed(db: Queries): Promise<WatchedTime> {
     const snapshot = await this.#read(db);
     return this.#measuredUpTo(snapshot.watchedUntil, snapshot);
   }
 
   /** Up to now, for display. */
-  async current(db: Queries): Promise<Timeline> {
+  async current(db: Queries): Promise<WatchedTime> {
     const snapshot = await this.#read(db);
     return this.#measuredUpTo(snapshot.now, snapshot);
   }
 
-  #measuredUpTo(until: number, snapshot: Snapshot): Timeline {
+  #measuredUpTo(until: number, snapshot: Snapshot): WatchedTime {
     const { now, watchedUntil, skippedMs, gaps } = snapshot;
     const defaults = thresholdsOf(snapshot, this.#ownDefaults);
     if (!isGap(watchedUntil, now)) {

@@ -1,6 +1,5 @@
 import { describe, expect, it } from 'vitest';
 import { matchesPattern } from '../../src/automation/rule.js';
-import { switchAutomation } from '../../src/automation/rule-store.js';
 import { signWebhook } from '../../src/delivery/channels/webhook.js';
 import { HOUR, MINUTE, SECOND } from '../../src/support/time.js';
 import { ENGINES, failWrites } from '../helpers/databases.js';
@@ -142,9 +141,9 @@ describe.each(ENGINES)('rules on %s', (engine) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     const rule = await addRule(world);
-    await world.db.write((tx) => switchAutomation(tx, 'default', false));
+    await world.api('PUT', '/automation', { enabled: false });
     const { pool } = await pooledOutage(world);
-    await world.db.write((tx) => switchAutomation(tx, 'default', true));
+    await world.api('PUT', '/automation', { enabled: true });
     await world.api('DELETE', `/pools/${pool.id}`);
     await world.run(2 * MINUTE);
     expect([hook.events, await outcomes(world, rule)]).toEqual([['agent.offline a'], []]);
@@ -178,7 +177,7 @@ describe.each(ENGINES)('rules on %s', (engine) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     const [bad, good] = [await addRule(world, { name: 'bad' }), await addRule(world, { name: 'good' })];
-    const mend = await failWrites(world.db, 'insert', 'stillhere_bell', `new.notice like '%bad:%'`);
+    const fix = await failWrites(world.db, 'insert', 'stillhere_bell', `new.notice like '%bad:%'`);
     await world.liveAgent('a');
     await world.run(91 * SECOND);
     expect([await outcomes(world, bad), await outcomes(world, good), hook.events]).toEqual([
@@ -188,7 +187,7 @@ describe.each(ENGINES)('rules on %s', (engine) => {
     ]);
     await world.liveAgent('b');
     for (let rounds = 0; rounds < 9; rounds++) await world.run(30 * SECOND);
-    await mend();
+    await fix();
     await world.run(30 * SECOND);
     expect(await outcomes(world, bad)).toEqual(['a failed', 'b executed']);
     expect(await world.list('/audit?action=agent.offline_detected')).toHaveLength(2);

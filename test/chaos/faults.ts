@@ -97,7 +97,7 @@ export async function cutOff(stage: Stage, { proxy }: ReplicaProcess, forMs: num
   stage.crashes++;
   proxy?.cut();
   await sleep(forMs);
-  proxy?.mend();
+  proxy?.fix();
 }
 
 export async function restartInTurn(replicas: ReplicaProcess[]) {

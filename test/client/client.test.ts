@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { describe, expect, it, vi } from 'vitest';
-import { STATUSES } from '../../src/agents/tables.js';
+import { Status } from '../../src/agents/fields.js';
 import { connect } from '../../src/client/index.js';
 import { STATUSES as CLIENT_STATUSES } from '../../src/client/options.js';
 import { yieldToIo } from '../../src/support/async/clock.js';
@@ -52,7 +52,7 @@ describe('options', () => {
   });
 
   it("knows the server's statuses", () => {
-    expect(CLIENT_STATUSES).toEqual(STATUSES);
+    expect(CLIENT_STATUSES).toEqual(Status.options);
   });
 });
 

@@ -48,7 +48,7 @@ async function survives(fault: Fault) {
   const [living, dying] = [await add('living', 4), await add('dying', 1)];
   for (const pingUrl of [living, dying]) await call('GET', pingUrl);
 
-  const mend = await fault(env, Number(server.child.pid));
+  const fix = await fault(env, Number(server.child.pid));
   const refused = { status: 503, headers: { 'retry-after': '1' } };
   expect(await Promise.all([call('GET', living), create('/agents', { id: 'late' })])).toMatchObject([
     refused,
@@ -58,7 +58,7 @@ async function survives(fault: Fault) {
   await expect.poll(readiness, { interval: 200 }).toBe(503);
   expect((await call('GET', `${url}/healthz`)).status).toBe(200);
 
-  await mend();
+  await fix();
   while (receiver.events.length === 0) {
     expect((await call('GET', living)).status).toBe(200);
     await sleep(100);

@@ -169,12 +169,12 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     const hook = await world.webhook();
     const token = await world.liveAgent('a', { graceSeconds: 0 });
     await world.liveAgent('b');
-    const mend = await failWrites(world.db, 'insert', 'stillhere_deliveries', 'new."episodeSeq" = 1');
+    const fix = await failWrites(world.db, 'insert', 'stillhere_deliveries', 'new."episodeSeq" = 1');
     await world.run(80 * SECOND);
     await world.ping(token);
     await world.run(11 * SECOND);
     expect(hook.events).toEqual(['agent.offline b']);
-    await mend();
+    await fix();
     await world.run(10 * SECOND);
     expect(hook.events).toEqual(['agent.offline b', 'agent.offline a', 'agent.online a']);
   });
@@ -183,10 +183,10 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     await world.liveAgent('a');
-    const mend = await failWrites(world.db, 'insert', 'stillhere_attempts');
+    const fix = await failWrites(world.db, 'insert', 'stillhere_attempts');
     await world.run(91 * SECOND);
     await world.run(60 * SECOND);
-    await mend();
+    await fix();
     await world.run();
     expect(hook.requests).toHaveLength(1);
     expect(await world.list('/deliveries')).toMatchObject([{ status: 'delivered' }]);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { claimEpisodes } from '../../src/detection/sweep/claim.js';
-import { REVIEW_START, reviewAgents } from '../../src/detection/sweep/due-agents.js';
+import { checkDueAgents, FIRST_POSITION } from '../../src/detection/sweep/due-agents.js';
 import { DAY, SECOND } from '../../src/support/time.js';
 import { ENGINES, failWrites } from '../helpers/databases.js';
 import { startWorld } from '../helpers/world.js';
@@ -109,16 +109,18 @@ describe.each(ENGINES)('detection on %s', (engine) => {
 
   it('claims nothing when a heartbeat comes between selection and claim', async () => {
     const world = await startWorld(engine);
-    const { db, timelines, audit } = world.replica;
+    const { detection } = world.replica;
+    const { db, watchClock } = detection;
     const token = await world.liveAgent('back');
     await world.liveAgent('dead');
     await world.pass(91 * SECOND);
-    const { steady } = await timelines.confirmed(db);
-    const { candidates } = await reviewAgents(db, timelines, steady, REVIEW_START, 10, DAY);
+    const { steady } = await watchClock.confirmed(db);
+    const batch = { dueBy: steady, after: FIRST_POSITION, limit: 10, ephemeralRetentionMs: DAY };
+    const { candidates } = await db.write((tx) => checkDueAgents(tx, watchClock, batch));
     expect(candidates).toHaveLength(2);
 
     await world.ping(token);
-    const claimed = await db.write((tx) => claimEpisodes(tx, audit, timelines, candidates));
+    const claimed = await db.write((tx) => claimEpisodes(tx, detection, candidates));
     expect(claimed.map((episode) => episode.agentId)).toEqual(['dead']);
   });
 
@@ -128,12 +130,12 @@ describe.each(ENGINES)('detection on %s', (engine) => {
       const world = await startWorld(engine);
       const hook = await world.webhook();
       await world.liveAgent('a');
-      const mend = await failWrites(world.db, 'insert', table);
+      const fix = await failWrites(world.db, 'insert', table);
       await world.run(91 * SECOND);
       expect(await world.list('/episodes')).toEqual([]);
       expect((await world.request('GET', '/metrics')).text).toContain('detected_total{project="default"} 0');
 
-      await mend();
+      await fix();
       await world.run();
       expect(hook.events).toEqual(['agent.offline a']);
       expect(await world.list('/audit?action=agent.offline_detected')).toHaveLength(1);
@@ -143,11 +145,11 @@ describe.each(ENGINES)('detection on %s', (engine) => {
   it('isolates a candidate that keeps failing, and does not count it against the cap', async () => {
     const world = await startWorld(engine, { maxEpisodesPerSweep: 3 });
     await world.liveFleet('w', 4);
-    const mend = await failWrites(world.db, 'insert', 'agent_offline_alerts', `new."agentId" = 'w-0'`);
+    const fix = await failWrites(world.db, 'insert', 'agent_offline_alerts', `new."agentId" = 'w-0'`);
     await world.pass(91 * SECOND);
     expect(await world.replica.sweep()).toMatchObject({ opened: 3 });
     await world.replica.sweep();
-    await mend();
+    await fix();
     expect(await world.replica.sweep()).toMatchObject({ opened: 0 });
     await world.pass(SECOND);
     expect(await world.replica.sweep()).toMatchObject({ opened: 1 });

@@ -73,10 +73,10 @@ export class World {
 
   /** Lets watched time pass, as if the watch had advanced every second of it. */
   async pass(ms: number) {
-    await this.replica.advanceWatch();
+    await this.replica.watch.advance();
     this.clock.advance(ms);
     await this.db.query.updateTable('stillhere_watch').set({ watchedUntil: this.clock.time }).execute();
-    await this.replica.advanceWatch();
+    await this.replica.watch.advance();
   }
 
   /** Lets time pass, then sweeps, routes and delivers all that is due. */

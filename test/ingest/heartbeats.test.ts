@@ -130,7 +130,7 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     const token = await world.liveAgent('a');
-    const mend = await failWrites(world.db, 'update of "lastSeen"', 'agents');
+    const fix = await failWrites(world.db, 'update of "lastSeen"', 'agents');
     expect(await world.ping(token)).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
     for (let seconds = 0; seconds < 200; seconds += 2) {
       world.clock.advance(2 * SECOND);
@@ -139,7 +139,7 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
     expect((await world.request('GET', '/readyz')).status).toBe(503);
     expect((await world.request('GET', '/healthz')).status).toBe(200);
 
-    await mend();
+    await fix();
     await world.run(10 * SECOND);
     expect((await world.request('GET', '/readyz')).status).toBe(200);
     expect((await world.ping(token)).status).toBe(200);

@@ -9,21 +9,21 @@ import { startWorld } from '../helpers/world.js';
 it('counts no silence before it has read the connections that wait to be accepted', async () => {
   const world = await startWorld('sqlite');
   const token = await world.liveAgent('a');
-  const { heartbeats } = world.replica.metrics;
-  const before = heartbeats.stored;
+  const { ingest } = world.replica;
+  const before = ingest.stored;
   for (let count = 0; count < 50; count++) {
     const socket = connect(Number(new URL(world.server.url).port), '127.0.0.1');
     onTestFinished(() => void socket.destroy());
     socket.write(`GET /ping/${token} HTTP/1.1\r\nHost: stillhere\r\n\r\n`);
   }
-  await world.replica.advanceWatch();
-  expect(heartbeats.stored - before).toBe(50);
+  await world.replica.watch.advance();
+  expect(ingest.stored - before).toBe(50);
 });
 
 it('records a gap when that takes too long, even though the watch advanced just before', async () => {
   const world = await startWorld('sqlite');
   await world.pass(SECOND);
-  const lagging = world.replica.advanceWatch();
+  const lagging = world.replica.watch.advance();
   world.clock.advance(4 * SECOND);
   await world.db.query
     .updateTable('stillhere_watch')
@@ -59,9 +59,9 @@ it('sheds past its limit, turns unready while that goes on, and pages no agent t
 it('forgets credentials when the database fails, since it may come back without them', async () => {
   const world = await startWorld('sqlite');
   const token = await world.liveAgent('lost');
-  const mend = await failWrites(world.db, 'update', 'stillhere_watch');
-  await expect(world.replica.advanceWatch()).rejects.toThrow('injected failure');
-  await mend();
+  const fix = await failWrites(world.db, 'update', 'stillhere_watch');
+  await expect(world.replica.watch.advance()).rejects.toThrow('injected failure');
+  await fix();
   await world.db.query.deleteFrom('agent_tokens').execute();
   expect(await world.replica.ingest.beat({ hash: hashSecret(token) })).toBeUndefined();
 });

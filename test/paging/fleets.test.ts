@@ -195,9 +195,9 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     await world.run(31 * SECOND);
     await world.pass(60 * SECOND);
     await world.ping(gateway);
-    const { audit, timelines } = world.replica;
+    const { detection } = world.replica;
     const candidates = await world.db.query.selectFrom('agents').select(['key', 'lastSeen']).execute();
-    expect(await world.db.write((tx) => claimEpisodes(tx, audit, timelines, candidates))).toMatchObject([
+    expect(await world.db.write((tx) => claimEpisodes(tx, detection, candidates))).toMatchObject([
       { agentId: 'child', heldBy: 'parent' },
     ]);
   });

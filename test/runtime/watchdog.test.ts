@@ -1,7 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
-import { findStall } from '../../src/runtime/watchdog.js';
 import { MINUTE, SECOND } from '../../src/support/time.js';
 import { failWrites } from '../helpers/databases.js';
 import { lacks, requireProgram } from '../helpers/programs/installed.js';
@@ -11,7 +10,7 @@ import { startWorld, type World } from '../helpers/world.js';
 /** Fires the timers that are due, as often as it is asked, and says what is stalled. */
 const stallOf = (world: World) => () => {
   world.clock.advance(200);
-  return findStall(world.replica);
+  return world.replica.health.findStall();
 };
 
 it('pings the watchdog while all is well, and not once sweeps have stopped', async () => {
@@ -37,12 +36,12 @@ it('counts a claim that fails, and a delivery that stays pending, as a stall', a
   const hook = await world.webhook();
   hook.respond = answering(503);
   await world.liveAgent('a');
-  const mend = await failWrites(world.db, 'insert', 'agent_offline_alerts');
+  const fix = await failWrites(world.db, 'insert', 'agent_offline_alerts');
   await world.pass(91 * SECOND);
   world.server.startLoops();
   await expect.poll(stallOf(world)).toBe('an outage or a recovery could not be recorded');
 
-  await mend();
+  await fix();
   await world.run(MINUTE);
   await world.pass(6 * MINUTE);
   await expect.poll(stallOf(world)).toBe('a delivery has been pending for more than 5 minutes');

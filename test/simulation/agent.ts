@@ -85,7 +85,7 @@ export class Agent {
 
   async #openSocket(process: Process, key: number) {
     const connection = await process
-      .serve(({ selfReports }) => selfReports.opened(key))
+      .serve(({ ingest }) => ingest.selfReports.opened(key))
       .catch(unlessUnavailable);
     if (connection === undefined) return;
     this.#cluster.context.note('socket opens', `${this.record.id} at ${process.name}`);
@@ -98,7 +98,7 @@ export class Agent {
     const { process, key, connection } = this.#socket;
     this.#socket = undefined;
     this.#cluster.context.spawn(() =>
-      process.serve(({ selfReports }) => selfReports.closed(key, connection)).catch(unlessUnavailable),
+      process.serve(({ ingest }) => ingest.selfReports.closed(key, connection)).catch(unlessUnavailable),
     );
   }
 }

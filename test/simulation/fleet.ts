@@ -1,7 +1,6 @@
-import { issueToken } from '../../src/access/agent-tokens.js';
-import { hashSecret } from '../../src/access/secrets.js';
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
-import { deleteAgent, insertAgent, updateAgent } from '../../src/agents/store.js';
+import { sql } from 'kysely';
+import { updateAgents } from '../../src/agents/commands.js';
+import { deleteAgentRows } from '../../src/agents/store.js';
 import type { Database } from '../../src/db/database.js';
 import { SECOND, toMs } from '../../src/support/time.js';
 import { Agent } from './agent.js';
@@ -9,6 +8,7 @@ import type { Cluster } from './cluster.js';
 import type { Feature } from './features.js';
 import { AgentRecord } from './model/agents.js';
 import type { Labels, Outages } from './model/outages.js';
+import { addAgent, operate } from './operator.js';
 import type { Random } from './random.js';
 
 const ZONES = ['a', 'b'];
@@ -123,11 +123,9 @@ export class Fleet {
     const zone = features.has('storm') && random.chance(0.9) ? 'b' : random.pick(ZONES);
     const { parent, ...extras } = this.#extras(slot);
     const fields = { id: `agent-${slot}`, labels: { zone }, ...this.#thresholds(), ...extras };
-    const agent = await this.#db.write(async (tx) => {
+    const agent = await operate(this.#db, async (tx) => {
       const present = parent?.removed ? undefined : parent;
-      const key = await insertAgent(tx, DEFAULT_PROJECT, { ...fields, parent: present?.id });
-      if (key === undefined) throw new Error(`${fields.id} exists`);
-      const { token } = await issueToken(tx, key);
+      const { key, hash } = await addAgent(tx, { ...fields, parent: present?.id });
       const record = Object.assign(new AgentRecord(history, key, fields.id, fields.labels), {
         ...this.#inForce(fields),
         parent: present,
@@ -136,7 +134,7 @@ export class Fleet {
         retentionMs: extras.ephemeral ? settings.ephemeralRetentionMs : undefined,
       });
       this.#outages.subjects.set(key, record);
-      return new Agent(this.#cluster, record, hashSecret(token));
+      return new Agent(this.#cluster, record, hash);
     });
     context.note('agent added', JSON.stringify({ ...fields, parent: parent?.id }));
     this.#agents[slot] = agent;
@@ -152,9 +150,9 @@ export class Fleet {
       | { timeoutSeconds: number | null; graceSeconds: number | null },
   ) {
     const { record } = this.#agents[slot];
-    await this.#db.write(async (tx) => {
+    await operate(this.#db, async (tx) => {
       if (record.removed) return;
-      await updateAgent(tx, record.key, changes);
+      await updateAgents(tx, [{ ...changes, id: record.id }]);
       Object.assign(record, 'labels' in changes ? changes : this.#inForce(changes));
       record.editedAt = this.#cluster.history.now;
       this.#cluster.context.note('agent edited', `${record.id} ${JSON.stringify(changes)}`);
@@ -165,14 +163,16 @@ export class Fleet {
     const { context, processes } = this.#cluster;
     const agent = this.#agents[slot];
     const { record } = agent;
-    await this.#db.write(async (tx) => {
-      await deleteAgent(tx, { project: DEFAULT_PROJECT, id: record.id });
+    await operate(this.#db, async (tx) => {
+      // The sweep may have removed an ephemeral agent first.
+      await deleteAgentRows(tx, sql`key = ${record.key}`);
       record.removed = true;
     });
     context.note('agent removed', record.id);
     if (record.running) agent.die();
     // The API tells its replica; the library cannot.
-    if (context.random.chance(0.5)) context.random.pick(processes).replica.noteReturn(record.key);
+    if (context.random.chance(0.5))
+      context.random.pick(processes).replica.detection.db.events.emit('agentsReturned', [record.key]);
     await context.clock.sleep(context.random.pick([0, 3 * SECOND]));
     await this.#add(slot);
   }

@@ -1,14 +1,11 @@
-import { issueToken } from '../../src/access/agent-tokens.js';
-import { hashSecret } from '../../src/access/secrets.js';
 import { NewAgent } from '../../src/agents/fields.js';
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
-import { insertAgent } from '../../src/agents/store.js';
 import type { Database } from '../../src/db/database.js';
 import { MINUTE, SECOND } from '../../src/support/time.js';
 import { RETRY_MS, unlessUnavailable } from './agent.js';
 import type { Cluster } from './cluster.js';
 import { JobRecord } from './model/job.js';
 import type { Outages } from './model/outages.js';
+import { addAgent, operate } from './operator.js';
 
 const [GRACE_SECONDS, MAX_RUN_SECONDS] = [2, 4];
 
@@ -33,11 +30,10 @@ export async function startJob(cluster: Cluster, db: Database, outages: Outages,
     graceSeconds: GRACE_SECONDS,
     maxRunSeconds: MAX_RUN_SECONDS,
   });
-  const hash = await db.write(async (tx) => {
-    const key = await insertAgent(tx, DEFAULT_PROJECT, input);
-    if (key === undefined) throw new Error(`${id} exists`);
-    outages.subjects.set(key, record);
-    return hashSecret((await issueToken(tx, key)).token);
+  const hash = await operate(db, async (tx) => {
+    const agent = await addAgent(tx, input);
+    outages.subjects.set(agent.key, record);
+    return agent.hash;
   });
 
   async function report(kind: 'start' | 'success' | 'failure', runId = '') {

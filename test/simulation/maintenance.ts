@@ -1,13 +1,14 @@
 import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import { AuditLog } from '../../src/audit/log.js';
 import type { Database } from '../../src/db/database.js';
-import { createPool, deletePool, lockPool } from '../../src/detection/pools/pools.js';
-import { createSilence, endSilence } from '../../src/paging/holds/silences.js';
+import { createPools, deletePools, poolStore } from '../../src/detection/pools/pools.js';
+import { createSilences, endSilence } from '../../src/paging/holds/silences.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';
 import type { Model } from './model/model.js';
 import { PoolRecord } from './model/pool.js';
+import { operate } from './operator.js';
 
 /** Makes a pool of one zone, and now and then removes it again. */
 export async function startPool(cluster: Cluster, db: Database, { outages, holds }: Model) {
@@ -16,9 +17,9 @@ export async function startPool(cluster: Cluster, db: Database, { outages, holds
   const [selector, minCount, graceSeconds] = [{ zone: 'a' }, random.between(1, 2), random.pick([0, 2])];
   const { timeoutMs } = settings.defaults;
   const record = new PoolRecord(history, outages, selector, minCount, timeoutMs, graceSeconds * SECOND);
-  const { id } = await db.write(async (tx) => {
-    const pool = await createPool(tx, DEFAULT_PROJECT, { name: 'pool', selector, minCount, graceSeconds });
-    outages.subjects.set(-(await lockPool(tx, DEFAULT_PROJECT, pool.id)).key, record);
+  const { id } = await operate(db, async (tx) => {
+    const [pool] = await createPools(tx, [{ name: 'pool', selector, minCount, graceSeconds }]);
+    outages.subjects.set(-(await poolStore.require(tx, DEFAULT_PROJECT, pool.id)).key, record);
     return pool;
   });
   holds.pool = record;
@@ -26,8 +27,8 @@ export async function startPool(cluster: Cluster, db: Database, { outages, holds
   if (random.chance(0.85)) return;
   context.spawn(async () => {
     await clock.sleep(random.between(10 * SECOND, 25 * SECOND));
-    await db.write(async (tx) => {
-      await deletePool(tx, new AuditLog(keyring), await lockPool(tx, DEFAULT_PROJECT, id));
+    await operate(db, async (tx) => {
+      await deletePools(tx, new AuditLog(keyring), [id]);
       record.removed = true;
     });
     context.note('pool removed');
@@ -39,8 +40,8 @@ export function startSilences({ context }: Cluster, db: Database, { holds }: Mod
   const { random, clock } = context;
   context.nowAndThen(7 * SECOND, async () => {
     const input = { selector: someSelector(random), reason: 'work', durationSeconds: random.between(1, 10) };
-    const { id, silence } = await db.write(async (tx) => {
-      const created = await createSilence(tx, DEFAULT_PROJECT, 'operator', input);
+    const { id, silence } = await operate(db, async (tx) => {
+      const [created] = await createSilences(tx, [input]);
       const window = {
         selector: input.selector,
         start: clock.time,
@@ -51,9 +52,9 @@ export function startSilences({ context }: Cluster, db: Database, { holds }: Mod
     });
     context.note('silence starts', JSON.stringify(input));
     await clock.sleep(random.between(0, 12 * SECOND));
-    await db.write(async (tx) => {
+    await operate(db, async (tx) => {
       if (clock.time >= silence.end) return;
-      await endSilence(tx, DEFAULT_PROJECT, id);
+      await endSilence(tx, id);
       silence.end = clock.time;
       context.note('silence ends early');
     });

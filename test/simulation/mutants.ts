@@ -35,7 +35,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'closes what it opens',
   },
   'no-allowance': {
-    file: 'src/time/stretches.ts',
+    file: 'src/detection/liveness.ts',
     find: 'Math.min(timeoutMs, MAX_ALLOWANCE_MS)',
     replace: '0',
     breaks: 'no false page',
@@ -48,14 +48,14 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'no-scan-for-returns': {
     file: 'src/detection/sweep/sweeper.ts',
-    find: 'for (const key of agentKeys) this.#returned.add(key);',
+    find: 'this.noteReturns(agentKeys);',
     replace: '',
     breaks: 'closes what it opens',
   },
-  'late-review': {
+  'late-check': {
     file: 'src/detection/sweep/due-agents.ts',
-    find: 'timeline.steady + nextMs',
-    replace: 'timeline.steady + 3 * nextMs',
+    find: 'watched.steady + nextMs',
+    replace: 'watched.steady + 3 * nextMs',
     breaks: 'no missed page',
   },
   'no-lease': {
@@ -102,18 +102,18 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'no-kill-switch': {
     file: 'src/automation/rule-store.ts',
-    find: 'enabled ? null : tx.engine.now()',
-    replace: 'null',
+    find: 'project, !enabled)',
+    replace: 'project, false)',
     breaks: 'governed rules',
   },
   'endless-holds': {
     file: 'src/paging/holds/recheck.ts',
-    find: 'due.length === 0 ?',
-    replace: 'true ?',
+    find: 'if (due.length > 0)',
+    replace: 'if (false)',
     breaks: 'no missed page',
   },
   'no-fresh-window': {
-    file: 'src/paging/holds/holds.ts',
+    file: 'src/paging/holds/by-silence.ts',
     find: 'return leftMs + coveredMs;',
     replace: 'return 0;',
     breaks: 'no false page',

@@ -50,9 +50,14 @@ export class Process implements Clock, Client, Sender {
     this.replica = new Replica({
       db: database.connect(this),
       keyring,
-      transport: { post: (request) => this.#post(request) },
+      transport: {
+        post: (request) => this.#post(request),
+        mail: () => Promise.reject(new Error('The simulation has no email channel.')),
+      },
       settings,
       clock: this,
+      publicUrl: () => 'http://stillhere.test',
+      catchUp: async () => {},
       log: { info() {}, warn() {}, error },
     });
   }

@@ -6,7 +6,7 @@ import type { Request, Sender } from './model/pages.js';
 const FAILURES = ['503', '429', '400', 'refused', 'hang', 'answer lost'] as const;
 type Failure = (typeof FAILURES)[number];
 
-/** For a service whose 400 only a person can mend. */
+/** For a service whose 400 only a person can fix. */
 export const PASSING_FAILURES = FAILURES.filter((failure) => failure !== '400');
 
 interface Receiver {

@@ -1,16 +1,15 @@
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import { NewRule } from '../../src/automation/rule.js';
-import { createRule, lockRule, switchAutomation, updateRule } from '../../src/automation/rule-store.js';
+import { createRules, switchAutomation, updateRules } from '../../src/automation/rule-store.js';
 import type { Database } from '../../src/db/database.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';
 import type { Firings, RuleRecord } from './model/firings.js';
+import { operate } from './operator.js';
 
 /** Makes a webhook rule for each trigger, and works the kill switch and dry-run as the run goes on. */
 export async function startRules({ context, keyring, receivers }: Cluster, db: Database, firings: Firings) {
   const { random, clock, features } = context;
-  const author = { keyring, trusted: false };
 
   for (const trigger of [
     'worker.offline',
@@ -28,7 +27,7 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
       dryRun: false,
       breaker,
     });
-    const { id } = await db.write((tx) => createRule(tx, author, DEFAULT_PROJECT, input));
+    const [{ id }] = await operate(db, (tx) => createRules(tx, keyring, [input]));
     const { maxFirings, windowSeconds } = breaker;
     const windowMs = windowSeconds * SECOND;
     const rule: RuleRecord = {
@@ -45,9 +44,9 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
   }
 
   function toggleDryRun(rule: RuleRecord) {
-    return db.write(async (tx) => {
+    return operate(db, async (tx) => {
       const dryRun = rule.drySince === undefined;
-      await updateRule(tx, author, await lockRule(tx, DEFAULT_PROJECT, rule.id), { dryRun });
+      await updateRules(tx, keyring, [{ id: rule.id, dryRun }]);
       rule.drySince = dryRun ? clock.now() : undefined;
       context.note(dryRun ? 'dry-run starts' : 'dry-run ends', rule.name);
     });
@@ -55,12 +54,10 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
 
   if (random.chance(0.6)) return;
   context.nowAndThen(10 * SECOND, async () => {
-    const resumed = await db.write((tx) =>
-      switchAutomation(tx, DEFAULT_PROJECT, false).then(() => firings.stopped()),
-    );
+    const resumed = await operate(db, (tx) => switchAutomation(tx, false).then(() => firings.stopped()));
     context.note('kill switch');
     await clock.sleep(random.between(0, 8 * SECOND));
-    await db.write((tx) => switchAutomation(tx, DEFAULT_PROJECT, true).then(resumed));
+    await operate(db, (tx) => switchAutomation(tx, true).then(resumed));
     context.note('rules resume');
   });
 }

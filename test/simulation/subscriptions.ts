@@ -1,11 +1,11 @@
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
 import type { Database } from '../../src/db/database.js';
-import { createChannel, NewChannel } from '../../src/delivery/channel-store.js';
-import { createSubscription, deleteSubscription, NewSubscription } from '../../src/paging/subscriptions.js';
+import { createChannels, NewChannel } from '../../src/delivery/channel-store.js';
+import { createSubscriptions, deleteSubscriptions, NewSubscription } from '../../src/paging/subscriptions.js';
 import { SECOND } from '../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 import { someSelector } from './fleet.js';
 import type { Model } from './model/model.js';
+import { operate } from './operator.js';
 import { PASSING_FAILURES } from './receivers.js';
 
 /** Makes webhook channels, which subscribe and unsubscribe as the run goes on, and a pager that hears all. */
@@ -20,13 +20,13 @@ export async function startSubscriptions(
     const selector = someSelector(random);
     const events = ['agent.offline', 'agent.online', ...random.some(['server.gap'])];
     const input = NewSubscription.parse({ channelId, selector, events });
-    const { id } = await db.write((tx) => createSubscription(tx, DEFAULT_PROJECT, input));
+    const [{ id }] = await operate(db, (tx) => createSubscriptions(tx, [input]));
     context.note('subscribed', `${channel} ${JSON.stringify(selector)}`);
     const subscription = pages.subscribed(channel, selector);
     if (!context.stormy || random.chance(0.6)) return;
     context.spawn(async () => {
       await context.clock.sleep(random.between(0, 25 * SECOND));
-      await db.write((tx) => deleteSubscription(tx, DEFAULT_PROJECT, id));
+      await operate(db, (tx) => deleteSubscriptions(tx, [id]));
       context.note('unsubscribed', channel);
       pages.unsubscribed(subscription);
     });
@@ -34,8 +34,8 @@ export async function startSubscriptions(
 
   async function addChannel(name: string, type: string, config: object) {
     const input = NewChannel.parse({ name, type, config });
-    const owner = { project: DEFAULT_PROJECT, trusted: false };
-    return (await db.write((tx) => createChannel(tx, keyring, owner, input))).id;
+
+    return (await operate(db, (tx) => createChannels(tx, keyring, [input])))[0].id;
   }
 
   // Each channel costs time, so a seed with other things to try has fewer.
@@ -50,5 +50,5 @@ export async function startSubscriptions(
   const url = receivers.add('pager', (request) => incidents.received(request), PASSING_FAILURES);
   const channelId = await addChannel('pager', 'pagerduty', { url, routingKey: 'k'.repeat(32) });
   const input = NewSubscription.parse({ channelId, events: ['agent.offline', 'agent.online'] });
-  await db.write((tx) => createSubscription(tx, DEFAULT_PROJECT, input));
+  await operate(db, (tx) => createSubscriptions(tx, [input]));
 }

@@ -1,11 +1,7 @@
-import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { stateAt } from '../../src/detection/liveness-sql.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../../src/support/time.js';
-import { type Gap, silenceSince, stretchesOf, untilOffline } from '../../src/time/stretches.js';
 import { Watch } from '../../src/time/watch.js';
 import { ENGINES } from '../helpers/databases.js';
-import { START } from '../helpers/virtual-clock.js';
 import { startWorld } from '../helpers/world.js';
 
 describe.each(ENGINES)('gaps on %s', (engine) => {
@@ -68,7 +64,13 @@ describe.each(ENGINES)('gaps on %s', (engine) => {
     await world.liveAgent('a');
     for (let life = 0; life < 50; life++) {
       world.clock.advance(2.5 * SECOND);
-      await new Watch(world.db, world.replica.audit, world.settings.defaults).join({
+      await new Watch({
+        db: world.db,
+        audit: world.replica.audit,
+        clock: world.clock,
+        defaults: world.settings.defaults,
+        intake: world.replica.ingest,
+      }).join({
         id: `replica-${life}`,
         address: `container-${life}:7477`,
       });
@@ -141,44 +143,5 @@ describe.each(ENGINES)('gaps on %s', (engine) => {
     await world.run();
     expect(gaps.accepted.map(({ json }) => [json.type, json.data.seconds])).toEqual([['server.gap', 40]]);
     expect(outages.requests).toEqual([]);
-  });
-
-  it('judges state in SQL as the deadline rules do', async () => {
-    const world = await startWorld(engine);
-    const { db } = world;
-    await world.api('POST', '/agents', { id: 'a' });
-    const ms = (min: number, max: number) => fc.integer({ min, max }).map((seconds) => seconds * SECOND);
-    const history = fc.array(fc.record({ watched: ms(0, 600), gap: ms(-900, 900) }), { maxLength: 4 });
-    await fc.assert(
-      fc.asyncProperty(
-        history,
-        ms(0, 600),
-        ms(-2000, 900),
-        ms(1, 900),
-        async (steps, lastWatched, offset, timeoutMs) => {
-          let now = START;
-          const gaps: Gap[] = [];
-          for (const { watched, gap } of steps) {
-            gaps.unshift({ startedAt: now + watched, endedAt: now + watched + gap });
-            now += watched + gap;
-          }
-          now += lastWatched;
-          const defaults = { timeoutMs, graceMs: 0 };
-          const stretches = stretchesOf(gaps, now, now);
-          await db.query
-            .updateTable('agents')
-            .set({ lastSeen: now + offset, newAt: null })
-            .execute();
-          const { state } = await db.query
-            .selectFrom('agents')
-            .select(stateAt({ now, steady: now, stretches, defaults }).as('state'))
-            .executeTakeFirstOrThrow();
-          expect(state).toBe(
-            untilOffline(silenceSince(stretches, now + offset), defaults) <= 0 ? 'offline' : 'online',
-          );
-        },
-      ),
-      { seed: 1, numRuns: 300 },
-    );
   });
 });

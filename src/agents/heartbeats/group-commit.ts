@@ -88,8 +88,8 @@ export class Heartbeats {
   }
 
   /** Waits for the heartbeats so far, except those to locked rows. */
-  settled(): Promise<void> {
-    return this.#batches.settled();
+  flush(): Promise<void> {
+    return this.#batches.flush();
   }
 
   async #store(arrivals: Arrival[]): Promise<void> {
@@ -108,13 +108,26 @@ export class Heartbeats {
     const late = arrivals.filter(({ at }) => at < lateIfBefore);
     if (late.length === 0) return new Set();
     const { query, engine } = this.#db;
+    const down = await query
+      .selectFrom('agents')
+      .select('key')
+      .where(
+        engine.isAnyOf(
+          'key',
+          late.map(({ key }) => key),
+        ),
+      )
+      .where('downAt', 'is not', null)
+      .execute();
+    // Only a server marks an agent down. Without one, the library's database has no table of episodes.
+    if (down.length === 0) return new Set();
     const rows = await query
       .selectFrom('agent_offline_alerts')
       .select(['agentKey', 'timeoutMs', 'openedAt', engine.now().as('now')])
       .where(
         engine.isAnyOf(
           'agentKey',
-          late.map(({ key }) => key),
+          down.map(({ key }) => key),
         ),
       )
       .where('endedAt', 'is', null)

@@ -2,11 +2,12 @@ import type { Queries } from '../../db/database.js';
 import { Batcher } from '../../support/async/batcher.js';
 import { indexBy } from '../../support/collections.js';
 import type { AgentRef } from '../fields.js';
+import { selectById } from '../select.js';
 
 export interface FoundAgent {
   key: number;
   enrolledBy: number | null;
-  postOnly: 1 | null;
+  postOnly: number | null;
 }
 
 /** Finds agents by id, many in one statement. Validate an id first: a NUL would fail its whole batch. */
@@ -27,17 +28,12 @@ export class AgentLookup {
     return batcher.add(id);
   }
 
-  async settled(): Promise<void> {
-    for (const batcher of this.#byProject.values()) await batcher.settled();
+  async flush(): Promise<void> {
+    for (const batcher of this.#byProject.values()) await batcher.flush();
   }
 
   async #findAll(project: string, ids: string[]): Promise<Map<string, FoundAgent>> {
-    const rows = await this.#db.query
-      .selectFrom('agents')
-      .select(['id', 'key', 'enrolledBy', 'postOnly'])
-      .where('project', '=', project)
-      .where(this.#db.engine.isAnyOf('id', ids))
-      .execute();
+    const rows = await selectById(this.#db, project, ids).select(['enrolledBy', 'postOnly']).execute();
     return indexBy(rows, (row) => row.id);
   }
 }

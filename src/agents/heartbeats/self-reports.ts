@@ -1,8 +1,10 @@
 import { randomInt } from 'node:crypto';
+import { sql } from 'kysely';
 import type { Database, Transaction } from '../../db/database.js';
 import { Batcher } from '../../support/async/batcher.js';
+import type { StoredStatus } from '../fields.js';
 import { LOCKED, lockAgents, onceUnlocked, stillExisting } from '../locks.js';
-import type { StoredStatus } from '../tables.js';
+import { deleteAgentRows } from '../store.js';
 
 type Report =
   | { key: number; opened: number }
@@ -21,7 +23,7 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
       .where('connection', '=', report.closed)
       .execute();
   } else if ('goodbye' in report) {
-    await tx.query.deleteFrom('agents').where('key', '=', report.key).where('ephemeral', '=', 1).execute();
+    await deleteAgentRows(tx, sql`key = ${report.key} and ephemeral = 1`);
     await update.set((eb) => ({ closedAt: eb.ref('lastSeen') })).execute();
   } else {
     await update.set({ status: report.status }).where('status', '!=', report.status).execute();
@@ -69,8 +71,8 @@ export class SelfReports {
     await this.#store({ key, goodbye: true });
   }
 
-  settled(): Promise<void> {
-    return this.#batcher.settled();
+  flush(): Promise<void> {
+    return this.#batcher.flush();
   }
 
   async #store(report: Report): Promise<void> {

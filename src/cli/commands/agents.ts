@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Agent } from '../../detection/fleet/agents.js';
-import type { JobEvent } from '../../detection/jobs/runs.js';
+import type { JobEvent } from '../../detection/jobs/signals.js';
 import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';

@@ -58,8 +58,8 @@ async function furnish(api: ApiClient, chatUrl: string): Promise<string> {
   ).key;
 }
 
-async function loginLink({ replica, publicUrl }: Server): Promise<string> {
-  const link = await replica.db.write(async (tx) => {
+async function loginLink({ db, publicUrl }: Server): Promise<string> {
+  const link = await db.write(async (tx) => {
     const user = await createUser(tx, 'demo', null, true);
     return issueLink(tx, publicUrl, { kind: 'login', userId: user.id, createdBy: SYSTEM_ACTOR });
   });

@@ -1,12 +1,10 @@
-import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { hashSecret } from '../../access/secrets.js';
-import { ROWS_PER_STATEMENT } from '../../agents/bulk.js';
 import type { NewAgent } from '../../agents/fields.js';
-import type { Queries, Transaction } from '../../db/database.js';
-import { readNow } from '../../db/database.js';
+import type { Queries } from '../../db/database.js';
+import { ROWS_PER_STATEMENT } from '../../db/database.js';
+import { yieldToIo } from '../../support/async/clock.js';
 import { chunks, indexBy } from '../../support/collections.js';
-import { newId } from '../../support/ids.js';
-import { type Listed, outdatedPlan, type Planning, type Scope, type Stored } from '../kind.js';
+import type { Listed, Planning, Scope, Stored } from '../kind.js';
 
 export type AgentWithToken = NewAgent & { token?: string };
 
@@ -26,7 +24,7 @@ async function holdersOf(db: Queries, tokens: string[]): Promise<Map<string, Hol
       .where(db.engine.isAnyOf('hash', [...byHash.keys()]))
       .execute();
     for (const row of rows) holders.set(byHash.get(row.hash) ?? '', row);
-    await yieldToOthers();
+    await yieldToIo();
   }
   return holders;
 }
@@ -71,25 +69,5 @@ export async function checkNewTokens(
       );
     }
     seen.add(item.token);
-  }
-}
-
-export function tokenRowOf(token: string): { hash: string; id: string } {
-  return { hash: hashSecret(token), id: newId('tok') };
-}
-
-export async function insertTokens(
-  tx: Transaction,
-  rows: { hash: string; id: string; agentKey: number }[],
-): Promise<void> {
-  const createdAt = await readNow(tx);
-  for (const some of chunks(rows, ROWS_PER_STATEMENT)) {
-    await tx.query
-      .insertInto('agent_tokens')
-      .values(some.map((row) => ({ ...row, createdAt })))
-      .execute()
-      .catch((error: unknown) => {
-        throw tx.engine.isDuplicate(error) ? outdatedPlan() : error;
-      });
   }
 }

@@ -1,17 +1,21 @@
-import { newSecret } from '../../access/secrets.js';
-import { deleteAgents, insertAgents, planUpdates, setParents, updateAgents } from '../../agents/bulk.js';
+import type { NewToken } from '../../access/agent-tokens.js';
+import { issueTokens, makeToken } from '../../access/agent-tokens.js';
+import { createAgents, deleteAgents, updateAgents } from '../../agents/commands.js';
+import { AGENT_FIELDS, type NewAgent } from '../../agents/fields.js';
 import { ancestryFault } from '../../agents/parents.js';
+import { zip } from '../../support/collections.js';
+import { changedFields } from '../diff.js';
 import {
+  type Change,
   type Listed,
   listedValues,
-  outdatedPlan,
   type Planning,
   type Steps,
   type Stored,
   type Writes,
 } from '../kind.js';
 import { inTurns } from '../plan.js';
-import { type AgentWithToken, checkNewTokens, insertTokens, tokenRowOf } from './agent-tokens.js';
+import { type AgentWithToken, checkNewTokens } from './agent-tokens.js';
 
 type StoredAgent = Stored<AgentWithToken, number>;
 
@@ -39,7 +43,6 @@ export async function prepareAgents(
   planning: Planning,
   all: StoredAgent[],
 ): Promise<Writes> {
-  const { project } = planning;
   const pruned = new Set(deletes.map(({ stored }) => stored.row));
   const kept = all.filter(({ row }) => !pruned.has(row));
   const moved = [
@@ -50,42 +53,32 @@ export async function prepareAgents(
 
   const needToken = [...creates, ...updates.filter(({ item, stored }) => item.token !== stored.item.token)];
   await checkNewTokens(planning, needToken, pruned);
-  const tokens = new Map<string, { made?: string; row: ReturnType<typeof tokenRowOf> }>();
-  await inTurns(needToken, ({ item }) => {
-    const token = item.token ?? newSecret('sha');
-    tokens.set(item.id, { made: item.token ? undefined : token, row: tokenRowOf(token) });
-  });
-  const edits = planUpdates(
-    updates.map(({ item, stored }) => ({ key: stored.row, from: stored.item, to: item })),
+  const tokens = new Map<Change, NewToken>();
+  await inTurns(needToken, ({ item, change }) => tokens.set(change, makeToken(item.token)));
+  // Only what differs is passed on, so only that is written and audited.
+  const [added, changed]: [NewAgent[], NewAgent[]] = [[], []];
+  await inTurns(creates, ({ item }) =>
+    added.push({ ...changedFields({ ...AGENT_FIELDS.defaults, name: item.id }, item), id: item.id }),
   );
-  const storedKeys = new Map(kept.map(({ item, row }) => [item.id, row]));
+  await inTurns(updates, ({ item, stored }) =>
+    changed.push({ ...changedFields(stored.item, item), id: item.id }),
+  );
 
   return {
     agentKeys: [...updates, ...deletes].map(({ stored }) => stored.row),
-    async run({ tx, done }) {
-      await deleteAgents(tx, [...pruned]);
-      const newKeys = await insertAgents(
+    async run({ tx, reveal }) {
+      await deleteAgents(
         tx,
-        project,
-        creates.map(({ item }) => item),
+        deletes.map(({ stored }) => stored.item.id),
       );
-      const keyOf = (id: string): number => {
-        const key = newKeys.get(id) ?? storedKeys.get(id);
-        if (key === undefined) throw outdatedPlan();
-        return key;
-      };
-      await updateAgents(tx, edits);
-      await setParents(
-        tx,
-        project,
-        new Map(moved.map(({ item }) => [keyOf(item.id), item.parent ? keyOf(item.parent) : null])),
-      );
-      await insertTokens(
-        tx,
-        [...tokens].map(([id, { row }]) => ({ ...row, agentKey: keyOf(id) })),
-      );
-      for (const { change } of [...creates, ...updates, ...deletes])
-        done(change, change.name, tokens.get(change.name)?.made);
+      const keys = [...(await createAgents(tx, added)), ...(await updateAgents(tx, changed))];
+      const issued: [number, NewToken][] = [];
+      for (const [{ item, change }, key] of zip([...creates, ...updates], keys)) {
+        const token = tokens.get(change);
+        if (token) issued.push([key, token]);
+        if (!item.token) reveal(change, token?.token);
+      }
+      await issueTokens(tx, issued);
     },
   };
 }

@@ -1,9 +1,9 @@
-import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { sql } from 'kysely';
 import type { z } from 'zod';
 import { GivenSecret } from '../../access/secrets.js';
-import { NewAgent } from '../../agents/fields.js';
+import { AGENT_FIELDS, CONCEALED_FIELDS, NewAgent } from '../../agents/fields.js';
 import { selectAgents, toProfile } from '../../agents/select.js';
+import { yieldToIo } from '../../support/async/clock.js';
 import { carriesCredentials, Secret } from '../diff.js';
 import { withDurations } from '../durations.js';
 import type { Kind, Scope, Stored } from '../kind.js';
@@ -19,24 +19,6 @@ const AgentItem = NewAgent.omit({ status: true }).extend({
   ),
 });
 type AgentItem = z.output<typeof AgentItem>;
-
-const DEFAULTS = {
-  type: null,
-  labels: {},
-  capabilities: [],
-  adapters: [],
-  endpoint: null,
-  metadata: {},
-  timeoutSeconds: null,
-  graceSeconds: null,
-  schedule: null,
-  maxRunSeconds: null,
-  firstContactSeconds: null,
-  stableSeconds: null,
-  parent: null,
-  ephemeral: false,
-  postOnly: false,
-} satisfies Required<Omit<AgentItem, 'id' | 'name' | 'token'>>;
 
 async function readAfter({ db, project }: Scope, id: string): Promise<Stored<AgentItem, number>[]> {
   const rows = await selectAgents(db, project)
@@ -58,8 +40,8 @@ async function readAfter({ db, project }: Scope, id: string): Promise<Stored<Age
 export const agents: Kind<AgentItem, number> = {
   noun: 'agent',
   schema: withDurations(AgentItem),
-  defaults: DEFAULTS,
-  concealed: ['metadata', 'endpoint'],
+  defaults: AGENT_FIELDS.defaults,
+  concealed: CONCEALED_FIELDS,
   nameOf: ({ id }) => id,
 
   async read(scope) {
@@ -68,15 +50,21 @@ export const agents: Kind<AgentItem, number> = {
       const page = await readAfter(scope, all.at(-1)?.item.id ?? '');
       all.push(...page);
       if (page.length < ROWS_PER_READ) break;
-      await yieldToOthers();
+      await yieldToIo();
     }
     await markHeldTokens(scope, all);
     return all;
   },
 
-  settle({ item }, stored) {
+  complete({ item }, stored) {
     const { endpoint, token } = stored?.item ?? {};
-    return { name: item.id, ...DEFAULTS, ...(carriesCredentials(endpoint) && { endpoint }), token, ...item };
+    return {
+      name: item.id,
+      ...AGENT_FIELDS.defaults,
+      ...(carriesCredentials(endpoint) && { endpoint }),
+      token,
+      ...item,
+    };
   },
 
   view: ({ id, name, endpoint, token, ...rest }) => ({

@@ -1,21 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { Queries } from '../../db/database.js';
 import {
-  type ChannelRow,
+  channelStore,
   configOf,
-  createChannel,
-  deleteChannel,
-  lockChannel,
+  createChannels,
+  deleteChannels,
   mergeConfig,
   typeOf,
-  updateChannel,
+  updateChannels,
 } from '../../delivery/channel-store.js';
 import { CHANNEL_TYPES } from '../../delivery/channels/index.js';
+import { zip } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { carriesCredentials, Secret } from '../diff.js';
 import type { Fields } from '../durations.js';
 import type { Kind } from '../kind.js';
+import { idsOf } from '../kind.js';
 
 /** Its settings are checked against its type's once the stored secrets have been added. */
 const ChannelItem = z.strictObject({
@@ -46,17 +46,6 @@ function changesTo({ config, given = {} }: ChannelItem, stored: Fields): Fields 
   return Object.fromEntries(changed.map((name) => [name, config[name] ?? null]));
 }
 
-/** Leaves out those that belong to rules. */
-export function readChannels(db: Queries, project: string): Promise<ChannelRow[]> {
-  return db.query
-    .selectFrom('stillhere_channels')
-    .selectAll()
-    .where('project', '=', project)
-    .where('ruleId', 'is', null)
-    .orderBy('name')
-    .execute();
-}
-
 export const channels: Kind<ChannelItem, string> = {
   noun: 'channel',
   schema: ChannelItem,
@@ -64,12 +53,12 @@ export const channels: Kind<ChannelItem, string> = {
   nameOf: ({ name }) => name,
 
   read: async ({ db, keyring, project }) =>
-    (await readChannels(db, project)).map((row) => ({
+    (await channelStore.all(db, project)).map((row) => ({
       row: row.id,
       item: { name: row.name, type: row.type, config: configOf(keyring, row) },
     })),
 
-  settle({ item, path }, stored, { faults }) {
+  complete({ item, path }, stored, { faults }) {
     if (stored && stored.item.type !== item.type) {
       faults.add(
         [...path, 'type'],
@@ -89,9 +78,9 @@ export const channels: Kind<ChannelItem, string> = {
     );
     const config = faults.parse([...path, 'config'], type.config, Object.fromEntries(merged));
     if (!config) return undefined;
-    const settled = { ...item, config: { ...config }, given };
-    if (stored) faults.check(path, () => mergeConfig(type, before, changesTo(settled, before)));
-    return settled;
+    const completed = { ...item, config: { ...config }, given };
+    if (stored) faults.check(path, () => mergeConfig(type, before, changesTo(completed, before)));
+    return completed;
   },
 
   view({ name, type, config }) {
@@ -102,21 +91,22 @@ export const channels: Kind<ChannelItem, string> = {
     return { name, type, config: Object.fromEntries(settings) };
   },
 
-  prepare: ({ creates, updates, deletes }, { project, keyring }) => ({
-    async run({ tx, trusted, done }) {
-      for (const { item, change } of creates) {
-        const { id, secret } = await createChannel(tx, keyring, { project, trusted }, item);
-        done(change, id, item.given?.secret ? undefined : secret);
-      }
-      for (const { item, change, stored } of updates) {
-        const config = changesTo(item, stored.item.config);
-        await updateChannel(tx, keyring, await lockChannel(tx, project, stored.row), { config }, trusted);
-        done(change, stored.row);
-      }
-      for (const { change, stored } of deletes) {
-        await deleteChannel(tx, stored.row);
-        done(change, stored.row);
-      }
+  prepare: ({ creates, updates, deletes }, { keyring }) => ({
+    async run({ tx, reveal }) {
+      const created = await createChannels(
+        tx,
+        keyring,
+        creates.map(({ item }) => item),
+      );
+      for (const [{ item, change }, { secret }] of zip(creates, created))
+        if (!item.given?.secret) reveal(change, secret);
+      await updateChannels(
+        tx,
+        keyring,
+        updates.map(({ item, stored }) => ({ id: stored.row, config: changesTo(item, stored.item.config) })),
+      );
     },
+    // A channel would take along the subscriptions that the file has yet to remove.
+    runLast: ({ tx }) => deleteChannels(tx, idsOf(deletes)),
   }),
 };

@@ -1,16 +1,18 @@
 import { channelOf } from '../../automation/calls.js';
-import { DEFAULT_BREAKER, NewRule, toRule } from '../../automation/rule.js';
-import { createRule, deleteRule, lockRule, updateRule } from '../../automation/rule-store.js';
+import { DEFAULT_BREAKER, NewRule, RULE_FIELDS, toRule } from '../../automation/rule.js';
+import { createRules, deleteRules, ruleStore, updateRules } from '../../automation/rule-store.js';
 import { configOf } from '../../delivery/channel-store.js';
 import { WebhookConfig } from '../../delivery/channels/webhook.js';
+import { zip } from '../../support/collections.js';
 import { Secret } from '../diff.js';
 import { toFileFields, withDurations } from '../durations.js';
-import type { Kind } from '../kind.js';
+import type { Kind, Stored } from '../kind.js';
+import { idsOf } from '../kind.js';
 
 type Action = NewRule['actions'][number];
 type Webhook = Extract<Action, { type: 'webhook' }>;
 
-const DEFAULTS = { conditions: {}, enabled: true, breaker: DEFAULT_BREAKER };
+const DEFAULTS = { ...RULE_FIELDS.defaults, breaker: DEFAULT_BREAKER };
 
 function webhookOf(rule: NewRule | undefined): Webhook | undefined {
   return rule?.actions.find((action) => action.type === 'webhook');
@@ -39,30 +41,16 @@ export const rules: Kind<NewRule, string> = {
       .transform((given) => ({ ...DEFAULT_BREAKER, ...given }))
       .optional(),
   }),
-  defaults: { ...DEFAULTS, breaker: {} },
+  // The default of `dryRun` depends on the rule, so `view` decides whether to show it.
+  defaults: { ...DEFAULTS, dryRun: undefined, breaker: {} },
   nameOf: ({ name }) => name,
 
   async read({ db, keyring, project }) {
-    const rows = await db.query
-      .selectFrom('stillhere_rules')
-      .selectAll()
-      .where('project', '=', project)
-      .orderBy('name')
-      .execute();
-    const stored = [];
-    for (const row of rows) {
-      const { name, trigger, conditions, actions, enabled, dryRun, breaker } = toRule(row);
-      const { maxFirings, windowSeconds } = breaker;
+    const stored: Stored<NewRule, string>[] = [];
+    for (const row of await ruleStore.all(db, project)) {
+      const { maxFirings, windowSeconds } = toRule(row).breaker;
+      const rule = { ...RULE_FIELDS.fromRow(row), breaker: { maxFirings, windowSeconds } };
       const channel = await channelOf(db, row.id);
-      const rule = {
-        name,
-        trigger,
-        conditions,
-        actions,
-        enabled,
-        dryRun,
-        breaker: { maxFirings, windowSeconds },
-      };
       stored.push({
         row: row.id,
         item: withWebhook(rule, channel ? WebhookConfig.parse(configOf(keyring, channel)) : {}),
@@ -71,7 +59,7 @@ export const rules: Kind<NewRule, string> = {
     return stored;
   },
 
-  settle({ item, path }, stored, { faults }) {
+  complete({ item, path }, stored, { faults }) {
     const given = webhookOf(item);
     const webhook = { ...webhookOf(stored?.item), ...given };
     if (given && !webhook.url)
@@ -90,22 +78,21 @@ export const rules: Kind<NewRule, string> = {
     breaker: toFileFields(rule.breaker ?? {}, DEFAULT_BREAKER),
   }),
 
-  prepare: ({ creates, updates, deletes }, { project, keyring }) => ({
-    async run({ tx, trusted, done }) {
-      const author = { keyring, trusted };
-      for (const { item, change } of creates) {
-        const { id, secret } = await createRule(tx, author, project, item);
-        done(change, id, webhookOf(item)?.secret ? undefined : secret);
-      }
-      for (const { item, change, stored } of updates) {
-        const row = await lockRule(tx, project, stored.row);
-        const { id, secret } = await updateRule(tx, author, row, withoutKeptWebhook(item, stored.item));
-        done(change, id, webhookOf(item)?.secret ? undefined : secret);
-      }
-      for (const { change, stored } of deletes) {
-        await deleteRule(tx, (await lockRule(tx, project, stored.row)).id);
-        done(change, stored.row);
-      }
+  prepare: ({ creates, updates, deletes }, { keyring }) => ({
+    async run({ tx, reveal }) {
+      const created = await createRules(
+        tx,
+        keyring,
+        creates.map(({ item }) => item),
+      );
+      const updated = await updateRules(
+        tx,
+        keyring,
+        updates.map(({ item, stored }) => ({ ...withoutKeptWebhook(item, stored.item), id: stored.row })),
+      );
+      for (const [{ item, change }, { secret }] of zip([...creates, ...updates], [...created, ...updated]))
+        if (!webhookOf(item)?.secret) reveal(change, secret);
+      await deleteRules(tx, idsOf(deletes));
     },
   }),
 };

@@ -2,10 +2,11 @@ import { z } from 'zod';
 import { readNow } from '../../db/database.js';
 import {
   closeOfRunning,
-  createSilence,
+  createSilences,
   NewSilence,
   occurrenceAfter,
-  retireSilence,
+  replaceSilences,
+  retireSilences,
   type SilenceRow,
   silencesSince,
   toSilence,
@@ -13,7 +14,8 @@ import {
 import { Name } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
 import { withDurations } from '../durations.js';
-import type { Kind, Scope } from '../kind.js';
+import type { Kind, Listed, Scope } from '../kind.js';
+import { idsOf } from '../kind.js';
 
 const SilenceItem = z.strictObject({
   ...NewSilence.shape,
@@ -44,7 +46,7 @@ function isManaged(row: SilenceRow, { now, file }: Scope): boolean {
   );
 }
 
-export const silences: Kind<SilenceItem, SilenceRow> = {
+export const silences: Kind<SilenceItem, string> = {
   noun: 'silence',
   schema: withDurations(SilenceItem),
   defaults: {},
@@ -64,26 +66,30 @@ export const silences: Kind<SilenceItem, SilenceRow> = {
         startsAt,
         endsAt: endsAt ?? undefined,
       };
-      return [{ row, item: withPlainTimes(item, now) }];
+      return [{ row: id, item: withPlainTimes(item, now) }];
     });
   },
 
-  settle({ item, path }, stored, { faults, now }) {
+  complete({ item, path }, stored, { faults, now }) {
     if (item.startsAt && item.endsAt && Date.parse(item.endsAt) <= Date.parse(item.startsAt))
       faults.add([...path, 'endsAt'], 'must be after startsAt');
     // A file that applied yesterday must still apply today.
     return isOver(item, now) && !stored ? undefined : withPlainTimes(item, now);
   },
 
-  prepare: ({ creates, updates, deletes }, { project }) => ({
-    async run({ tx, actor, done }) {
-      // A silence is replaced and not edited, because what it has held is judged by its past occurrences.
-      for (const { stored } of [...updates, ...deletes]) await retireSilence(tx, stored.row);
-      for (const { change, stored } of deletes) done(change, stored.row.id);
-      for (const { item, change } of [...creates, ...updates]) {
-        const over = isOver(item, await readNow(tx));
-        done(change, over ? item.name : (await createSilence(tx, project, actor, item)).id);
-      }
+  prepare: ({ creates, updates, deletes }) => ({
+    async run({ tx }) {
+      const now = await readNow(tx);
+      const isCurrent = ({ item }: Listed<SilenceItem>): boolean => !isOver(item, now);
+      await createSilences(
+        tx,
+        creates.filter(isCurrent).map(({ item }) => item),
+      );
+      await replaceSilences(
+        tx,
+        updates.filter(isCurrent).map(({ item, stored }) => ({ id: stored.row, by: item })),
+      );
+      await retireSilences(tx, idsOf([...deletes, ...updates.filter((step) => !isCurrent(step))]));
     },
   }),
 };

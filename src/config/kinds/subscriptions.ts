@@ -1,17 +1,17 @@
 import { z } from 'zod';
+import { channelStore } from '../../delivery/channel-store.js';
 import {
-  createSubscription,
-  deleteSubscription,
+  createSubscriptions,
+  deleteSubscriptions,
   NewSubscription,
-  toSubscription,
-  updateSubscription,
+  SUBSCRIPTION_FIELDS,
+  updateSubscriptions,
 } from '../../paging/subscriptions.js';
 import { indexBy } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { formatLabels } from '../../support/format.js';
 import { withDurations } from '../durations.js';
-import { type Kind, listedValues, outdatedPlan, type Planning } from '../kind.js';
-import { readChannels } from './channels.js';
+import { idsOf, type Kind, listedValues, outdatedPlan, type Planning } from '../kind.js';
 
 const Settings = NewSubscription.omit({ channelId: true });
 const SubscriptionItem = z.strictObject({ channel: Name.describe("The channel's name."), ...Settings.shape });
@@ -28,7 +28,7 @@ function nameOf(item: SubscriptionItem): string {
 
 /** The names of the channels that there will be. */
 async function channelsAfter({ db, project, file, prune }: Planning): Promise<Set<unknown>> {
-  const kept = prune && file.channels ? [] : await readChannels(db, project);
+  const kept = prune && file.channels ? [] : await channelStore.all(db, project);
   return new Set([...kept.map(({ name }) => name), ...listedValues(file.channels, 'name')]);
 }
 
@@ -58,15 +58,8 @@ export const subscriptions: Kind<SubscriptionItem, string> = {
       .orderBy('subscription.id')
       .execute();
     return rows.map((row) => {
-      const { events, selector, severity, remindSeconds } = toSubscription(row);
-      const item = SubscriptionItem.parse({
-        channel: row.channel,
-        events,
-        selector,
-        severity,
-        remindSeconds,
-      });
-      return { row: row.id, item };
+      const { channelId: _id, ...settings } = SUBSCRIPTION_FIELDS.fromRow(row);
+      return { row: row.id, item: SubscriptionItem.parse({ channel: row.channel, ...settings }) };
     });
   },
 
@@ -85,21 +78,23 @@ export const subscriptions: Kind<SubscriptionItem, string> = {
       });
 
     return {
-      async run({ tx, done }) {
-        const byName = indexBy(await readChannels(tx, project), ({ name }) => name);
-        for (const { item, change } of creates) {
-          const channelId = byName.get(item.channel)?.id;
+      async run({ tx }) {
+        const byName = indexBy(await channelStore.all(tx, project), ({ name }) => name);
+        const added = creates.map(({ item: { channel, ...settings } }) => {
+          const channelId = byName.get(channel)?.id;
           if (!channelId) throw outdatedPlan();
-          done(change, (await createSubscription(tx, project, { ...item, channelId })).id);
-        }
-        for (const { item, change, stored } of updates) {
-          await updateSubscription(tx, stored.row, item);
-          done(change, stored.row);
-        }
-        for (const { change, stored } of deletes) {
-          await deleteSubscription(tx, project, stored.row);
-          done(change, stored.row);
-        }
+          return Object.assign(settings, { channelId });
+        });
+        await createSubscriptions(tx, added);
+        await updateSubscriptions(
+          tx,
+          updates.map(({ item: { severity, remindSeconds = null }, stored }) => ({
+            id: stored.row,
+            severity,
+            remindSeconds,
+          })),
+        );
+        await deleteSubscriptions(tx, idsOf(deletes));
       },
     };
   },

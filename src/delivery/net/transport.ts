@@ -24,7 +24,7 @@ export interface HttpReply {
 /** How Stillhere reaches the outside. Only what an instance admin set up is trusted with private addresses. */
 export interface Transport {
   post(request: HttpRequest, trusted: boolean): Promise<HttpReply>;
-  mail?(request: MailRequest, trusted: boolean): Promise<void>;
+  mail(request: MailRequest, trusted: boolean): Promise<void>;
 }
 
 /** The transport as one channel has it, with no say in whether it is trusted. */
@@ -36,9 +36,7 @@ export interface Outside {
 export function outsideFor(transport: Transport, trusted: boolean): Outside {
   return {
     post: (outgoing) => transport.post(outgoing, trusted),
-    mail: (outgoing) =>
-      transport.mail?.(outgoing, trusted) ??
-      Promise.reject(new Refusal('unavailable', 'This transport sends no mail')),
+    mail: (outgoing) => transport.mail(outgoing, trusted),
   };
 }
 

@@ -1,9 +1,12 @@
-import type { Trigger } from '../../automation/tables.js';
 import type { Transaction } from '../../db/database.js';
 import { enqueue } from '../../db/outbox.js';
 import type { OutboxConsumer } from '../../db/schema.js';
 import type { HoldReason } from '../tables.js';
 import type { EpisodeRow } from './episodes.js';
+
+/** The events that automation rules can act on. */
+export const TRIGGERS = ['worker.offline', 'worker.online', 'job.failed'] as const;
+export type Trigger = (typeof TRIGGERS)[number];
 
 /** A pool stands in for its members only towards people: rules still hear of each, so that it can be restarted. */
 function consumersOf(heldBy: HoldReason | null): OutboxConsumer[] {

@@ -1,4 +1,4 @@
-import { type RawBuilder, type SelectQueryBuilder, sql } from 'kysely';
+import type { SelectQueryBuilder } from 'kysely';
 import { z } from 'zod';
 import { AgentProfile, type AgentRef, ReadStatus } from '../../agents/fields.js';
 import { LabelPairs } from '../../agents/labels.js';
@@ -18,10 +18,11 @@ import { nextSlots } from '../../support/cron.js';
 import { notFound } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
 import { DAY, toIso, toSeconds } from '../../support/time.js';
-import type { Timeline } from '../../time/watched-time.js';
+import type { WatchedTime } from '../../time/watched-time.js';
+import { deadlineOf } from '../detectors/nearest.js';
 import { Episode, type EpisodeRow, openEpisodesOf, toEpisode } from '../episodes/episodes.js';
-import { deadlineOf, effectiveThresholds, isNew, JOB_GRACE_MS } from '../liveness.js';
-import { Condition, conditionAt, STATE_OF, State, stateAt } from '../liveness-sql.js';
+import { effectiveThresholds, isNew } from '../liveness.js';
+import { Condition, conditionAt, STATE_OF, State, stateAt, statusWindowAt } from '../liveness-sql.js';
 
 export const Agent = AgentProfile.extend({
   state: State.describe('What the server observes.'),
@@ -50,39 +51,31 @@ type ObservedRow = ProfileRow & { condition: Condition; readStatus: ReadStatus }
 
 const MAX_FORECAST_MS = 36_500 * DAY;
 
-/** A job's status lasts until the grace after the slot that it owes. */
-function windowAt({ defaults, now }: Timeline): RawBuilder<number> {
-  return sql`case
-    when agents.schedule is null then coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})
-    when agents."slotFor" = agents."lastSeen" then agents."slotAt" - agents."lastSeen" + coalesce(agents."graceMs", ${JOB_GRACE_MS})
-    else ${now} end`;
-}
-
 function observe(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   agents: AgentSelect,
 ): SelectQueryBuilder<Schema, 'agents' | 'agent_details', ObservedRow> {
   return agents.select([
-    conditionAt(timeline).as('condition'),
-    statusWithin(db, windowAt(timeline)).as('readStatus'),
+    conditionAt(watched).as('condition'),
+    statusWithin(db, statusWindowAt(watched)).as('readStatus'),
   ]);
 }
 
-function toAgent(row: ObservedRow, timeline: Timeline, episode: EpisodeRow | undefined): Agent {
-  const { timeoutMs, graceMs } = effectiveThresholds(row, timeline.defaults);
-  const waitMs = deadlineOf(row, timeline)?.waitMs ?? Infinity;
+function toAgent(row: ObservedRow, watched: WatchedTime, episode: EpisodeRow | undefined): Agent {
+  const { timeoutMs, graceMs } = effectiveThresholds(row, watched.defaults);
+  const waitMs = deadlineOf(row, watched)?.waitMs ?? Infinity;
   return {
     ...toProfile(row),
     state: STATE_OF[row.condition],
     condition: row.condition,
     status: row.readStatus,
     lastSeen: isNew(row) ? null : toIso(row.lastSeen),
-    pagesAt: waitMs > MAX_FORECAST_MS ? null : toIso(timeline.now + waitMs),
+    pagesAt: waitMs > MAX_FORECAST_MS ? null : toIso(watched.now + waitMs),
     nextRuns:
       row.schedule === null
         ? []
-        : nextSlots(fromJson(row.schedule), timeline.now, 5).map((slot) => toIso(slot)),
+        : nextSlots(fromJson(row.schedule), watched.now, 5).map((slot) => toIso(slot)),
     runningSince: toIso(row.runningSince),
     episode: episode ? toEpisode(episode) : null,
     effective: { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) },
@@ -90,21 +83,21 @@ function toAgent(row: ObservedRow, timeline: Timeline, episode: EpisodeRow | und
   };
 }
 
-async function toAgents(db: Queries, timeline: Timeline, rows: ObservedRow[]): Promise<Agent[]> {
+async function toAgents(db: Queries, watched: WatchedTime, rows: ObservedRow[]): Promise<Agent[]> {
   const episodes = await openEpisodesOf(
     db,
     rows.filter((row) => row.downAt !== null).map(({ key }) => key),
   );
-  return rows.map((row) => toAgent(row, timeline, episodes.get(row.key)));
+  return rows.map((row) => toAgent(row, watched, episodes.get(row.key)));
 }
 
 export async function requireAgent(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   { project, id }: AgentRef,
 ): Promise<Agent> {
-  const rows = await observe(db, timeline, selectAgents(db, project)).where('agents.id', '=', id).execute();
-  const [agent] = await toAgents(db, timeline, rows);
+  const rows = await observe(db, watched, selectAgents(db, project)).where('agents.id', '=', id).execute();
+  const [agent] = await toAgents(db, watched, rows);
   if (!agent) throw notFound('agent', id);
   return agent;
 }
@@ -112,7 +105,7 @@ export async function requireAgent(
 /** In order of id. */
 export async function listAgents(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   project: string,
   filter: AgentQuery,
 ): Promise<Page<Agent>> {
@@ -121,10 +114,10 @@ export async function listAgents(
     project,
     { ...filter, labels: filter.label, text: filter.search },
     (agents) => {
-      let select = observe(db, timeline, agents);
-      if (filter.state) select = select.where(stateAt(timeline), '=', filter.state);
-      return filter.condition ? select.where(conditionAt(timeline), '=', filter.condition) : select;
+      let select = observe(db, watched, agents);
+      if (filter.state) select = select.where(stateAt(watched), '=', filter.state);
+      return filter.condition ? select.where(conditionAt(watched), '=', filter.condition) : select;
     },
   );
-  return { ...page, items: await toAgents(db, timeline, page.items) };
+  return { ...page, items: await toAgents(db, watched, page.items) };
 }

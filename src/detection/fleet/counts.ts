@@ -1,11 +1,10 @@
 import { type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
-import { keySlices } from '../../agents/key-slices.js';
 import type { Labels } from '../../agents/labels.js';
-import { selectAgentKeys } from '../../agents/select.js';
+import { keySlices, selectAgentKeys } from '../../agents/select.js';
 import { labelTagName, rareKeys } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
-import type { Timeline } from '../../time/watched-time.js';
+import type { WatchedTime } from '../../time/watched-time.js';
 import { type Condition, conditionAt } from '../liveness-sql.js';
 
 export const ConditionCounts = z.object({
@@ -18,13 +17,13 @@ export type ConditionCounts = z.output<typeof ConditionCounts>;
 
 export const NO_AGENTS: ConditionCounts = { new: 0, online: 0, late: 0, down: 0 };
 
-export const Census = z.object({
+export const LabelCounts = z.object({
   groups: z.array(
     ConditionCounts.extend({ value: z.string().nullable().describe('Null for agents without the label.') }),
   ),
   groupCount: z.number().describe('Beyond 200 groups, those in the most trouble are given.'),
 });
-export type Census = z.output<typeof Census>;
+export type LabelCounts = z.output<typeof LabelCounts>;
 
 const MAX_GROUPS = 200;
 
@@ -34,7 +33,7 @@ function valueOf(label: string): RawBuilder<string | null> {
 
 async function countBy<Group>(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   group: RawBuilder<Group>,
   project?: string,
 ): Promise<Map<Group, ConditionCounts>> {
@@ -42,7 +41,7 @@ async function countBy<Group>(
   for await (const slice of keySlices(db)) {
     // The concatenation keeps the planner on the range of keys, and off the project's index.
     const { rows } = await sql<{ name: Group; condition: Condition; count: number }>`
-      select ${group} as name, ${conditionAt(timeline)} as condition, count(*) as count from agents
+      select ${group} as name, ${conditionAt(watched)} as condition, count(*) as count from agents
       where ${slice} and ${project === undefined ? sql`true` : sql`project || '' = ${project}`}
       group by 1, 2`.execute(db.query);
     for (const { name, condition, count } of rows) {
@@ -55,14 +54,14 @@ async function countBy<Group>(
 }
 
 /** By project. */
-export function countConditions(db: Queries, timeline: Timeline): Promise<Map<string, ConditionCounts>> {
-  return countBy(db, timeline, sql<string>`project`);
+export function countConditions(db: Queries, watched: WatchedTime): Promise<Map<string, ConditionCounts>> {
+  return countBy(db, watched, sql<string>`project`);
 }
 
 /** The agents of a project that have all the given labels. */
 export async function countMatching(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   project: string,
   labels: Labels,
 ): Promise<ConditionCounts> {
@@ -72,10 +71,10 @@ export async function countMatching(
     // With `exists`, PostgreSQL would gather all the holders of a label anew for each slice.
     const each = Object.entries(labels).map(([name, value]) => sql`${valueOf(name)} = ${value}`);
     const matches = sql<number>`cast((${sql.join([sql`true`, ...each], sql` and `)}) as integer)`;
-    return (await countBy(db, timeline, matches, project)).get(1) ?? counts;
+    return (await countBy(db, watched, matches, project)).get(1) ?? counts;
   }
   const rows = await selectAgentKeys(db, project, { labels }, keys)
-    .select((eb) => [conditionAt(timeline).as('condition'), eb.fn.countAll<number>().as('count')])
+    .select((eb) => [conditionAt(watched).as('condition'), eb.fn.countAll<number>().as('count')])
     .groupBy(sql`1`)
     .execute();
   for (const { condition, count } of rows) counts[condition] = count;
@@ -84,11 +83,11 @@ export async function countMatching(
 
 export async function countByLabel(
   db: Queries,
-  timeline: Timeline,
+  watched: WatchedTime,
   project: string,
   label: string,
-): Promise<Census> {
-  const counts = await countBy(db, timeline, valueOf(label), project);
+): Promise<LabelCounts> {
+  const counts = await countBy(db, watched, valueOf(label), project);
   const shown = [...counts]
     .toSorted(([, a], [, b]) => b.down - a.down || b.late - a.late)
     .slice(0, MAX_GROUPS);

@@ -1,43 +1,16 @@
+import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
-import { z } from 'zod';
-import { lockAgents } from '../../agents/locks.js';
-import { CHECK_NOW } from '../../agents/store.js';
-import type { AuditLog } from '../../audit/log.js';
-import { type Queries, readNow, type Transaction } from '../../db/database.js';
-import { Timestamp } from '../../support/fields.js';
-import { MINUTE, toIso, toSeconds } from '../../support/time.js';
-import type { Timelines } from '../../time/watched-time.js';
-import type { EpisodeRow } from '../episodes/episodes.js';
-import { lockAgentRows, openEpisodes } from '../sweep/claim.js';
-import { endEpisodes } from '../sweep/recovery.js';
-import { SIGNALS, type SignalKind } from '../tables.js';
+import { setRunningSince } from '../../agents/deadline-state.js';
+import type { Transaction } from '../../db/database.js';
+import { MINUTE } from '../../support/time.js';
+import { maxRunOf } from '../detectors/overrun.js';
+import type { DeadlineRow } from '../liveness.js';
 
-/** What a job says about one of its runs. */
-export interface Signal {
-  kind: SignalKind;
-  /** Pairs a start with its finish. */
-  runId?: string;
-  exitCode?: number;
-  output?: string;
-  /** A line for the alert. The output is never put there, since it may hold secrets. */
-  detail?: string;
-}
-
-export const JobEvent = z.object({
-  kind: z.enum(SIGNALS),
-  at: Timestamp,
-  exitCode: z.number().nullable(),
-  durationSeconds: z.number().nullable().describe('Since its start, if that was reported.'),
-  output: z.string().nullable(),
-});
-export type JobEvent = z.output<typeof JobEvent>;
-
-const EVENTS_KEPT = 20;
 const MAX_OPEN_RUNS = 100;
 /** Bounded, because some scripts use one id for every run. */
 const LATE_START_MS = MINUTE;
 
-async function startRun(tx: Transaction, agentKey: number, runId: string, now: number): Promise<void> {
+export async function startRun(tx: Transaction, agentKey: number, runId: string, now: number): Promise<void> {
   const open = await tx.query
     .selectFrom('agent_runs')
     .select('runId')
@@ -64,7 +37,7 @@ async function startRun(tx: Transaction, agentKey: number, runId: string, now: n
 }
 
 /** A finish with no id ends every run, as in Healthchecks. Gives the start of the newest that it ended. */
-async function finishRuns(
+export async function finishRuns(
   tx: Transaction,
   agentKey: number,
   runId: string | undefined,
@@ -74,111 +47,26 @@ async function finishRuns(
   return ended.length > 0 ? Math.max(...ended.map(({ startedAt }) => startedAt)) : undefined;
 }
 
-async function applySignal(
-  tx: Transaction,
-  agentKey: number,
-  { kind, runId, exitCode, output }: Signal,
-  now: number,
-): Promise<void> {
-  if (kind === 'start') await startRun(tx, agentKey, runId ?? '', now);
-  const startedAt =
-    kind === 'success' || kind === 'failure' ? await finishRuns(tx, agentKey, runId) : undefined;
-  if (kind === 'start' || startedAt !== undefined) {
-    await tx.query
-      .updateTable('agents')
-      .set({
-        runningSince: sql`(select min("startedAt") from agent_runs where "agentKey" = agents.key)`,
-        checkAt: CHECK_NOW,
-      })
-      .where('key', '=', agentKey)
-      .execute();
-  }
-  const { number } = await tx.query
-    .insertInto('agent_events')
-    .values({
-      agentKey,
-      number: sql`(select coalesce(max(number), 0) + 1 from agent_events where "agentKey" = ${agentKey})`,
-      kind,
-      // Only a finish that found no start can still be waiting for one.
-      runId: startedAt === undefined ? runId : null,
-      at: now,
-      exitCode,
-      durationMs: startedAt && Math.max(0, now - startedAt),
-      output: output || null,
-    })
-    .returning('number')
-    .executeTakeFirstOrThrow();
-  await tx.query
-    .deleteFrom('agent_events')
-    .where('agentKey', '=', agentKey)
-    .where('number', '<=', number - EVENTS_KEPT)
-    .execute();
-}
-
-/** Stores signals that open no episode. The heartbeat that goes with a success is stored apart. */
-export async function recordSignals(
-  tx: Transaction,
-  signals: { key: number; signal: Signal }[],
-): Promise<void> {
-  const existing = new Set(
-    (
-      await lockAgents(
-        tx,
-        signals.map(({ key }) => key),
-      ).execute()
-    ).map(({ key }) => key),
+/** Copies the start of each agent's oldest open run to its own row, where the sweep reads it. */
+export function syncRunningSince(tx: Transaction, agents: Expression<SqlBool>): Promise<void> {
+  return setRunningSince(
+    tx,
+    agents,
+    sql`(select min("startedAt") from agent_runs where "agentKey" = agents.key)`,
   );
-  const now = await readNow(tx);
-  for (const { key, signal } of signals) if (existing.has(key)) await applySignal(tx, key, signal, now);
 }
 
-/** Opens an episode at once, unless one is open. It leaves `lastSeen` alone, so only a success ends it. */
-export async function recordFailure(
-  tx: Transaction,
-  audit: AuditLog,
-  timelines: Timelines,
-  key: number,
-  signal: Signal,
-): Promise<EpisodeRow[]> {
-  await recordSignals(tx, [{ key, signal }]);
-  // A success that no sweep has seen yet ends the last episode first.
-  await endEpisodes(tx, audit, timelines, [key]);
-  const [agent] = await lockAgentRows(tx, [key]);
-  if (!agent) return [];
-  const timeline = await timelines.confirmed(tx);
-  const detail =
-    signal.detail ?? (signal.exitCode === undefined ? undefined : `Exit code ${signal.exitCode}.`);
-  if (agent.downAt !== null) {
-    // A pool or a parent explains silence, but not a failure, so an episode that they hold is judged again.
-    await tx.query
-      .updateTable('agent_offline_alerts')
-      .set({ reason: 'failure', detail, reviewAt: timeline.steady })
-      .where('agentKey', '=', key)
-      .where('endedAt', 'is', null)
-      .where('heldBy', 'in', ['pool', 'parent'])
-      .execute();
-    return [];
-  }
-  return openEpisodes(tx, audit, timeline, [
-    { agent, reason: 'failure', since: timeline.now, silentMs: 0, gapMs: null, detail },
-  ]);
-}
-
-/** Newest first. */
-export async function listJobEvents(db: Queries, project: string, id: string): Promise<JobEvent[]> {
-  const rows = await db.query
-    .selectFrom('agent_events')
-    .innerJoin('agents', 'agents.key', 'agentKey')
-    .select(['kind', 'at', 'exitCode', 'durationMs', 'output'])
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .orderBy('number', 'desc')
+/** A run that was overdue during an outage has been paged for, and must not page again when the outage ends. */
+export async function forgetOverdueRuns(tx: Transaction, agent: DeadlineRow, now: number): Promise<void> {
+  await tx.query
+    .deleteFrom('agent_runs')
+    .where('agentKey', '=', agent.key)
+    .where('startedAt', '<=', now - maxRunOf(agent))
     .execute();
-  return rows.map(({ kind, at, exitCode, durationMs, output }) => ({
-    kind,
-    at: toIso(at),
-    exitCode,
-    durationSeconds: toSeconds(durationMs),
-    output,
-  }));
+  await syncRunningSince(tx, sql`key = ${agent.key}`);
+}
+
+export async function forgetAllRuns(tx: Transaction): Promise<void> {
+  await tx.query.deleteFrom('agent_runs').execute();
+  await syncRunningSince(tx, sql`"runningSince" is not null`);
 }

@@ -1,24 +1,15 @@
 import { sql, type Updateable } from 'kysely';
 import type { AuditLog } from '../../audit/log.js';
-import type { Database, Transaction } from '../../db/database.js';
+import type { Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { formatCount } from '../../support/format.js';
-import type { Log } from '../../support/log.js';
-import { MAX_ALLOWANCE_MS, silenceSince, stretchesOf } from '../../time/stretches.js';
-import type { Timeline, Timelines } from '../../time/watched-time.js';
-import type { EpisodeRow } from '../episodes/episodes.js';
+import { elapsedSince, MAX_ALLOWANCE_MS, stretchesOf } from '../../time/stretches.js';
+import type { WatchedTime } from '../../time/watched-time.js';
+import { recordEnds, recordOpenings } from '../episodes/store.js';
 import { countMatching } from '../fleet/counts.js';
-import { recordOutages } from '../sweep/claim.js';
-import { recordEnds } from '../sweep/recovery.js';
+import type { Detection } from '../services.js';
 import type { EndReason, PoolTable } from '../tables.js';
 import { labelsOfPool, type PoolRow } from './members.js';
-
-export interface PoolWatch {
-  db: Database;
-  audit: AuditLog;
-  timelines: Timelines;
-  log: Log;
-}
 
 /** A pool's episodes share the agents' table, under keys that no agent has. */
 function episodeKeyOf(pool: PoolRow): number {
@@ -30,60 +21,61 @@ function neededOf({ minCount, minShare }: PoolRow, members: number): number {
   return Math.max(1, minCount ?? 0, Math.ceil((minShare ?? 0) * members - 1e-9));
 }
 
-export function endPoolEpisode(
+export async function endPoolEpisode(
   tx: Transaction,
   audit: AuditLog,
   pool: PoolRow,
   reason: EndReason,
-): Promise<EpisodeRow[]> {
-  return recordEnds(tx, audit, sql`"agentKey" = ${episodeKeyOf(pool)}`, sql.val(reason));
+): Promise<void> {
+  await recordEnds(tx, audit, sql`"agentKey" = ${episodeKeyOf(pool)}`, sql.val(reason));
 }
 
 function changesFor(
   pool: PoolRow,
   alive: number,
   members: number,
-  { now, stretches, defaults }: Timeline,
+  { now, stretches, defaults }: WatchedTime,
 ): Updateable<PoolTable> {
   const counts = { alive, members };
   if (alive >= neededOf(pool, members))
     return { ...counts, armedAt: pool.armedAt ?? now, belowSince: null, downAt: null };
   if (pool.armedAt === null || pool.downAt !== null) return counts;
   const belowSince = pool.belowSince ?? now;
-  const { silentMs, gapMs } = silenceSince(stretches, belowSince);
+  const { watchedMs, gapMs } = elapsedSince(stretches, belowSince);
   const allowanceMs = gapMs === null ? 0 : Math.min(defaults.timeoutMs, MAX_ALLOWANCE_MS);
-  const isDue = Math.max(0, silentMs) >= (pool.graceMs ?? defaults.graceMs) + allowanceMs;
+  const isDue = Math.max(0, watchedMs) >= (pool.graceMs ?? defaults.graceMs) + allowanceMs;
   return { ...counts, belowSince, downAt: isDue ? belowSince : null };
 }
 
 /** A gap makes silent members read online again. A recovery needs heartbeats within their timeouts, gaps or not. */
-function withoutGaps(timeline: Timeline): Timeline {
-  const { now } = timeline;
+function withoutGaps(watched: WatchedTime): WatchedTime {
+  const { now } = watched;
   const never = Number.MAX_SAFE_INTEGER;
   const beforeStepBack = { start: now, end: never, latest: never, watchedSince: 0, gapMs: null };
-  return { ...timeline, stretches: [...stretchesOf([], now, now), beforeStepBack] };
+  return { ...watched, stretches: [...stretchesOf([], now, now), beforeStepBack] };
 }
 
-async function apply(
+async function saveCount(
   tx: Transaction,
-  audit: AuditLog,
-  timeline: Timeline,
+  detection: Detection,
+  watched: WatchedTime,
   seen: PoolRow,
   changes: Updateable<PoolTable>,
-): Promise<EpisodeRow[]> {
+): Promise<void> {
   const select = tx.query.selectFrom('stillhere_pools').selectAll().where('key', '=', seen.key);
   // Another replica or an edit came first, so this count is not about the pool as it now stands.
   if (JSON.stringify(await select.modifyEnd(tx.engine.lockRows).executeTakeFirst()) !== JSON.stringify(seen))
-    return [];
+    return;
   const pool = await tx.query
     .updateTable('stillhere_pools')
     .set(changes)
     .where('key', '=', seen.key)
     .returningAll()
     .executeTakeFirstOrThrow();
-  if (pool.downAt === seen.downAt) return [];
-  if (pool.downAt === null) return endPoolEpisode(tx, audit, pool, 'heartbeat');
-  const episodes = await recordOutages(tx, audit, timeline, [
+  if (pool.downAt === seen.downAt) return;
+  if (pool.downAt === null) return endPoolEpisode(tx, detection.audit, pool, 'heartbeat');
+  const { watchedMs, gapMs } = elapsedSince(watched.stretches, pool.downAt);
+  const episodes = await recordOpenings(tx, detection, watched, [
     {
       project: pool.project,
       agentKey: episodeKeyOf(pool),
@@ -95,10 +87,11 @@ async function apply(
       detail: `${formatCount(pool.alive)} of ${formatCount(pool.members)} members are alive, and it needs ${formatCount(neededOf(pool, pool.members))}.`,
       lastSeen: pool.downAt,
       since: pool.downAt,
-      timeoutMs: timeline.defaults.timeoutMs,
-      graceMs: pool.graceMs ?? timeline.defaults.graceMs,
+      timeoutMs: watched.defaults.timeoutMs,
+      graceMs: pool.graceMs ?? watched.defaults.graceMs,
       freshFrom: null,
-      ...silenceSince(timeline.stretches, pool.downAt),
+      silentMs: watchedMs,
+      gapMs,
     },
   ]);
   // After a step back of the clock its anchor can be an earlier episode's.
@@ -108,27 +101,25 @@ async function apply(
       .set({ belowSince: pool.downAt + 1, downAt: null })
       .where('key', '=', pool.key)
       .execute();
-  return episodes;
 }
 
-/** Counts every pool's living members, and gives the episodes that this opened or ended. */
-export async function checkPools({ db, audit, timelines, log }: PoolWatch): Promise<EpisodeRow[]> {
-  const changed: EpisodeRow[] = [];
-  const check = async (pool: PoolRow): Promise<EpisodeRow[]> => {
-    const timeline = await timelines.confirmed(db);
-    const judgedBy = pool.downAt === null ? timeline : withoutGaps(timeline);
+/** Counts every pool's living members, and opens or ends its episode. */
+export async function checkPools(detection: Detection): Promise<void> {
+  const { db, watchClock, onFailure } = detection;
+  const check = async (pool: PoolRow): Promise<void> => {
+    const watched = await watchClock.confirmed(db);
+    const judgedBy = pool.downAt === null ? watched : withoutGaps(watched);
     const { online, late, down } = await countMatching(db, judgedBy, pool.project, fromJson(pool.selector));
-    const changes = changesFor(pool, online, online + late + down, timeline);
+    const changes = changesFor(pool, online, online + late + down, watched);
     const same = JSON.stringify({ ...pool, ...changes }) === JSON.stringify(pool);
-    return same ? [] : db.write((tx) => apply(tx, audit, timeline, pool, changes));
+    if (!same) await db.write((tx) => saveCount(tx, detection, watched, pool, changes));
   };
   for (const pool of await db.query.selectFrom('stillhere_pools').selectAll().orderBy('key').execute()) {
     try {
-      changed.push(...(await check(pool)));
+      await check(pool);
     } catch (err) {
       if (db.engine.isOutage(err)) throw err;
-      log.error({ err, poolId: pool.id }, 'A pool could not be checked; a later round will try again');
+      onFailure({ err, poolId: pool.id }, 'A pool could not be checked; a later round will try again');
     }
   }
-  return changed;
 }

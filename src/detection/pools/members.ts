@@ -26,9 +26,3 @@ export function standsInFor(pool: PoolRow, { project, labels, reason }: Outage):
     matchesSelector(labels, fromJson(pool.selector))
   );
 }
-
-/** The reason that an agent's outage would have if nothing more were heard from it. */
-export function reasonIfUnheard(agent: { isJob: boolean; owesFirstContact: boolean }): EpisodeReason {
-  if (agent.owesFirstContact) return 'never_seen';
-  return agent.isJob ? 'missed_run' : 'silence';
-}

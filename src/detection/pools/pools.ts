@@ -1,33 +1,52 @@
 import { z } from 'zod';
 import { GraceSeconds } from '../../agents/fields.js';
-import { Labels } from '../../agents/labels.js';
+import { Labels, ShownLabels } from '../../agents/labels.js';
 import type { AuditLog } from '../../audit/log.js';
-import type { Queries, Transaction } from '../../db/database.js';
-import { fromJson, toJson } from '../../db/json.js';
-import { afterText, type Page, type PageQuery, readPage } from '../../db/page.js';
-import { nameTaken, notFound, Refusal } from '../../support/errors.js';
+import type { AuditedTransaction } from '../../db/database.js';
+import { FieldTable, flag, json, nullable, plain, seconds, text } from '../../db/fields.js';
+import { Store } from '../../db/store.js';
+import { zip } from '../../support/collections.js';
+import { Refusal } from '../../support/errors.js';
 import { Name, Timestamp } from '../../support/fields.js';
-import { newId } from '../../support/ids.js';
-import { toIso, toMs, toSeconds } from '../../support/time.js';
+import { toIso } from '../../support/time.js';
 import { endPoolEpisode } from './check.js';
 import type { PoolRow } from './members.js';
 
-export const NewPool = z.strictObject({
-  name: Name,
-  selector: Labels.describe('Its members are the agents that have all of these labels.'),
-  minCount: z.number().int().min(1).max(100_000_000).nullish(),
-  minShare: z.number().gt(0).max(1, 'must be at most 1, which means all').nullish(),
-  graceSeconds: GraceSeconds.nullish().describe(
-    "How long it may stay below its minimum; the server's grace by default.",
-  ),
-  labels: Labels.optional().describe(
-    'Its episodes have these and the selector, for subscriptions and silences.',
-  ),
-  pageMembers: z
-    .boolean()
-    .optional()
-    .describe('Whether a silent member pages by itself too. False by default.'),
+export const POOL_FIELDS = new FieldTable({
+  name: { ...text('name'), schema: Name },
+  selector: {
+    ...json('selector', ShownLabels),
+    schema: Labels.describe('Its members are the agents that have all of these labels.'),
+  },
+  minCount: {
+    ...nullable(plain('minCount', z.number())),
+    schema: z.number().int().min(1).max(100_000_000).nullish(),
+  },
+  minShare: {
+    ...nullable(plain('minShare', z.number())),
+    schema: z.number().gt(0).max(1, 'must be at most 1, which means all').nullish(),
+  },
+  graceSeconds: {
+    ...nullable(seconds('graceMs')),
+    schema: GraceSeconds.nullish().describe(
+      "How long it may stay below its minimum; the server's grace by default.",
+    ),
+  },
+  labels: {
+    ...json('labels', ShownLabels),
+    default: {},
+    schema: Labels.optional().describe(
+      'Its episodes have these and the selector, for subscriptions and silences.',
+    ),
+  },
+  pageMembers: {
+    ...flag('pageMembers'),
+    default: false,
+    schema: z.boolean().optional().describe('Whether a silent member pages by itself too. False by default.'),
+  },
 });
+
+export const NewPool = z.strictObject(POOL_FIELDS.schemas);
 export type NewPool = z.output<typeof NewPool>;
 
 export const PoolChanges = NewPool.partial();
@@ -35,13 +54,7 @@ export type PoolChanges = z.output<typeof PoolChanges>;
 
 export const Pool = z.object({
   id: z.string(),
-  name: z.string(),
-  selector: z.record(z.string(), z.string()),
-  labels: z.record(z.string(), z.string()),
-  minCount: z.number().nullable(),
-  minShare: z.number().nullable(),
-  graceSeconds: z.number().nullable(),
-  pageMembers: z.boolean(),
+  ...POOL_FIELDS.shown,
   state: z
     .enum(['filling', 'healthy', 'below', 'down'])
     .describe('It is filling, and cannot page, until it first reaches its minimum.'),
@@ -58,100 +71,51 @@ function stateOf({ armedAt, belowSince, downAt }: PoolRow): Pool['state'] {
 }
 
 export function toPool(row: PoolRow): Pool {
-  const { id, name, minCount, minShare, alive, members } = row;
+  const { id, alive, members, belowSince } = row;
   return {
     id,
-    name,
-    selector: fromJson(row.selector),
-    labels: fromJson(row.labels),
-    minCount,
-    minShare,
-    graceSeconds: toSeconds(row.graceMs),
-    pageMembers: row.pageMembers === 1,
+    ...POOL_FIELDS.fromRow(row),
     state: stateOf(row),
     alive,
     members,
-    belowSince: toIso(row.belowSince),
+    belowSince: toIso(belowSince),
   };
 }
 
-/** Changes a locked pool. */
-export async function updatePool(tx: Transaction, pool: PoolRow, changes: PoolChanges): Promise<Pool> {
-  const {
-    name = pool.name,
-    minCount = pool.minCount,
-    minShare = pool.minShare,
-    selector,
-    labels,
-    graceSeconds,
-    pageMembers,
-  } = changes;
-  if (minCount === null && minShare === null)
-    throw new Refusal('invalid', 'minCount: give it, minShare or both');
-  const row = await tx.query
-    .updateTable('stillhere_pools')
-    .set({
-      name,
-      minCount,
-      minShare,
-      selector: selector && toJson(selector),
-      labels: labels && toJson(labels),
-      graceMs: graceSeconds === undefined ? undefined : toMs(graceSeconds),
-      pageMembers: pageMembers === undefined ? undefined : Number(pageMembers),
-    })
-    .where('key', '=', pool.key)
-    .returningAll()
-    .executeTakeFirstOrThrow()
-    .catch((error: unknown) => {
-      throw tx.engine.isDuplicate(error) ? nameTaken('pool', name) : error;
-    });
-  return toPool(row);
+export const poolStore = new Store('stillhere_pools', 'pool', 'pool');
+
+export function requireMinimum({ minCount, minShare }: Pick<PoolChanges, 'minCount' | 'minShare'>): void {
+  if (!minCount && !minShare) throw new Refusal('invalid', 'minCount: give it, minShare or both');
 }
 
-export async function createPool(tx: Transaction, project: string, input: NewPool): Promise<Pool> {
-  const blank = await tx.query
-    .insertInto('stillhere_pools')
-    .values({
-      id: newId('pool'),
-      project,
-      name: input.name,
-      selector: toJson({}),
-      labels: toJson({}),
-      pageMembers: 0,
-      alive: 0,
-      members: 0,
-    })
-    .onConflict((conflict) => conflict.doNothing())
-    .returningAll()
-    .executeTakeFirst();
-  if (!blank) throw nameTaken('pool', input.name);
-  return updatePool(tx, blank, input);
+export async function createPools(tx: AuditedTransaction, pools: NewPool[]): Promise<Pool[]> {
+  for (const pool of pools) requireMinimum(pool);
+  const rows = await poolStore.insert(
+    tx,
+    pools.map((pool) => ({ ...POOL_FIELDS.toRow(pool), alive: 0, members: 0 })),
+  );
+  for (const [{ id }, pool] of zip(rows, pools)) tx.record('pool.created', id, pool);
+  return rows.map(toPool);
 }
 
-export async function lockPool(tx: Transaction, project: string, id: string): Promise<PoolRow> {
-  const row = await tx.query
-    .selectFrom('stillhere_pools')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .modifyEnd(tx.engine.lockRows)
-    .executeTakeFirst();
-  if (!row) throw notFound('pool', id);
-  return row;
+export async function updatePools(
+  tx: AuditedTransaction,
+  pools: (PoolChanges & { id: string })[],
+): Promise<Pool[]> {
+  const updated: Pool[] = [];
+  for (const [{ name }, { id, ...changes }] of await poolStore.lockFor(tx, pools)) {
+    const row = await poolStore.update(tx, id, POOL_FIELDS.toColumns(changes));
+    requireMinimum(row);
+    tx.record('pool.updated', id, { name, ...changes });
+    updated.push(toPool(row));
+  }
+  return updated;
 }
 
-/** Ends its open episode. Members that are down then page by themselves. */
-export async function deletePool(tx: Transaction, audit: AuditLog, pool: PoolRow): Promise<void> {
-  await tx.query.deleteFrom('stillhere_pools').where('key', '=', pool.key).execute();
-  await endPoolEpisode(tx, audit, pool, 'unregistered');
-}
-
-/** In order of name. */
-export function listPools(db: Queries, project: string, page: PageQuery): Promise<Page<Pool>> {
-  const select = db.query
-    .selectFrom('stillhere_pools')
-    .selectAll()
-    .where('project', '=', project)
-    .where('name', '>', afterText(page));
-  return readPage(select.orderBy('name'), page, (row) => row.name, toPool);
+/** Ends their open episodes, which takes the audit head's lock. Members that are down then page by themselves. */
+export async function deletePools(tx: AuditedTransaction, audit: AuditLog, ids: string[]): Promise<void> {
+  for (const pool of await poolStore.delete(tx, ids)) {
+    await endPoolEpisode(tx, audit, pool, 'unregistered');
+    tx.record('pool.deleted', pool.id, { name: pool.name });
+  }
 }

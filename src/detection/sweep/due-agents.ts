@@ -1,19 +1,16 @@
 import { sql } from 'kysely';
-import { isUnlockedAmong, lockAgents } from '../../agents/locks.js';
-import { CHECK_NOW } from '../../agents/store.js';
-import type { Database, Transaction } from '../../db/database.js';
+import { advanceChecks, CHECK_NOW, scheduleChecks, setOwedSlot } from '../../agents/deadline-state.js';
+import { deleteAgentRows } from '../../agents/store.js';
+import type { Database, Queries, Transaction } from '../../db/database.js';
 import { MINUTE } from '../../support/time.js';
-import type { Timelines } from '../../time/watched-time.js';
+import { elapsedSince } from '../../time/stretches.js';
+import { continueRecheck } from '../../time/watch.js';
+import type { WatchClock, WatchedTime } from '../../time/watched-time.js';
+import { owedSlotOf } from '../detectors/missed-run.js';
+import { deadlineOf } from '../detectors/nearest.js';
 import { openEpisodesOf } from '../episodes/episodes.js';
-import {
-  deadlineOf,
-  isNew,
-  isPlain,
-  longestReviewMs,
-  owedSlotOf,
-  untilCleared,
-  WATCHED_COLUMNS,
-} from '../liveness.js';
+import type { DeadlineRow } from '../liveness.js';
+import { DEADLINE_COLUMNS, effectiveThresholds, isNew, untilConfirmed } from '../liveness.js';
 import { lookaheadOf } from './lookahead.js';
 
 /** An agent that looked due, and the `lastSeen` it had then. */
@@ -22,36 +19,35 @@ export interface Candidate {
   lastSeen: number;
 }
 
-export interface ReviewPosition {
+/** A place in the queue of agents to check. */
+export interface CheckPosition {
   checkAt: number;
   key: number;
 }
 
-export interface Review {
-  candidates: Candidate[];
-  /** Ephemeral agents that were removed, whose episodes are now over. */
-  cleared: number[];
-  /** Where to go on from; undefined once every agent that was due for a look has had one. */
-  next: ReviewPosition | undefined;
+export const FIRST_POSITION: CheckPosition = { checkAt: CHECK_NOW, key: 0 };
+
+export interface CheckBatch {
+  /** Steady. Only agents whose `checkAt` has come by then are checked. */
+  dueBy: number;
+  after: CheckPosition;
+  limit: number;
+  ephemeralRetentionMs: number;
 }
 
-export const REVIEW_START: ReviewPosition = { checkAt: CHECK_NOW, key: 0 };
-
 const RECHECK_BATCH_SIZE = 5000;
-const NEVER = -1;
 
-async function reschedule(tx: Transaction, schedule: { key: number[]; checkAt: number[] }): Promise<void> {
-  if (schedule.key.length === 0) return;
-  await tx.query
-    .updateTable('agents')
-    .from(tx.engine.table(schedule).as('schedule'))
-    .set({
-      checkAt: sql`nullif(schedule."checkAt", ${sql.lit(NEVER)})`,
-      // A mark that has lapsed is dropped, or a step back of the clock could bring it to life.
-      newAt: sql`case when "newAt" = "lastSeen" then "newAt" end`,
-    })
-    .whereRef('agents.key', '=', 'schedule.key')
-    .execute();
+/** Jobs are checked this often, because a gap or a success can bring a job's next slot nearer in steady time. */
+const JOB_CHECK_MS = MINUTE / 2;
+
+/** The watched time until an ephemeral agent that is down, or never sent a heartbeat, is removed. */
+function untilRemoved(agent: DeadlineRow, watched: WatchedTime, retentionMs: number): number {
+  const isGone =
+    agent.downAt === agent.lastSeen ||
+    (isNew(agent) && agent.firstContactMs === null && agent.runningSince === null);
+  if (!agent.ephemeral || !isGone) return Infinity;
+  const elapsed = elapsedSince(watched.stretches, Math.max(agent.lastSeen, agent.runningSince ?? 0));
+  return untilConfirmed(elapsed, effectiveThresholds(agent, watched.defaults)) + retentionMs;
 }
 
 /** An agent that is removed while a silence or its parent holds its outage would never page. */
@@ -60,79 +56,87 @@ async function awaitsItsPage(tx: Transaction, agentKey: number): Promise<boolean
   return heldBy === 'silence' || heldBy === 'parent';
 }
 
-/**
- * Looks at the agents whose `checkAt` has come: those that have beaten since get a later one, or
- * none, and the rest are candidates. So `lastSeen` needs no index, which would tax every heartbeat.
- */
-export function reviewAgents(
-  db: Database,
-  timelines: Timelines,
-  steady: number,
-  after: ReviewPosition,
-  limit: number,
-  ephemeralRetentionMs: number,
-): Promise<Review> {
-  return db.write(async (tx) => {
-    const agents = await tx.query
-      .selectFrom('agents')
-      .select([...WATCHED_COLUMNS, 'checkAt'])
-      .$narrowType<{ checkAt: number }>()
-      .where('checkAt', '<=', steady)
-      .where((eb) => eb(eb.refTuple('checkAt', 'key'), '>', eb.tuple(after.checkAt, after.key)))
-      .orderBy('checkAt')
-      .orderBy('key')
-      .limit(limit)
-      .modifyEnd(tx.engine.lockFreeRows)
-      .execute();
-    const timeline = await timelines.confirmed(tx);
-    const candidates: Candidate[] = [];
-    const schedule = { key: new Array<number>(), checkAt: new Array<number>() };
-    const cleared: number[] = [];
-    for (const agent of agents) {
-      const slotAt = isNew(agent) ? null : owedSlotOf(agent);
-      if (slotAt !== null && agent.slotFor !== agent.lastSeen) {
-        Object.assign(agent, { slotAt, slotFor: agent.lastSeen });
-        await tx.query
-          .updateTable('agents')
-          .set({ slotAt, slotFor: agent.lastSeen })
-          .where('key', '=', agent.key)
-          .execute();
-      }
-      const waitMs = deadlineOf(agent, timeline)?.waitMs ?? Infinity;
-      const clearMs = untilCleared(agent, timeline, ephemeralRetentionMs);
-      if (waitMs <= 0) candidates.push(agent);
-      else if (clearMs <= 0 && !(await awaitsItsPage(tx, agent.key))) cleared.push(agent.key);
-      else if (clearMs <= 0) {
-        schedule.key.push(agent.key);
-        schedule.checkAt.push(timeline.steady + Math.max(MINUTE, ephemeralRetentionMs));
-      } else {
-        const nextMs = Math.min(
-          waitMs,
-          clearMs,
-          agent.downAt === null ? longestReviewMs(agent, timeline.defaults) : Infinity,
-        );
-        schedule.key.push(agent.key);
-        const leftToPatrol =
-          isPlain(agent) && clearMs === Infinity && nextMs > lookaheadOf(timeline.defaults);
-        schedule.checkAt.push(leftToPatrol || nextMs === Infinity ? NEVER : timeline.steady + nextMs);
-      }
-    }
-    await reschedule(tx, schedule);
-    if (cleared.length > 0)
-      await tx.query.deleteFrom('agents').where(tx.engine.isAnyOf('key', cleared)).execute();
-    return { candidates, cleared, next: agents[limit - 1] };
-  });
+/** Steady. When to check an agent that is not due yet; null if there is no need, or the lookahead will find it. */
+function nextCheckOf(
+  agent: DeadlineRow,
+  watched: WatchedTime,
+  waitMs: number,
+  removeMs: number,
+): number | null {
+  const { timeoutMs, graceMs } = effectiveThresholds(agent, watched.defaults);
+  // A heartbeat can bring the deadline nearer, by cancelling the allowance for a gap or by being the first.
+  const soonestMs = agent.schedule === null ? timeoutMs + graceMs : JOB_CHECK_MS;
+  const nextMs = Math.min(waitMs, removeMs, agent.downAt === null ? soonestMs : Infinity);
+  // The lookahead knows only of the deadline that falls a timeout and a grace after `lastSeen`.
+  const hasOtherDeadline =
+    agent.schedule !== null ||
+    agent.runningSince !== null ||
+    (isNew(agent) && agent.firstContactMs !== null) ||
+    removeMs < Infinity;
+  const leftToLookahead = !hasOtherDeadline && nextMs > lookaheadOf(watched.defaults);
+  return leftToLookahead || nextMs === Infinity ? null : watched.steady + nextMs;
 }
 
-/** Puts off a candidate whose claim failed. It goes to the back of the queue even with no delay. */
-export async function postpone(db: Database, key: number, steady: number): Promise<void> {
-  await db.write((tx) =>
-    tx.query
-      .updateTable('agents')
-      .set({ checkAt: steady })
-      .where(isUnlockedAmong(tx, [key]))
-      .execute(),
-  );
+/**
+ * Checks the agents whose `checkAt` has come. Those that are overdue are candidates for a claim, and the
+ * rest get a later `checkAt` or none. So `lastSeen` needs no index, which would slow every heartbeat.
+ * `next` is where to go on from, or undefined at the end of the queue.
+ */
+export async function checkDueAgents(
+  tx: Transaction,
+  watchClock: WatchClock,
+  { dueBy, after, limit, ephemeralRetentionMs }: CheckBatch,
+): Promise<{ candidates: Candidate[]; next: CheckPosition | undefined }> {
+  const agents = await tx.query
+    .selectFrom('agents')
+    .select([...DEADLINE_COLUMNS, 'checkAt'])
+    .$narrowType<{ checkAt: number }>()
+    .where('checkAt', '<=', dueBy)
+    .where((eb) => eb(eb.refTuple('checkAt', 'key'), '>', eb.tuple(after.checkAt, after.key)))
+    .orderBy('checkAt')
+    .orderBy('key')
+    .limit(limit)
+    .modifyEnd(tx.engine.lockFreeRows)
+    .execute();
+  const watched = await watchClock.confirmed(tx);
+  const candidates: Candidate[] = [];
+  const checks = new Map<number, number | null>();
+  const removed: number[] = [];
+  for (const agent of agents) {
+    const slotAt = isNew(agent) ? null : owedSlotOf(agent);
+    if (slotAt !== null && agent.slotFor !== agent.lastSeen) {
+      Object.assign(agent, { slotAt, slotFor: agent.lastSeen });
+      await setOwedSlot(tx, sql`key = ${agent.key}`, slotAt);
+    }
+    const waitMs = deadlineOf(agent, watched)?.waitMs ?? Infinity;
+    const removeMs = untilRemoved(agent, watched, ephemeralRetentionMs);
+    if (waitMs <= 0) candidates.push(agent);
+    else if (removeMs > 0) checks.set(agent.key, nextCheckOf(agent, watched, waitMs, removeMs));
+    else if (await awaitsItsPage(tx, agent.key))
+      checks.set(agent.key, watched.steady + Math.max(MINUTE, ephemeralRetentionMs));
+    else removed.push(agent.key);
+  }
+  await scheduleChecks(tx, checks);
+  if (removed.length > 0) await deleteAgentRows(tx, tx.engine.isAnyOf('key', removed));
+  return { candidates, next: agents[limit - 1] };
+}
+/** Steady. When some agent or held episode is next due for a check. */
+export async function nextCheckAt(db: Queries): Promise<number> {
+  const agent = await db.query
+    .selectFrom('agents')
+    .select('checkAt')
+    .where('checkAt', 'is not', null)
+    .orderBy('checkAt')
+    .limit(1)
+    .executeTakeFirst();
+  const held = await db.query
+    .selectFrom('agent_offline_alerts')
+    .select('reviewAt')
+    .where('reviewAt', 'is not', null)
+    .orderBy('reviewAt')
+    .limit(1)
+    .executeTakeFirst();
+  return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity);
 }
 
 /** After the defaults were shortened, has one batch of agents looked at again. Says whether it did. */
@@ -151,17 +155,8 @@ export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
     .execute();
   const keys = rows.map(({ key }) => key);
   await db.write(async (tx) => {
-    await tx.query
-      .updateTable('agents')
-      .set({ checkAt: CHECK_NOW })
-      .where('checkAt', 'is not', null)
-      .where(tx.engine.isAmong('key', lockAgents(tx, keys)))
-      .execute();
-    await tx.query
-      .updateTable('stillhere_watch')
-      .set({ recheckBelowKey: keys[RECHECK_BATCH_SIZE - 1] ?? 0 })
-      .where('recheckBelowKey', '=', recheckBelowKey)
-      .execute();
+    await advanceChecks(tx, keys);
+    await continueRecheck(tx, recheckBelowKey, keys[RECHECK_BATCH_SIZE - 1] ?? 0);
   });
   return true;
 }

@@ -1,39 +1,31 @@
-import type { AuditLog } from '../../audit/log.js';
-import type { Database } from '../../db/database.js';
-import { nextLookAt, releaseHeld } from '../../paging/holds/recheck.js';
+import { checkAgentsAt } from '../../agents/deadline-state.js';
 import { type Clock, yieldToIo } from '../../support/async/clock.js';
 import { isolateFailures } from '../../support/async/isolate.js';
 import { chunks } from '../../support/collections.js';
-import type { Log } from '../../support/log.js';
 import { backoffMs } from '../../support/time.js';
 import { readMoment } from '../../time/steady-time.js';
-import type { Timelines } from '../../time/watched-time.js';
-import type { EpisodeRow } from '../episodes/episodes.js';
+import type { Watch } from '../../time/watch.js';
+import type { Detection } from '../services.js';
 import { claimEpisodes } from './claim.js';
 import {
   type Candidate,
-  postpone,
-  REVIEW_START,
+  checkDueAgents,
+  FIRST_POSITION,
+  nextCheckAt,
   recheckAfterNewDefaults,
-  reviewAgents,
 } from './due-agents.js';
-import { patrol, patrolIntervalOf } from './lookahead.js';
+import { lookaheadIntervalOf, scheduleNearDeadlines } from './lookahead.js';
 import { endEpisodes, scanForRecoveries } from './recovery.js';
 
-export interface SweeperOptions {
-  db: Database;
-  audit: AuditLog;
-  timelines: Timelines;
+export interface SweeperOptions extends Detection {
+  watch: Watch;
   clock: Clock;
-  log: Log;
-  /** The longest pause between two looks at every open episode. */
+  /** The longest pause between two scans of every open episode. */
   intervalMs: number;
   maxNewEpisodes: number;
   ephemeralRetentionMs: number;
-  /** Called after the commit. */
-  onOpened(episodes: EpisodeRow[]): void;
-  /** Called after the commit of any other event. */
-  onEvents(): void;
+  /** From `paging/holds`. It checks one batch of held episodes again, and says whether more are due. */
+  recheckHolds(): Promise<boolean>;
 }
 
 export interface SweepResult {
@@ -43,10 +35,13 @@ export interface SweepResult {
   more: boolean;
 }
 
-const REVIEW_SIZE = 1000;
-const MAX_REVIEWS = 20;
+const CHECK_BATCH_SIZE = 1000;
+const MAX_CHECK_BATCHES = 20;
 const EPISODES_PER_TRANSACTION = 250;
 const MAX_ENDS = 2000;
+const STORM_SPACING_MS = 100;
+/** A timer can fire just before the database's clock reaches the deadline, which would cost a whole extra round. */
+const TIMER_SLACK_MS = 2;
 
 /** Ends the episodes that are over and opens those that are due. Any number may run at once. */
 export class Sweeper {
@@ -56,31 +51,41 @@ export class Sweeper {
   #scanAfterKey = 0;
   #nextScanAt = -Infinity;
   /** Steady. */
-  #nextPatrolAt = -Infinity;
+  #nextLookaheadAt = -Infinity;
+  #overflowed = false;
 
   constructor(options: SweeperOptions) {
     this.#options = options;
   }
 
-  /** Tells the next sweep that this agent has beaten or gone, which saves waiting for the scan. */
-  noteReturn(agentKey: number): void {
-    this.#returned.add(agentKey);
+  /** While sweeps overflow, those within this time share an advance of the watch, and their events are routed together. */
+  get spacingMs(): number {
+    return this.#overflowed ? STORM_SPACING_MS : 0;
   }
 
-  /** The time until the next sweep has something to look at. */
-  async untilNextLook(): Promise<number> {
+  /** Has the next sweep end these agents' episodes, which saves waiting for the scan. */
+  noteReturns(agentKeys: number[]): void {
+    for (const key of agentKeys) this.#returned.add(key);
+  }
+
+  /** The time until the next sweep has something to check. */
+  async untilNextCheck(): Promise<number> {
     const { db } = this.#options;
-    return Math.min(this.#nextPatrolAt, await nextLookAt(db)) - (await readMoment(db)).steady;
+    return (
+      Math.min(this.#nextLookaheadAt, await nextCheckAt(db)) - (await readMoment(db)).steady + TIMER_SLACK_MS
+    );
   }
 
   async sweep(): Promise<SweepResult> {
-    const rechecking = await recheckAfterNewDefaults(this.#options.db);
+    const { db, watch } = this.#options;
+    if (watch.ageMs >= this.spacingMs) await watch.advance();
+    const rechecking = await recheckAfterNewDefaults(db);
     const scanning = await this.#scan();
     const ended = await this.#endEpisodes();
     const { opened, more } = await this.#openEpisodes();
-    const holds = await releaseHeld(this.#options.db, this.#options.audit, this.#options.timelines);
-    if (holds.released > 0) this.#options.onEvents();
-    return { opened, ended, more: more || holds.more || rechecking || scanning || this.#returned.size > 0 };
+    const moreHolds = await this.#options.recheckHolds();
+    this.#overflowed = more || moreHolds || rechecking || scanning || this.#returned.size > 0;
+    return { opened, ended, more: this.#overflowed };
   }
 
   /** A pass that needs several slices runs once an interval, or a storm would cost its size squared. */
@@ -90,13 +95,13 @@ export class Sweeper {
     if (starting && clock.now() < this.#nextScanAt) return false;
     const { agentKeys, next } = await scanForRecoveries(db, this.#scanAfterKey);
     if (starting && next !== undefined) this.#nextScanAt = clock.now() + intervalMs / 2;
-    for (const key of agentKeys) this.#returned.add(key);
+    this.noteReturns(agentKeys);
     this.#scanAfterKey = next ?? 0;
     return next !== undefined;
   }
 
   async #endEpisodes(): Promise<number> {
-    const { db, audit, timelines, log } = this.#options;
+    const { db, onFailure } = this.#options;
     const keys: number[] = [];
     for (const key of this.#returned) {
       this.#returned.delete(key);
@@ -106,13 +111,13 @@ export class Sweeper {
     for (const chunk of chunks(keys, EPISODES_PER_TRANSACTION)) {
       const ended = await isolateFailures(
         chunk,
-        (some) => db.write((tx) => endEpisodes(tx, audit, timelines, some)),
+        (some) => db.write((tx) => endEpisodes(tx, this.#options, some)),
         (agentKey, err) => {
           if (db.engine.isOutage(err)) throw err;
-          log.error({ err, agentKey }, 'An episode could not be ended; a later sweep will try again');
+          onFailure({ err, agentKey }, 'An episode could not be ended; a later sweep will try again');
         },
       );
-      if (ended.length > 0) this.#options.onEvents();
+
       count += ended.length;
       await yieldToIo();
     }
@@ -120,27 +125,20 @@ export class Sweeper {
   }
 
   async #openEpisodes(): Promise<{ opened: number; more: boolean }> {
-    const { db, timelines, maxNewEpisodes, ephemeralRetentionMs } = this.#options;
-    const timeline = await timelines.confirmed(db);
-    const { steady } = timeline;
-    if (steady >= this.#nextPatrolAt) {
-      await patrol(db, timeline);
-      this.#nextPatrolAt = steady + patrolIntervalOf(timeline.defaults);
+    const { db, watchClock, maxNewEpisodes, ephemeralRetentionMs } = this.#options;
+    const watched = await watchClock.confirmed(db);
+    const { steady } = watched;
+    if (steady >= this.#nextLookaheadAt) {
+      await scheduleNearDeadlines(db, watched);
+      this.#nextLookaheadAt = steady + lookaheadIntervalOf(watched.defaults);
     }
     let opened = 0;
-    let position = REVIEW_START;
-    for (let reviews = 0; reviews < MAX_REVIEWS; reviews++) {
-      // In a storm every agent looked at is due, so the first look takes only what can be claimed.
-      const limit = reviews === 0 ? Math.min(maxNewEpisodes + 1, REVIEW_SIZE) : REVIEW_SIZE;
-      const { candidates, cleared, next } = await reviewAgents(
-        db,
-        timelines,
-        steady,
-        position,
-        limit,
-        ephemeralRetentionMs,
-      );
-      for (const key of cleared) this.#returned.add(key);
+    let after = FIRST_POSITION;
+    for (let batches = 0; batches < MAX_CHECK_BATCHES; batches++) {
+      // In a storm every agent that is checked is due, so the first batch takes only what can be claimed.
+      const limit = batches === 0 ? Math.min(maxNewEpisodes + 1, CHECK_BATCH_SIZE) : CHECK_BATCH_SIZE;
+      const batch = { dueBy: steady, after, limit, ephemeralRetentionMs };
+      const { candidates, next } = await db.write((tx) => checkDueAgents(tx, watchClock, batch));
       while (candidates.length > 0) {
         if (opened === maxNewEpisodes) return { opened, more: true };
         const room = Math.min(maxNewEpisodes - opened, EPISODES_PER_TRANSACTION);
@@ -148,27 +146,28 @@ export class Sweeper {
         await yieldToIo();
       }
       if (!next) return { opened, more: false };
-      position = next;
+      after = next;
       await yieldToIo();
     }
     return { opened, more: true };
   }
 
   async #claim(candidates: Candidate[], steady: number): Promise<number> {
-    const { db, audit, timelines, log } = this.#options;
+    const { db, onFailure } = this.#options;
     const episodes = await isolateFailures(
       candidates,
       async (some) => {
-        const claimed = await db.write((tx) => claimEpisodes(tx, audit, timelines, some));
+        const claimed = await db.write((tx) => claimEpisodes(tx, this.#options, some));
         for (const { key } of some) this.#claimFailures.delete(key);
-        if (claimed.length > 0) this.#options.onOpened(claimed);
+
         return claimed;
       },
       async ({ key }, err) => {
-        log.error({ err, agentKey: key }, 'An outage could not be recorded; a later sweep will try again');
+        onFailure({ err, agentKey: key }, 'An outage could not be recorded; a later sweep will try again');
         const earlier = this.#claimFailures.get(key) ?? 0;
         this.#claimFailures.set(key, earlier + 1);
-        await postpone(db, key, steady + (earlier === 0 ? 0 : backoffMs(earlier)));
+        // Even with no delay it goes to the back of the queue, so it holds up no other agent.
+        await db.write((tx) => checkAgentsAt(tx, [key], steady + (earlier === 0 ? 0 : backoffMs(earlier))));
         await yieldToIo();
       },
     );

@@ -1,20 +1,20 @@
 import { lockAgents } from '../../agents/locks.js';
-import { type AuditLog, SYSTEM_ACTOR } from '../../audit/log.js';
-import type { Database, Queries, Transaction } from '../../db/database.js';
+import { SYSTEM_ACTOR } from '../../audit/log.js';
+import type { Transaction } from '../../db/database.js';
 import { announceOpenings } from '../../detection/episodes/announce.js';
-import { type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
-import { groupBy } from '../../support/collections.js';
-import type { Timelines } from '../../time/watched-time.js';
+import { lockEpisodes } from '../../detection/episodes/episodes.js';
+import { annotateEpisodes } from '../../detection/episodes/store.js';
+import type { Detection } from '../../detection/services.js';
+import { groupBy, single } from '../../support/collections.js';
 import { readHolds } from './holds.js';
 
 const BATCH_SIZE = 500;
 
-async function review(
+async function recheck(
   tx: Transaction,
-  audit: AuditLog,
-  timelines: Timelines,
+  { audit, watchClock }: Detection,
   due: { seq: number; agentKey: number }[],
-): Promise<EpisodeRow[]> {
+): Promise<void> {
   // As for a claim: an agent that has just returned must yield nothing.
   const agents = await lockAgents(
     tx,
@@ -38,7 +38,7 @@ async function review(
   const episodes = locked.filter(
     ({ reason, agentKey, lastSeen }) => reason === 'pool_below_minimum' || anchors.get(agentKey) === lastSeen,
   );
-  const holdOf = await readHolds(tx, await timelines.confirmed(tx), episodes);
+  const holdOf = await readHolds(tx, await watchClock.confirmed(tx), episodes);
   const verdicts = episodes.map((episode) => {
     const hold = holdOf(episode);
     // Rules have heard of what a pool held. Under another hold's name they would miss its end.
@@ -47,11 +47,7 @@ async function review(
   });
   for (const alike of groupBy(verdicts, ({ hold }) => JSON.stringify(hold)).values()) {
     const seqs = alike.map(({ episode }) => episode.seq);
-    await tx.query
-      .updateTable('agent_offline_alerts')
-      .set({ ...alike[0]?.hold })
-      .where(tx.engine.isAnyOf('seq', seqs))
-      .execute();
+    await annotateEpisodes(tx, tx.engine.isAnyOf('seq', seqs), single(alike).hold);
   }
 
   const changed = verdicts.filter(({ episode, hold }) => hold.heldBy !== episode.heldBy);
@@ -68,18 +64,14 @@ async function review(
       })),
   );
   const formerHolds = new Map(changed.map(({ episode }) => [episode.seq, episode.heldBy]));
-  const released = changed.map(({ episode, hold }) => Object.assign(episode, hold));
-  await announceOpenings(tx, released, formerHolds);
-  return released;
+  const moved = changed.map(({ episode, hold }) => Object.assign(episode, hold));
+  await announceOpenings(tx, moved, formerHolds);
 }
 
-/** Looks again at one batch of held episodes, and announces those that nothing holds any more. */
-export async function releaseHeld(
-  db: Database,
-  audit: AuditLog,
-  timelines: Timelines,
-): Promise<{ released: number; more: boolean }> {
-  const { steady } = await timelines.confirmed(db);
+/** Looks again at one batch of held episodes, and announces those that nothing holds any more. Says whether more are due. */
+export async function recheckHolds(detection: Detection): Promise<boolean> {
+  const { db, watchClock } = detection;
+  const { steady } = await watchClock.confirmed(db);
   const due = await db.query
     .selectFrom('agent_offline_alerts')
     .select(['seq', 'agentKey'])
@@ -87,25 +79,6 @@ export async function releaseHeld(
     .orderBy('reviewAt')
     .limit(BATCH_SIZE)
     .execute();
-  const released = due.length === 0 ? [] : await db.write((tx) => review(tx, audit, timelines, due));
-  return { released: released.length, more: due.length === BATCH_SIZE };
-}
-
-/** Steady. When some agent or held episode is next due for a look. */
-export async function nextLookAt(db: Queries): Promise<number> {
-  const agent = await db.query
-    .selectFrom('agents')
-    .select('checkAt')
-    .where('checkAt', 'is not', null)
-    .orderBy('checkAt')
-    .limit(1)
-    .executeTakeFirst();
-  const held = await db.query
-    .selectFrom('agent_offline_alerts')
-    .select('reviewAt')
-    .where('reviewAt', 'is not', null)
-    .orderBy('reviewAt')
-    .limit(1)
-    .executeTakeFirst();
-  return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity);
+  if (due.length > 0) await db.write((tx) => recheck(tx, detection, due));
+  return due.length === BATCH_SIZE;
 }

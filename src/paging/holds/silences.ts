@@ -1,49 +1,58 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { TimeoutSeconds } from '../../agents/fields.js';
-import { Labels } from '../../agents/labels.js';
-import { type Queries, readNow, type Transaction } from '../../db/database.js';
-import { fromJson, toJson } from '../../db/json.js';
+import { Labels, ShownLabels } from '../../agents/labels.js';
+import type { AuditedTransaction } from '../../db/database.js';
+import { type Queries, readNow } from '../../db/database.js';
+import { FieldTable, instant, json, nullable, seconds, text } from '../../db/fields.js';
+import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../../db/page.js';
-import { nextSlot, Schedule } from '../../support/cron.js';
+import { Store } from '../../db/store.js';
+import { single, zip } from '../../support/collections.js';
+import { nextSlot, Schedule, ShownSchedule } from '../../support/cron.js';
 import { notFound, Refusal } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
-import { newId } from '../../support/ids.js';
-import { toIso, toMs, toSeconds } from '../../support/time.js';
+import { toIso, toMs } from '../../support/time.js';
 import type { SilenceTable } from '../tables.js';
 
 export type SilenceRow = Selectable<SilenceTable>;
 
 const Instant = z.iso.datetime({ offset: true, error: 'must be a time such as 2030-01-01T03:00:00Z' });
 
-export const NewSilence = z.strictObject({
-  name: Name.optional().describe('Config as code knows a recurring silence by this.'),
-  selector: Labels.describe('Agents that have all of these labels; {} is every agent.'),
-  reason: line(1000).min(1, 'must not be empty'),
-  startsAt: Instant.optional().describe('Now by default.'),
-  endsAt: Instant.optional(),
-  durationSeconds: TimeoutSeconds.optional().describe(
-    'Of each occurrence or, with no schedule, instead of endsAt.',
-  ),
-  schedule: Schedule.optional().describe('When each occurrence starts.'),
+export const SILENCE_FIELDS = new FieldTable({
+  name: {
+    ...nullable(text('name')),
+    schema: Name.optional().describe('Config as code knows a recurring silence by this.'),
+  },
+  selector: {
+    ...json('selector', ShownLabels),
+    schema: Labels.describe('Agents that have all of these labels; {} is every agent.'),
+  },
+  reason: { ...text('reason'), schema: line(1000).min(1, 'must not be empty') },
+  startsAt: { ...instant('startsAt'), schema: Instant.optional().describe('Now by default.') },
+  endsAt: { ...nullable(instant('endsAt')), schema: Instant.optional() },
+  durationSeconds: {
+    ...nullable(seconds('durationMs')),
+    schema: TimeoutSeconds.optional().describe('Of each occurrence or, with no schedule, instead of endsAt.'),
+  },
+  schedule: {
+    ...nullable(json('schedule', ShownSchedule)),
+    schema: Schedule.optional().describe('When each occurrence starts.'),
+  },
 });
+
+export const NewSilence = z.strictObject(SILENCE_FIELDS.schemas);
 export type NewSilence = z.output<typeof NewSilence>;
 
 export const Silence = z.object({
   id: z.string(),
-  name: z.string().nullable(),
-  selector: z.record(z.string(), z.string()),
-  reason: z.string(),
+  ...SILENCE_FIELDS.shown,
   createdBy: z.string(),
   state: z.enum(['active', 'scheduled', 'ended']),
   window: z
     .object({ startsAt: Timestamp, endsAt: Timestamp })
     .nullable()
     .describe('The current or next occurrence.'),
-  startsAt: Timestamp,
-  endsAt: Timestamp.nullable(),
-  schedule: z.object({ cron: z.string(), timeZone: z.string() }).nullable(),
-  durationSeconds: z.number().nullable(),
 });
 export type Silence = z.output<typeof Silence>;
 
@@ -75,16 +84,10 @@ export function toSilence(row: SilenceRow, now: number): Silence {
   const next = occurrenceAfter(row, now);
   return {
     id: row.id,
-    name: row.name,
-    selector: fromJson(row.selector),
-    reason: row.reason,
+    ...SILENCE_FIELDS.fromRow(row),
     createdBy: row.createdBy,
     state: next ? (next.start <= now ? 'active' : 'scheduled') : 'ended',
     window: next ? { startsAt: toIso(next.start), endsAt: toIso(next.end) } : null,
-    startsAt: toIso(row.startsAt),
-    endsAt: toIso(row.endsAt),
-    schedule: row.schedule === null ? null : fromJson(row.schedule),
-    durationSeconds: toSeconds(row.durationMs),
   };
 }
 
@@ -98,49 +101,77 @@ function endOf({ schedule, endsAt, durationSeconds }: NewSilence, startsAt: numb
   return schedule ? null : startsAt + toMs(durationSeconds ?? 0);
 }
 
-export async function createSilence(
-  tx: Transaction,
-  project: string,
-  createdBy: string,
-  input: NewSilence,
-): Promise<Silence> {
+const silenceStore = new Store('stillhere_silences', 'current silence', 'sil');
+
+async function insertSilences(
+  tx: AuditedTransaction,
+  action: string,
+  silences: NewSilence[],
+): Promise<Silence[]> {
   const now = await readNow(tx);
-  const startsAt = input.startsAt ? Date.parse(input.startsAt) : now;
-  const endsAt = endOf(input, startsAt);
-  if (endsAt !== null && endsAt <= Math.max(now, startsAt))
-    throw new Refusal('invalid', 'endsAt: must be in the future, and after startsAt');
-  const row = await tx.query
-    .insertInto('stillhere_silences')
-    .values({
-      id: newId('sil'),
-      project,
-      name: input.name,
-      selector: toJson(input.selector),
-      reason: input.reason,
-      createdBy,
-      startsAt,
-      endsAt,
-      schedule: input.schedule && toJson(input.schedule),
-      durationMs: input.schedule && toMs(input.durationSeconds),
-    })
-    .returningAll()
-    .executeTakeFirstOrThrow();
-  return toSilence(row, now);
+  const rows = await silenceStore.insert(
+    tx,
+    silences.map((silence) => {
+      const startsAt = silence.startsAt ? Date.parse(silence.startsAt) : now;
+      const endsAt = endOf(silence, startsAt);
+      if (endsAt !== null && endsAt <= Math.max(now, startsAt))
+        throw new Refusal('invalid', 'endsAt: must be in the future, and after startsAt');
+      // Only a recurring silence stores a duration. A one-off silence has its end instead.
+      const durationSeconds = silence.schedule && silence.durationSeconds;
+      return {
+        ...SILENCE_FIELDS.toRow({ ...silence, startsAt: toIso(startsAt), durationSeconds }),
+        endsAt,
+        createdBy: tx.actor,
+      };
+    }),
+  );
+  for (const [{ id }, silence] of zip(rows, silences)) tx.record(action, id, silence);
+  return rows.map((row) => toSilence(row, now));
+}
+
+export function createSilences(tx: AuditedTransaction, silences: NewSilence[]): Promise<Silence[]> {
+  return insertSilences(tx, 'silence.created', silences);
 }
 
 /** Ends it now. The row stays, because the agents that it covered are owed a fresh window. */
-export async function endSilence(tx: Transaction, project: string, id: string): Promise<Silence> {
+export async function endSilence(tx: AuditedTransaction, id: string): Promise<Silence> {
   const now = await readNow(tx);
-  const row = await tx.query
-    .updateTable('stillhere_silences')
-    .set({ endsAt: now })
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .where((eb) => eb.or([eb('endsAt', 'is', null), eb('endsAt', '>', now)]))
-    .returningAll()
-    .executeTakeFirst();
-  if (!row) throw notFound('current silence', id);
-  return toSilence(row, now);
+  const row = single(await silenceStore.lock(tx, [id]));
+  if ((row.endsAt ?? Infinity) <= now) throw notFound('current silence', id);
+  tx.record('silence.ended', id);
+  return toSilence(await silenceStore.update(tx, id, { endsAt: now }), now);
+}
+
+/** An occurrence that is running is not cut short. */
+async function stopRecurring(tx: AuditedTransaction, ids: string[]): Promise<SilenceRow[]> {
+  const now = await readNow(tx);
+  const rows = await silenceStore.lock(tx, ids);
+  for (const row of rows)
+    await silenceStore.update(tx, row.id, {
+      endsAt: Math.min(closeOfRunning(row, now), row.endsAt ?? Infinity),
+    });
+  return rows;
+}
+
+/** Ends recurring silences after the occurrences that are running. */
+export async function retireSilences(tx: AuditedTransaction, ids: string[]): Promise<void> {
+  for (const { id, name } of await stopRecurring(tx, ids)) tx.record('silence.ended', id, { name });
+}
+
+/** A recurring silence is replaced and never edited, because what it has held is judged by its past occurrences. */
+export async function replaceSilences(
+  tx: AuditedTransaction,
+  silences: { id: string; by: NewSilence }[],
+): Promise<void> {
+  await stopRecurring(
+    tx,
+    silences.map(({ id }) => id),
+  );
+  await insertSilences(
+    tx,
+    'silence.updated',
+    silences.map(({ by }) => by),
+  );
 }
 
 /** When the occurrences that have begun will all be over, which is now if none is running. */
@@ -155,17 +186,6 @@ export function closeOfRunning(row: SilenceRow, now: number): number {
     else over = middle;
   }
   return over;
-}
-
-/** Stops a recurring silence from recurring. An occurrence that is running is not cut short. */
-export async function retireSilence(tx: Transaction, row: SilenceRow): Promise<void> {
-  const endsAt = closeOfRunning(row, await readNow(tx));
-  await tx.query
-    .updateTable('stillhere_silences')
-    .set({ endsAt })
-    .where('seq', '=', row.seq)
-    .where((eb) => eb.or([eb('endsAt', 'is', null), eb('endsAt', '>', endsAt)]))
-    .execute();
 }
 
 /** The projects' silences that had not ended by the given time. */

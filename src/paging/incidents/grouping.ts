@@ -2,8 +2,9 @@ import type { Labels } from '../../agents/labels.js';
 import type { Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
+import { annotateEpisodes } from '../../detection/episodes/store.js';
 import { groupBy } from '../../support/collections.js';
-import type { Timeline } from '../../time/watched-time.js';
+import type { WatchedTime } from '../../time/watched-time.js';
 import { ringBell } from '../bell.js';
 import { beatIntervalOf, JOIN_WINDOW_MS, STORM_SIZE } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
@@ -42,7 +43,7 @@ async function join(
 /** Puts each new episode in an incident, and sets its `incidentSeq`. */
 export async function groupEpisodes(
   tx: Transaction,
-  timeline: Timeline,
+  watched: WatchedTime,
   episodes: EpisodeRow[],
 ): Promise<void> {
   if (episodes.length === 0) return;
@@ -56,14 +57,14 @@ export async function groupEpisodes(
   const known = await tx.query
     .selectFrom('stillhere_incidents')
     .selectAll()
-    .where('joinUntil', '>=', timeline.steady)
+    .where('joinUntil', '>=', watched.steady)
     .modifyEnd(tx.engine.lockRows)
     .execute();
   known.sort((a, b) => a.seq - b.seq);
   const assigned: [IncidentRow, EpisodeRow][] = [];
   for (const episode of episodes.toSorted((a, b) => a.since - b.since)) {
-    const incident = await incidentFor(tx, { db: tx, timeline, project: episode.project }, known, episode);
-    await join(tx, incident, episode, timeline.steady);
+    const incident = await incidentFor(tx, { db: tx, watched, project: episode.project }, known, episode);
+    await join(tx, incident, episode, watched.steady);
     episode.incidentSeq = incident.seq;
     assigned.push([incident, episode]);
   }
@@ -91,18 +92,13 @@ export async function groupEpisodes(
       })
       .where('seq', '=', seq)
       .execute();
-    await tx.query
-      .updateTable('agent_offline_alerts')
-      .set({ incidentSeq: seq, ...(acknowledgedAt !== null && acknowledgement) })
-      .where(
-        tx.engine.isAnyOf(
-          'seq',
-          pairs.map(([, episode]) => episode.seq),
-        ),
-      )
-      .execute();
+    const seqs = pairs.map(([, episode]) => episode.seq);
+    await annotateEpisodes(tx, tx.engine.isAnyOf('seq', seqs), {
+      incidentSeq: seq,
+      ...(acknowledgedAt !== null && acknowledgement),
+    });
     if (opens)
-      await ringBell(tx, [{ project, event: 'agent.offline', incidentSeq: seq, createdAt: timeline.now }]);
+      await ringBell(tx, [{ project, event: 'agent.offline', incidentSeq: seq, createdAt: watched.now }]);
   }
 }
 

@@ -1,10 +1,12 @@
 import { type Selectable, sql } from 'kysely';
 import { z } from 'zod';
 import type { Labels } from '../../agents/labels.js';
-import type { Queries, Transaction } from '../../db/database.js';
+import type { AuditedTransaction, Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../../db/page.js';
+import { withdrawDeliveries } from '../../delivery/deliveries.js';
 import { Episode, type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
+import { annotateEpisodes } from '../../detection/episodes/store.js';
 import { notFound } from '../../support/errors.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
@@ -93,20 +95,13 @@ export function listIncidents(
 }
 
 /** Says that someone is on it, which stops reminders. The first to say so stays on record. */
-export async function acknowledge(
-  tx: Transaction,
-  target: IncidentRow | EpisodeRow,
-  actor: string,
-): Promise<void> {
+export async function acknowledge(tx: AuditedTransaction, target: IncidentRow | EpisodeRow): Promise<void> {
   const isEpisode = 'agentKey' in target;
   const incidentSeq = isEpisode ? target.incidentSeq : target.seq;
-  const acknowledgement = { acknowledgedAt: tx.engine.now(), acknowledgedBy: actor };
+  const acknowledgement = { acknowledgedAt: tx.engine.now(), acknowledgedBy: tx.actor };
   const wanted = sql<boolean>`${sql.ref(isEpisode ? 'seq' : 'incidentSeq')} = ${target.seq} and "acknowledgedAt" is null`;
-  await tx.query
-    .updateTable('agent_offline_alerts')
-    .set(acknowledgement)
-    .where(tx.engine.isAmong('seq', lockEpisodes(tx, wanted)))
-    .execute();
+  await annotateEpisodes(tx, tx.engine.isAmong('seq', lockEpisodes(tx, wanted)), acknowledgement);
+  tx.record(isEpisode ? 'episode.acknowledged' : 'incident.acknowledged', target.id);
   const unattended = tx.query
     .selectFrom('agent_offline_alerts')
     .select('seq')
@@ -122,12 +117,10 @@ export async function acknowledge(
     .returning('seq')
     .executeTakeFirst();
   if (!attended) return;
-  await tx.query
-    .deleteFrom('stillhere_deliveries')
-    .where('incidentSeq', '=', incidentSeq)
-    .where('event', '=', 'agent.reminder')
-    .where('messageSeq', 'is', null)
-    .execute();
+  await withdrawDeliveries(
+    tx,
+    sql`"incidentSeq" = ${incidentSeq} and event = 'agent.reminder' and "messageSeq" is null`,
+  );
 }
 
 export function countOpenIncidents(

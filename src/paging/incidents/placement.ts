@@ -14,7 +14,7 @@ import {
   slackOf,
 } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
-import { causeOf, cohortOf, countSilent, type Survey } from './silent-together.js';
+import { causeOf, clusterSilentWith, countSilent, type FleetView } from './silent-together.js';
 
 /** The `joinUntil` of an incident that takes no other episode. */
 export const ALONE = 0;
@@ -52,40 +52,40 @@ function fits(incident: IncidentRow, episode: EpisodeRow): boolean {
 
 /** Whether the episode is one of many that lie just outside the storm, counting those already set apart. */
 async function isAnotherWave(
-  survey: Survey,
+  fleet: FleetView,
   storm: IncidentRow,
   episode: EpisodeRow,
   setApart: number,
 ): Promise<boolean> {
   // Nothing shows that a failure is coming, so there is no telling a second wave from a stray one.
   if (episode.reason !== 'silence') return true;
-  const near = await countSilent(survey, around(storm, episode, reachOf));
-  const inside = await countSilent(survey, around(storm, episode, slackOf), fromJson(storm.cause));
+  const near = await countSilent(fleet, around(storm, episode, reachOf));
+  const inside = await countSilent(fleet, around(storm, episode, slackOf), fromJson(storm.cause));
   return setApart + near - inside > mostStrays(storm.size);
 }
 
 /** What a new incident expects: the agents that are silent with this one, unless it is a stray among them. */
 async function expectationOf(
-  survey: Survey,
+  fleet: FleetView,
   episode: EpisodeRow,
   besideStorm: boolean,
 ): Promise<Cluster & { cause: Labels; alone?: boolean }> {
   const { since, reason } = episode;
   const lone = { from: since, to: since, size: 1, cause: {} };
   if (besideStorm || reason !== 'silence') return { ...lone, alone: reason === 'pool_below_minimum' };
-  const cohort = await cohortOf(survey, episode);
-  const storm = { ...cohort, ...(await causeOf(survey, cohort)) };
+  const cluster = await clusterSilentWith(fleet, episode);
+  const storm = { ...cluster, ...(await causeOf(fleet, cluster)) };
   // It was confirmed before the storm that it is no part of, and must not gather that storm.
   return matchesSelector(fromJson(episode.labels), storm.cause) ? storm : { ...lone, alone: true };
 }
 
 async function openIncident(
   tx: Transaction,
-  survey: Survey,
+  fleet: FleetView,
   episode: EpisodeRow,
   besideStorm: boolean,
 ): Promise<IncidentRow> {
-  const { from, to, size, cause, alone } = await expectationOf(survey, episode, besideStorm);
+  const { from, to, size, cause, alone } = await expectationOf(fleet, episode, besideStorm);
   return tx.query
     .insertInto('stillhere_incidents')
     .values({
@@ -102,7 +102,7 @@ async function openIncident(
       size,
       episodeCount: 0,
       openCount: 0,
-      joinUntil: alone ? ALONE : survey.timeline.steady,
+      joinUntil: alone ? ALONE : fleet.watched.steady,
       openedAt: episode.openedAt,
     })
     .returningAll()
@@ -112,7 +112,7 @@ async function openIncident(
 /** The incident that the episode belongs to: one of the known, or a new one, which is added to them. */
 export async function incidentFor(
   tx: Transaction,
-  survey: Survey,
+  fleet: FleetView,
   known: IncidentRow[],
   episode: EpisodeRow,
 ): Promise<IncidentRow> {
@@ -131,10 +131,10 @@ export async function incidentFor(
   if (fitting) return fitting;
   const [storm] = storms;
   const setApart = small.reduce((sum, { episodeCount }) => sum + episodeCount, 0);
-  if (storm && (await isAnotherWave(survey, storm, episode, setApart))) return storm;
+  if (storm && (await isAnotherWave(fleet, storm, episode, setApart))) return storm;
   const joined = small.find((incident) => fits(incident, episode));
   if (joined) return joined;
-  const opened = await openIncident(tx, survey, episode, storm !== undefined);
+  const opened = await openIncident(tx, fleet, episode, storm !== undefined);
   known.push(opened);
   return opened;
 }

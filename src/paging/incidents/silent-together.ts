@@ -5,8 +5,8 @@ import { labelTagName } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { mayBeSilentFor, stateAt } from '../../detection/liveness-sql.js';
-import type { Timeline } from '../../time/watched-time.js';
+import { mayBeDueWithin, mayBeSilentFor, stateAt, timeoutAt } from '../../detection/liveness-sql.js';
+import type { WatchedTime } from '../../time/watched-time.js';
 import {
   allowedOutliers,
   beatIntervalOf,
@@ -18,10 +18,10 @@ import {
   STORM_SIZE,
 } from './clusters.js';
 
-/** Who is asking, and when. */
-export interface Survey {
+/** A project's agents at one instant. */
+export interface FleetView {
   db: Queries;
-  timeline: Timeline;
+  watched: WatchedTime;
   project: string;
 }
 
@@ -29,30 +29,29 @@ const SAMPLE_SIZE = 200;
 const MAX_CAUSE_CANDIDATES = 16;
 
 /** With little grace, most of a storm is not offline yet at its first confirmation, but has missed a beat. */
-function isQuiet(timeline: Timeline): RawBuilder<boolean> {
-  const halfTimeout = sql<number>`coalesce(agents."timeoutMs", ${timeline.defaults.timeoutMs}) / 2`;
-  return sql`(${stateAt(timeline)} = 'offline' or (${stateAt(timeline)} = 'online' and ${mayBeSilentFor(timeline, halfTimeout)}))`;
+function isQuiet(watched: WatchedTime): RawBuilder<boolean> {
+  const halfTimeout = sql<number>`${timeoutAt(watched)} / 2`;
+  return sql`(${stateAt(watched)} = 'offline' or (${stateAt(watched)} = 'online' and ${mayBeSilentFor(watched, halfTimeout)}))`;
 }
 
 /** Agents that have gone quiet, last beat in the range, and are in no incident yet but could soon be. */
 function selectSilent(
-  { db, timeline, project }: Survey,
+  { db, watched, project }: FleetView,
   { from, to }: Range,
   labels: Labels = {},
 ): AgentKeySelect {
-  const { now, defaults } = timeline;
-  const windowMs = sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs}) + coalesce(agents."graceMs", ${defaults.graceMs})`;
+  const timeout = timeoutAt(watched);
   const isUnassigned = sql<boolean>`exists (select 1 from agent_offline_alerts as episode
     where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
       and episode."heldBy" is null and episode.reason = 'silence')`;
-  const isDueSoon = sql<boolean>`agents."lastSeen" + ${windowMs} - ${now} <= ${JOIN_WINDOW_MS} + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 3`;
+  const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeout} / 3)`);
   // A child whose parent has not been heard from since may yet be held for it.
   const hasNoCover = sql<boolean>`(agents."parentKey" is null or exists (select 1 from agents as parent
-    where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + coalesce(agents."timeoutMs", ${defaults.timeoutMs}) / 2))`;
+    where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + ${timeout} / 2))`;
   return (
     selectAgentKeys(db, project, { labels })
       .where((eb) => eb.between('agents.lastSeen', from, to))
-      .where(isQuiet(timeline))
+      .where(isQuiet(watched))
       .where(
         sql<boolean>`case when agents."downAt" is null then ${isDueSoon} and ${hasNoCover} else ${isUnassigned} end`,
       )
@@ -68,19 +67,22 @@ export async function countOf(select: AgentKeySelect): Promise<number> {
   return count;
 }
 
-export function countSilent(survey: Survey, range: Range, labels?: Labels): Promise<number> {
-  return countOf(selectSilent(survey, range, labels));
+export function countSilent(fleet: FleetView, range: Range, labels?: Labels): Promise<number> {
+  return countOf(selectSilent(fleet, range, labels));
 }
 
 /** Only those that are offline already, which is all that a message may claim. */
-export function countOffline(survey: Survey, range: Range, labels: Labels): Promise<number> {
-  return countOf(selectSilent(survey, range, labels).where(stateAt(survey.timeline), '=', 'offline'));
+export function countOffline(fleet: FleetView, range: Range, labels: Labels): Promise<number> {
+  return countOf(selectSilent(fleet, range, labels).where(stateAt(fleet.watched), '=', 'offline'));
 }
 
 /** The agents that fell silent together with this one, most of them still in their grace. */
-export async function cohortOf(survey: Survey, { lastSeen, timeoutMs }: EpisodeRow): Promise<Cluster> {
+export async function clusterSilentWith(
+  fleet: FleetView,
+  { lastSeen, timeoutMs }: EpisodeRow,
+): Promise<Cluster> {
   const span = maxSpanOf(timeoutMs);
-  const seconds = await selectSilent(survey, {
+  const seconds = await selectSilent(fleet, {
     from: lastSeen - beatIntervalOf(timeoutMs),
     to: lastSeen + span,
   })
@@ -121,11 +123,11 @@ export async function mostTelling(
 }
 
 /** The label that a storm's agents have, but for a few that are then unrelated to it. */
-export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause: Labels; size: number }> {
-  const mixed = { cause: {}, size: cohort.size };
-  if (cohort.size < STORM_SIZE) return mixed;
+export async function causeOf(fleet: FleetView, cluster: Cluster): Promise<{ cause: Labels; size: number }> {
+  const mixed = { cause: {}, size: cluster.size };
+  if (cluster.size < STORM_SIZE) return mixed;
   // With a join and a limit, PostgreSQL would start from every agent's details.
-  const sample = await selectSilent(survey, cohort)
+  const sample = await selectSilent(fleet, cluster)
     .select((eb) =>
       eb
         .selectFrom('agent_details')
@@ -142,14 +144,14 @@ export async function causeOf(survey: Survey, cohort: Cluster): Promise<{ cause:
       counts.set(pair, (counts.get(pair) ?? 0) + 1);
     }
   }
-  const outliers = allowedOutliers(cohort.size);
+  const outliers = allowedOutliers(cluster.size);
   const common = [...counts].filter(([, count]) => count >= sample.length - outliers);
   const cause = await mostTelling(
-    survey.db,
-    survey.project,
-    cohort.size,
+    fleet.db,
+    fleet.project,
+    cluster.size,
     new Map(common.map(([pair, count]) => [pair, count / sample.length])),
   );
-  const size = await countSilent(survey, cohort, cause);
-  return cohort.size - size > outliers ? mixed : { cause, size };
+  const size = await countSilent(fleet, cluster, cause);
+  return cluster.size - size > outliers ? mixed : { cause, size };
 }

@@ -3,35 +3,24 @@ import type { Labels } from '../../agents/labels.js';
 import { selectAgentKeys } from '../../agents/select.js';
 import { fromJson } from '../../db/json.js';
 import { linkTo } from '../../delivery/dashboard-url.js';
+import { isOfThread } from '../../delivery/deliveries.js';
 import { type Composing, type DeliveryRow, type Draft, draftOf } from '../../delivery/draft.js';
-import type { Thread } from '../../delivery/message.js';
+import type { Thread, Words } from '../../delivery/message.js';
 import type { Severity } from '../../delivery/tables.js';
 import { toEpisode } from '../../detection/episodes/episodes.js';
 import { toIso } from '../../support/time.js';
+import type { WatchClock } from '../../time/watched-time.js';
 import { type IncidentRow, incidentBySeq, tellingLabels } from '../incidents/incidents.js';
 import { clusterOf } from '../incidents/placement.js';
 import { countOf, countOffline } from '../incidents/silent-together.js';
 import type { ThreadTable } from '../tables.js';
-import {
-  loneOutage,
-  loneRecovery,
-  stormOpening,
-  stormRecovery,
-  stormUpdate,
-  type Words,
-} from '../wording.js';
-import {
-  isMissing,
-  isOfThread,
-  lastEndedAt,
-  namesOf,
-  sampleOf,
-  selectOpenings,
-  type ThreadRow,
-} from './facts.js';
+import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate } from '../wording.js';
+import { isMissing, lastEndedAt, namesOf, sampleOf, selectOpenings, type ThreadRow } from './facts.js';
 import { RECONSIDER_MS, updateDueAt } from './update-timing.js';
 
 const THREADS_PER_LOOK = 20;
+
+type Drafting = Composing & { watchClock: WatchClock };
 
 interface Step {
   position: Thread['position'];
@@ -55,13 +44,13 @@ async function updateThread(
 }
 
 async function countExpected(
-  { tx, timelines, steady }: Composing,
+  { tx, watchClock, steady }: Drafting,
   thread: ThreadRow,
   incident: IncidentRow,
 ): Promise<number> {
   if (incident.size <= incident.episodeCount || incident.joinUntil < steady) return 0;
-  const survey = { db: tx, timeline: await timelines.confirmed(tx), project: incident.project };
-  return countOffline(survey, clusterOf(incident), {
+  const fleet = { db: tx, watched: await watchClock.confirmed(tx), project: incident.project };
+  return countOffline(fleet, clusterOf(incident), {
     ...fromJson(incident.cause),
     ...fromJson(thread.selector),
   });
@@ -69,7 +58,7 @@ async function countExpected(
 
 /** The thread's next message, or the time to look at it again. */
 async function nextStep(
-  composing: Composing,
+  composing: Drafting,
   thread: ThreadRow,
   incident: IncidentRow,
 ): Promise<Step | number> {
@@ -220,7 +209,7 @@ async function draftNotice(composing: Composing, notice: DeliveryRow): Promise<D
 }
 
 /** For people: the next message about the oldest incident that has one due, or else the oldest notice. */
-export async function draftForPeople(composing: Composing): Promise<Draft | undefined> {
+export async function draftForPeople(composing: Drafting): Promise<Draft | undefined> {
   const { tx, channel, steady } = composing;
   // The lock keeps a thread's counts and its deliveries in step while they are read.
   const threads = await tx.query

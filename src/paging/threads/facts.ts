@@ -1,6 +1,7 @@
-import { type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
+import { type Selectable, type SelectQueryBuilder, sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import type { Schema } from '../../db/schema.js';
+import { isOfThread } from '../../delivery/deliveries.js';
 import type { ThreadTable } from '../tables.js';
 import { SAMPLE_NAMES, type Sample } from '../wording.js';
 
@@ -11,20 +12,6 @@ type Openings = SelectQueryBuilder<
   'delivery' | 'episode',
   object
 >;
-
-export type ThreadKey = Pick<ThreadRow, 'incidentSeq' | 'channelId' | 'severity'>;
-
-/**
- * For the thread's own row, its deliveries or its messages. Each severity has a thread of its own,
- * so that a critical outage never arrives as an update to a harmless one.
- */
-export function isOfThread(
-  { incidentSeq, channelId, severity }: ThreadKey,
-  table?: string,
-): RawBuilder<boolean> {
-  const column = (name: string): RawBuilder<unknown> => sql.ref(table ? `${table}.${name}` : name);
-  return sql`${column('incidentSeq')} = ${incidentSeq} and ${column('channelId')} = ${channelId} and ${column('severity')} = ${severity}`;
-}
 
 /** The openings that were queued for the thread's channel, with their episodes. */
 export function selectOpenings(db: Queries, thread: ThreadRow): Openings {

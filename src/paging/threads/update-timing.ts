@@ -15,9 +15,9 @@ export function updateDueAt(
   moreExpected: boolean,
 ): number {
   const overdueAt = (waitingSince ?? newsAt) + MAX_HOLD_MS;
-  const settledAt = moreExpected ? overdueAt : Math.min(newsAt + QUIET_MS, overdueAt);
+  const quietAt = moreExpected ? overdueAt : Math.min(newsAt + QUIET_MS, overdueAt);
   const spacingMs = messages < 2 ? 0 : Math.min(MAX_SPACING_MS, MINUTE * 2 ** (messages - 2));
-  return Math.max(settledAt, (sentAt ?? 0) + spacingMs);
+  return Math.max(quietAt, (sentAt ?? 0) + spacingMs);
 }
 
 /** How soon to look again while agents in their grace may yet return or be confirmed. */

@@ -45,7 +45,7 @@ export class Batches<Item, Result> {
   }
 
   /** Resolves once every item so far has succeeded or failed. */
-  async settled(): Promise<void> {
+  async flush(): Promise<void> {
     await this.#last;
   }
 

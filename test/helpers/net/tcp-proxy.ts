@@ -34,12 +34,12 @@ export async function startTcpProxy(targetPort: number) {
     goHalfOpen() {
       for (const link of links) silence(link);
     },
-    /** The same, and for new connections too until `mend`. */
+    /** The same, and for new connections too until `fix`. */
     cut() {
       isCut = true;
       this.goHalfOpen();
     },
-    mend() {
+    fix() {
       isCut = false;
     },
     close() {

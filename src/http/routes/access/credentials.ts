@@ -7,24 +7,26 @@ import {
   NewEnrolmentKey,
   revokeEnrolmentKey,
 } from '../../../access/enrolment-keys.js';
+import { requireLockedAgent } from '../../../agents/locks.js';
 import { PageQuery } from '../../../db/page.js';
-import { notFound } from '../../../support/errors.js';
 import { Name } from '../../../support/fields.js';
+import type { Uses } from '../../api.js';
 import {
   type Api,
-  audited,
+  addRemoval,
   IN_PROJECT,
   ItemParams,
+  listRoute,
   NoContent,
   ProjectParams,
   pageOf,
-  type RouteContext,
 } from '../../api.js';
-import { requireLockedAgent, ShownOnce, shownOnce } from '../fleet/agents.js';
+import { ShownOnce, shownOnce } from '../fleet/agents.js';
 
-export function credentialRoutes(api: Api, context: RouteContext): void {
-  const { replica } = context;
-
+export function credentialRoutes(
+  api: Api,
+  { db, publicUrl, audited }: Uses<'db' | 'publicUrl' | 'audited'>,
+): void {
   api.get(
     `${IN_PROJECT}/agents/:id/tokens`,
     {
@@ -36,7 +38,7 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
       },
     },
     ({ params }) =>
-      replica.db.write(async (tx) => ({
+      db.write(async (tx) => ({
         items: await listTokens(tx, await requireLockedAgent(tx, params)),
         nextCursor: null,
       })),
@@ -53,13 +55,9 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { params, body } = request;
-      const issued = await audited(replica, request, params.project, async (tx, record) => {
-        const token = await rotateToken(tx, await requireLockedAgent(tx, params), body);
-        record('agent.token_rotated', params.id, { tokenId: token.id, ...body });
-        return token;
-      });
-      return reply.code(201).send({ ...issued, ...shownOnce(context, issued.token) });
+      const { project, id } = request.params;
+      const issued = await audited(request, project, (tx) => rotateToken(tx, id, request.body));
+      return reply.code(201).send({ ...issued, ...shownOnce(publicUrl(), issued.token) });
     },
   );
 
@@ -73,12 +71,9 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { project, id, tokenId } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        const key = await requireLockedAgent(tx, { project, id });
-        if (!(await revokeToken(tx, key, tokenId))) throw notFound('token', tokenId);
-        record('agent.token_revoked', id, { tokenId });
-      });
+      await audited(request, request.params.project, (tx) =>
+        revokeToken(tx, request.params.id, request.params.tokenId),
+      );
       return reply.code(204).send(null);
     },
   );
@@ -99,40 +94,18 @@ export function credentialRoutes(api: Api, context: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const key = await createEnrolmentKey(tx, params.project, body);
-        record('enrolment_key.created', key.id, { ...body, key: undefined });
-        return key;
-      });
-      return reply.code(201).send({ ...created, pingUrl: shownOnce(context, created.key).pingUrl });
+      const created = await audited(request, request.params.project, (tx) =>
+        createEnrolmentKey(tx, request.body),
+      );
+      return reply.code(201).send({ ...created, pingUrl: shownOnce(publicUrl(), created.key).pingUrl });
     },
   );
 
   api.get(
     `${IN_PROJECT}/enrolment-keys`,
-    {
-      config: { access: 'admin' },
-      schema: {
-        summary: 'List enrolment keys',
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(EnrolmentKey) },
-      },
-    },
-    ({ params, query }) => listEnrolmentKeys(replica.db, params.project, query),
+    { config: { access: 'admin' }, ...listRoute('List enrolment keys', PageQuery, EnrolmentKey) },
+    ({ params, query }) => listEnrolmentKeys(db, params.project, query),
   );
 
-  api.delete(
-    `${IN_PROJECT}/enrolment-keys/:id`,
-    { schema: { summary: 'Revoke an enrolment key', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        if (!(await revokeEnrolmentKey(tx, project, id))) throw notFound('working enrolment key', id);
-        record('enrolment_key.revoked', id);
-      });
-      return reply.code(204).send(null);
-    },
-  );
+  addRemoval(api, audited, 'enrolment-keys', 'Revoke an enrolment key', revokeEnrolmentKey);
 }

@@ -5,8 +5,8 @@ import { listMembers, Member, removeMember, rolesOf, setMember } from '../../../
 import {
   IssuedLink,
   issueLink,
-  Link,
   listInvitations,
+  OneTimeLink,
   withdrawInvitation,
   withdrawLinksBy,
 } from '../../../access/one-time-links.js';
@@ -15,16 +15,8 @@ import { actorOf, requireUser, type UserRow } from '../../../access/users.js';
 import type { Transaction } from '../../../db/database.js';
 import { PageQuery } from '../../../db/page.js';
 import { notFound, Refusal } from '../../../support/errors.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  NoContent,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
 const WithRole = z.strictObject({ role: Role });
@@ -42,14 +34,12 @@ async function requireMember(tx: Transaction, project: string, id: string): Prom
   return requireUser(tx, id);
 }
 
-export function memberRoutes(api: Api, context: RouteContext): void {
-  const { replica } = context;
-  const list = { params: ProjectParams, querystring: PageQuery };
-
-  api.get(
-    `${IN_PROJECT}/members`,
-    { schema: { summary: 'List members', ...list, response: { 200: pageOf(Member) } } },
-    ({ params, query }) => listMembers(replica.db, params.project, query),
+export function memberRoutes(
+  api: Api,
+  { db, publicUrl, audited }: Uses<'db' | 'publicUrl' | 'audited'>,
+): void {
+  api.get(`${IN_PROJECT}/members`, listRoute('List members', PageQuery, Member), ({ params, query }) =>
+    listMembers(db, params.project, query),
   );
 
   api.put(
@@ -65,30 +55,22 @@ export function memberRoutes(api: Api, context: RouteContext): void {
     (request) => {
       const { project, id } = request.params;
       const { role } = request.body;
-      return audited(replica, request, project, async (tx, record) => {
+      return audited(request, project, async (tx) => {
         const user = await requireMember(tx, project, id);
         await setMember(tx, { project, userId: id, role });
         if (role !== 'admin') await withdrawLinksBy(tx, actorOf(user), project);
-        record('member.role_changed', id, { username: user.username, role });
+        tx.record('member.role_changed', id, { username: user.username, role });
         return { id, username: user.username, role };
       });
     },
   );
 
-  api.delete(
-    `${IN_PROJECT}/members/:id`,
-    { schema: { summary: 'Remove a member', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        const user = await requireMember(tx, project, id);
-        await removeMember(tx, project, id);
-        await withdrawLinksBy(tx, actorOf(user), project);
-        record('member.removed', id, { username: user.username });
-      });
-      return reply.code(204).send(null);
-    },
-  );
+  addRemoval(api, audited, 'members', 'Remove a member', async (tx, id) => {
+    const user = await requireMember(tx, tx.project, id);
+    await removeMember(tx, tx.project, id);
+    await withdrawLinksBy(tx, actorOf(user), tx.project);
+    tx.record('member.removed', id, { username: user.username });
+  });
 
   api.post(
     `${IN_PROJECT}/invitations`,
@@ -103,14 +85,14 @@ export function memberRoutes(api: Api, context: RouteContext): void {
     async (request, reply) => {
       const { project } = request.params;
       const { role } = request.body;
-      const issued = await audited(replica, request, project, async (tx, record) => {
-        const link = await issueLink(tx, context.publicUrl(), {
+      const issued = await audited(request, project, async (tx) => {
+        const link = await issueLink(tx, publicUrl(), {
           kind: 'invitation',
           project,
           role,
           createdBy: issuerOf(request),
         });
-        record('invitation.created', link.id, { role });
+        tx.record('invitation.created', link.id, { role });
         return link;
       });
       return reply.code(201).send(issued);
@@ -119,22 +101,14 @@ export function memberRoutes(api: Api, context: RouteContext): void {
 
   api.get(
     `${IN_PROJECT}/invitations`,
-    { config: admin, schema: { summary: 'List open invitations', ...list, response: { 200: pageOf(Link) } } },
-    ({ params, query }) => listInvitations(replica.db, params.project, query),
+    {
+      config: admin,
+      ...listRoute('List open invitations', PageQuery, OneTimeLink),
+    },
+    ({ params, query }) => listInvitations(db, params.project, query),
   );
 
-  api.delete(
-    `${IN_PROJECT}/invitations/:id`,
-    { schema: { summary: 'Withdraw an invitation', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        if (!(await withdrawInvitation(tx, project, id))) throw notFound('invitation', id);
-        record('invitation.withdrawn', id);
-      });
-      return reply.code(204).send(null);
-    },
-  );
+  addRemoval(api, audited, 'invitations', 'Withdraw an invitation', withdrawInvitation);
 
   api.post(
     `${IN_PROJECT}/api-keys`,
@@ -148,9 +122,9 @@ export function memberRoutes(api: Api, context: RouteContext): void {
     },
     async (request, reply) => {
       const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
+      const created = await audited(request, params.project, async (tx) => {
         const key = await createApiKey(tx, params.project, issuerOf(request), body);
-        record('api_key.created', key.id, body);
+        tx.record('api_key.created', key.id, body);
         return key;
       });
       return reply.code(201).send(created);
@@ -159,20 +133,9 @@ export function memberRoutes(api: Api, context: RouteContext): void {
 
   api.get(
     `${IN_PROJECT}/api-keys`,
-    { config: admin, schema: { summary: 'List API keys', ...list, response: { 200: pageOf(ApiKey) } } },
-    ({ params, query }) => listApiKeys(replica.db, params.project, query),
+    { config: admin, ...listRoute('List API keys', PageQuery, ApiKey) },
+    ({ params, query }) => listApiKeys(db, params.project, query),
   );
 
-  api.delete(
-    `${IN_PROJECT}/api-keys/:id`,
-    { schema: { summary: 'Revoke an API key', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        if (!(await revokeApiKey(tx, project, id))) throw notFound('working API key', id);
-        record('api_key.revoked', id);
-      });
-      return reply.code(204).send(null);
-    },
-  );
+  addRemoval(api, audited, 'api-keys', 'Revoke an API key', revokeApiKey);
 }

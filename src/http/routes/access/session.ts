@@ -1,7 +1,7 @@
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { checkLogin } from '../../../access/login.js';
-import { Link, redeemLink, requireLink, toLink } from '../../../access/one-time-links.js';
+import { OneTimeLink, redeemLink, requireLink, toOneTimeLink } from '../../../access/one-time-links.js';
 import { GivenPassword, hashPassword, NewPassword } from '../../../access/passwords.js';
 import { type Principal, Role, roleIn } from '../../../access/principal.js';
 import { endSession, principalOfUser, startSession } from '../../../access/sessions.js';
@@ -15,7 +15,8 @@ import {
 } from '../../../access/users.js';
 import type { Transaction } from '../../../db/database.js';
 import { Refusal } from '../../../support/errors.js';
-import { type Api, NoContent, type RouteContext } from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, NoContent } from '../../api.js';
 import { optionalPrincipalOf, principalOf, sessionTokenOf, setSessionCookie } from '../../authentication.js';
 
 export const Session = z.object({
@@ -26,7 +27,7 @@ export const Session = z.object({
 });
 export type Session = z.output<typeof Session>;
 
-export const LinkDetails = Link.extend({
+export const LinkDetails = OneTimeLink.extend({
   username: z.string().nullable().describe('Whom a reset or a login is for.'),
 });
 export type LinkDetails = z.output<typeof LinkDetails>;
@@ -35,9 +36,7 @@ const LinkToken = z.strictObject({ token: z.string().max(200) });
 const open = { access: 'public' } as const;
 const known = { access: 'known' } as const;
 
-export function sessionRoutes(api: Api, context: RouteContext): void {
-  const { db, audit } = context.replica;
-
+export function sessionRoutes(api: Api, { db, audit, publicUrl }: Uses<'db' | 'audit' | 'publicUrl'>): void {
   async function sessionOf(principal: Principal): Promise<Session> {
     const projects = await db.query
       .selectFrom('stillhere_projects')
@@ -67,8 +66,8 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
   ): Promise<Session> {
     const { origin = '' } = reply.request.headers;
     // Elsewhere than on loopback, a browser drops a Secure cookie that comes over plain HTTP.
-    if (context.publicUrl().startsWith('https:') && /^http:\/\/(?!localhost|127\.|\[::1\])/.test(origin)) {
-      throw new Refusal('invalid', `Log in at ${context.publicUrl()}, since a session needs https.`);
+    if (publicUrl().startsWith('https:') && /^http:\/\/(?!localhost|127\.|\[::1\])/.test(origin)) {
+      throw new Refusal('invalid', `Log in at ${publicUrl()}, since a session needs https.`);
     }
     const { user, token } = await db.write(async (tx) => {
       const { user: changed, action, project = null, details } = await change(tx);
@@ -84,7 +83,7 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
       ]);
       return { user: changed, token: started };
     });
-    setSessionCookie(reply, context.publicUrl(), token);
+    setSessionCookie(reply, publicUrl(), token);
     return sessionOf(await principalOfUser(db, user));
   }
 
@@ -120,7 +119,7 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
     { config: known, schema: { summary: 'Log out', response: { 204: NoContent } } },
     async (request, reply) => {
       await db.write((tx) => endSession(tx, sessionTokenOf(request) ?? ''));
-      setSessionCookie(reply, context.publicUrl(), '');
+      setSessionCookie(reply, publicUrl(), '');
       return reply.code(204).send(null);
     },
   );
@@ -161,7 +160,10 @@ export function sessionRoutes(api: Api, context: RouteContext): void {
     },
     async ({ body }) => {
       const link = await requireLink(db, body.token);
-      return { ...toLink(link), username: link.userId && (await requireUser(db, link.userId)).username };
+      return {
+        ...toOneTimeLink(link),
+        username: link.userId && (await requireUser(db, link.userId)).username,
+      };
     },
   );
 

@@ -11,18 +11,17 @@ import {
 } from '../../../access/users.js';
 import { PageQuery } from '../../../db/page.js';
 import { Name } from '../../../support/fields.js';
-import { type Api, audited, NoContent, pageOf, type RouteContext } from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, NoContent, pageOf } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
 const params = z.object({ id: Name });
 
-export function userRoutes(api: Api, context: RouteContext): void {
-  const { replica } = context;
-
+export function userRoutes(api: Api, { db, publicUrl, audited }: Uses<'db' | 'publicUrl' | 'audited'>): void {
   api.get(
     '/api/v1/users',
     { schema: { summary: 'List users', querystring: PageQuery, response: { 200: pageOf(User) } } },
-    ({ query }) => listUsers(replica.db, query),
+    ({ query }) => listUsers(db, query),
   );
 
   api.patch(
@@ -36,11 +35,11 @@ export function userRoutes(api: Api, context: RouteContext): void {
       },
     },
     (request) =>
-      audited(replica, request, null, async (tx, record) => {
+      audited(request, null, async (tx) => {
         const { instanceAdmin } = request.body;
         const user = await setInstanceAdmin(tx, request.params.id, instanceAdmin);
         if (!instanceAdmin) await withdrawLinksBy(tx, actorOf(user));
-        record('user.updated', user.id, { username: user.username, instanceAdmin });
+        tx.record('user.updated', user.id, { username: user.username, instanceAdmin });
         return toUser(user);
       }),
   );
@@ -49,10 +48,10 @@ export function userRoutes(api: Api, context: RouteContext): void {
     '/api/v1/users/:id',
     { schema: { summary: 'Remove a user', params, response: { 204: NoContent } } },
     async (request, reply) => {
-      await audited(replica, request, null, async (tx, record) => {
+      await audited(request, null, async (tx) => {
         const user = await deleteUser(tx, request.params.id);
         await withdrawLinksBy(tx, actorOf(user));
-        record('user.deleted', user.id, { username: user.username });
+        tx.record('user.deleted', user.id, { username: user.username });
       });
       return reply.code(204).send(null);
     },
@@ -68,10 +67,10 @@ export function userRoutes(api: Api, context: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const issued = await audited(replica, request, null, async (tx, record) => {
+      const issued = await audited(request, null, async (tx) => {
         const { id, username } = await requireUser(tx, request.params.id);
-        record('user.reset_issued', id, { username });
-        return issueLink(tx, context.publicUrl(), {
+        tx.record('user.reset_issued', id, { username });
+        return issueLink(tx, publicUrl(), {
           kind: 'reset',
           userId: id,
           createdBy: principalOf(request).actor,

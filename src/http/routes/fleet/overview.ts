@@ -1,24 +1,24 @@
 import { z } from 'zod';
 import { labelNames } from '../../../agents/tags.js';
-import { failingChannelNames } from '../../../delivery/channel-store.js';
+import { failingChannelNames } from '../../../delivery/channel-health.js';
 import { Episode, listEpisodes } from '../../../detection/episodes/episodes.js';
 import { requireAgent } from '../../../detection/fleet/agents.js';
 import {
-  Census,
   ConditionCounts,
   countByLabel,
   countConditions,
+  LabelCounts,
   NO_AGENTS,
 } from '../../../detection/fleet/counts.js';
 import { countUnread, markRead } from '../../../paging/bell.js';
 import { countOpenIncidents } from '../../../paging/incidents/incidents.js';
 import { wouldBeHeard } from '../../../reports/coverage.js';
 import { Explanation, explain } from '../../../reports/explanation.js';
-import { findOwnStall } from '../../../runtime/watchdog.js';
 import { Name, Timestamp } from '../../../support/fields.js';
 import { DAY, toIso } from '../../../support/time.js';
 import { GapView, listGaps } from '../../../time/gaps.js';
-import { type Api, IN_PROJECT, ItemParams, NoContent, ProjectParams, type RouteContext } from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, NoContent, ProjectParams } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
@@ -45,10 +45,12 @@ export const AgentTimeline = z.object({
 });
 export type AgentTimeline = z.output<typeof AgentTimeline>;
 
-export function overviewRoutes(api: Api, { replica }: RouteContext): void {
-  const { db, timelines, clock } = replica;
+export function overviewRoutes(
+  api: Api,
+  { db, clock, watchClock, health }: Uses<'db' | 'clock' | 'watchClock' | 'health'>,
+): void {
   const counts = new SharedAnswers<Map<string, ConditionCounts>>(clock);
-  const censuses = new SharedAnswers<Census>(clock);
+  const labelCounts = new SharedAnswers<LabelCounts>(clock);
 
   api.get(
     `${IN_PROJECT}/summary`,
@@ -56,14 +58,14 @@ export function overviewRoutes(api: Api, { replica }: RouteContext): void {
     async (request) => {
       const { project } = request.params;
       const { user } = principalOf(request);
-      const timeline = await timelines.current(db);
+      const watched = await watchClock.current(db);
       return {
-        now: toIso(timeline.now),
-        watching: replica.isReady,
-        agents: (await counts.get('all', () => countConditions(db, timeline))).get(project) ?? NO_AGENTS,
+        now: toIso(watched.now),
+        watching: health.isReady,
+        agents: (await counts.get('all', () => countConditions(db, watched))).get(project) ?? NO_AGENTS,
         ...(await countOpenIncidents(db, project)),
         unread: user ? await countUnread(db, project, user.id) : 0,
-        stall: findOwnStall(replica) ?? null,
+        stall: health.findOwnStall() ?? null,
         failingChannels: await failingChannelNames(db, project),
         wouldBeHeard: await wouldBeHeard(db, project),
       };
@@ -77,12 +79,12 @@ export function overviewRoutes(api: Api, { replica }: RouteContext): void {
         summary: 'Count agents for each value of a label',
         params: ProjectParams,
         querystring: z.object({ groupBy: Name }),
-        response: { 200: Census },
+        response: { 200: LabelCounts },
       },
     },
     ({ params: { project }, query: { groupBy } }) =>
-      censuses.get(`${project} ${groupBy}`, async () =>
-        countByLabel(db, await timelines.current(db), project, groupBy),
+      labelCounts.get(`${project} ${groupBy}`, async () =>
+        countByLabel(db, await watchClock.current(db), project, groupBy),
       ),
   );
 
@@ -109,12 +111,12 @@ export function overviewRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async ({ params, query }) => {
-      const timeline = await timelines.current(db);
-      const { createdAt } = await requireAgent(db, timeline, params);
-      const from = Math.max(Date.parse(createdAt), Math.floor(timeline.now - query.days * DAY));
+      const watched = await watchClock.current(db);
+      const { createdAt } = await requireAgent(db, watched, params);
+      const from = Math.max(Date.parse(createdAt), Math.floor(watched.now - query.days * DAY));
       const { items } = await listEpisodes(db, params.project, { agentId: params.id, limit: 1000 });
       const episodes = items.filter(({ endedAt }) => endedAt === null || Date.parse(endedAt) > from);
-      return { from: toIso(from), to: toIso(timeline.now), episodes, gaps: await listGaps(db, from, 1000) };
+      return { from: toIso(from), to: toIso(watched.now), episodes, gaps: await listGaps(db, from, 1000) };
     },
   );
 
@@ -128,7 +130,7 @@ export function overviewRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async ({ params }) =>
-      explain(db, params.project, await requireAgent(db, await timelines.current(db), params)),
+      explain(db, params.project, await requireAgent(db, await watchClock.current(db), params)),
   );
 
   api.post(

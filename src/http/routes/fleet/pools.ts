@@ -1,82 +1,42 @@
 import { PageQuery } from '../../../db/page.js';
 import {
-  createPool,
-  deletePool,
-  listPools,
-  lockPool,
+  createPools,
+  deletePools,
   NewPool,
   Pool,
   PoolChanges,
-  updatePool,
+  poolStore,
+  toPool,
+  updatePools,
 } from '../../../detection/pools/pools.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  NoContent,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
+import { single } from '../../../support/collections.js';
+import type { Uses } from '../../api.js';
+import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
 
-export function poolRoutes(api: Api, { replica }: RouteContext): void {
+export function poolRoutes(api: Api, { db, audit, audited }: Uses<'db' | 'audit' | 'audited'>): void {
   api.post(
     `${IN_PROJECT}/pools`,
     { schema: { summary: 'Add a pool', params: ProjectParams, body: NewPool, response: { 201: Pool } } },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const pool = await createPool(tx, params.project, body);
-        record('pool.created', pool.id, body);
-        return pool;
-      });
-      return reply.code(201).send(created);
+      const created = await audited(request, request.params.project, (tx) => createPools(tx, [request.body]));
+      return reply.code(201).send(single(created));
     },
   );
 
-  api.get(
-    `${IN_PROJECT}/pools`,
-    {
-      schema: {
-        summary: 'List pools',
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(Pool) },
-      },
-    },
-    ({ params, query }) => listPools(replica.db, params.project, query),
+  api.get(`${IN_PROJECT}/pools`, listRoute('List pools', PageQuery, Pool), ({ params, query }) =>
+    poolStore.list(db, params.project, query, toPool),
   );
 
   api.patch(
     `${IN_PROJECT}/pools/:id`,
     { schema: { summary: 'Change a pool', params: ItemParams, body: PoolChanges, response: { 200: Pool } } },
-    (request) => {
+    async (request) => {
       const { project, id } = request.params;
-      return audited(replica, request, project, async (tx, record) => {
-        record('pool.updated', id, request.body);
-        return updatePool(tx, await lockPool(tx, project, id), request.body);
-      });
+      return single(await audited(request, project, (tx) => updatePools(tx, [{ ...request.body, id }])));
     },
   );
 
-  api.delete(
-    `${IN_PROJECT}/pools/:id`,
-    {
-      schema: {
-        summary: 'Remove a pool, which ends its open episode',
-        params: ItemParams,
-        response: { 204: NoContent },
-      },
-    },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        const pool = await lockPool(tx, project, id);
-        await deletePool(tx, replica.audit, pool);
-        record('pool.deleted', id, { name: pool.name });
-      });
-      return reply.code(204).send(null);
-    },
+  addRemoval(api, audited, 'pools', 'Remove a pool, which ends its open episode', (tx, id) =>
+    deletePools(tx, audit, [id]),
   );
 }

@@ -3,40 +3,31 @@ import { PageQuery } from '../../../db/page.js';
 import {
   Channel,
   ChannelChanges,
-  createChannel,
-  deleteChannel,
-  listChannels,
-  lockChannel,
+  channelStore,
+  createChannels,
+  deleteChannels,
   NewChannel,
-  requireChannel,
   toChannel,
-  updateChannel,
+  updateChannels,
 } from '../../../delivery/channel-store.js';
 import {
-  createSubscription,
-  deleteSubscription,
-  listSubscriptions,
+  createSubscriptions,
+  deleteSubscriptions,
   NewSubscription,
   Subscription,
+  subscriptionStore,
+  toSubscription,
 } from '../../../paging/subscriptions.js';
-import { notFound } from '../../../support/errors.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  NoContent,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
-import { principalOf } from '../../authentication.js';
+import { single } from '../../../support/collections.js';
+import type { Uses } from '../../api.js';
+import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
 
 const TestResult = z.object({ ok: z.boolean(), error: z.string().nullable() });
 
-export function channelRoutes(api: Api, { replica }: RouteContext): void {
-  const { db, keyring } = replica;
-
+export function channelRoutes(
+  api: Api,
+  { db, keyring, dispatcher, audited }: Uses<'db' | 'keyring' | 'dispatcher' | 'audited'>,
+): void {
   api.post(
     `${IN_PROJECT}/channels`,
     {
@@ -48,42 +39,21 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const channel = await createChannel(
-          tx,
-          keyring,
-          { project: params.project, trusted: principalOf(request).instanceAdmin },
-          body,
-        );
-        record('channel.created', channel.id, {
-          name: channel.name,
-          type: channel.type,
-          target: channel.target,
-        });
-        return channel;
-      });
-      return reply.code(201).send(created);
+      const created = await audited(request, request.params.project, (tx) =>
+        createChannels(tx, keyring, [request.body]),
+      );
+      return reply.code(201).send(single(created));
     },
   );
 
-  api.get(
-    `${IN_PROJECT}/channels`,
-    {
-      schema: {
-        summary: 'List channels',
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(Channel) },
-      },
-    },
-    ({ params, query }) => listChannels(db, params.project, query),
+  api.get(`${IN_PROJECT}/channels`, listRoute('List channels', PageQuery, Channel), ({ params, query }) =>
+    channelStore.list(db, params.project, query, toChannel),
   );
 
   api.get(
     `${IN_PROJECT}/channels/:id`,
     { schema: { summary: 'Read a channel', params: ItemParams, response: { 200: Channel } } },
-    async ({ params }) => toChannel(await requireChannel(db, params.project, params.id)),
+    async ({ params }) => toChannel(await channelStore.require(db, params.project, params.id)),
   );
 
   api.patch(
@@ -97,49 +67,22 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async (request) => {
-      const { params, body } = request;
-      const changed = await audited(replica, request, params.project, async (tx, record) => {
-        const channel = await updateChannel(
-          tx,
-          keyring,
-          await lockChannel(tx, params.project, params.id),
-          body,
-          principalOf(request).instanceAdmin,
-        );
-        const settings = Object.keys(body.config ?? {});
-        record('channel.updated', channel.id, { name: channel.name, target: channel.target, settings });
-        return channel;
-      });
-      replica.loops.delivery.wake();
-      return changed;
+      const { project, id } = request.params;
+      return single(
+        await audited(request, project, (tx) => updateChannels(tx, keyring, [{ ...request.body, id }])),
+      );
     },
   );
 
-  api.delete(
-    `${IN_PROJECT}/channels/:id`,
-    {
-      schema: {
-        summary: 'Remove a channel, with its subscriptions and deliveries',
-        params: ItemParams,
-        response: { 204: NoContent },
-      },
-    },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        const { name } = await lockChannel(tx, project, id);
-        await deleteChannel(tx, id);
-        record('channel.deleted', id, { name });
-      });
-      return reply.code(204).send(null);
-    },
+  addRemoval(api, audited, 'channels', 'Remove a channel, with its subscriptions and deliveries', (tx, id) =>
+    deleteChannels(tx, [id]),
   );
 
   api.post(
     `${IN_PROJECT}/channels/:id/test`,
     { schema: { summary: 'Send a test message', params: ItemParams, response: { 200: TestResult } } },
     async ({ params }) => {
-      const result = await replica.dispatcher.test(await requireChannel(db, params.project, params.id));
+      const result = await dispatcher.test(await channelStore.require(db, params.project, params.id));
       return result.outcome === 'delivered' ? { ok: true, error: null } : { ok: false, error: result.error };
     },
   );
@@ -155,40 +98,20 @@ export function channelRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const subscription = await createSubscription(tx, params.project, body);
-        record('subscription.created', subscription.id, body);
-        return subscription;
-      });
-      return reply.code(201).send(created);
+      const created = await audited(request, request.params.project, (tx) =>
+        createSubscriptions(tx, [request.body]),
+      );
+      return reply.code(201).send(single(created));
     },
   );
 
   api.get(
     `${IN_PROJECT}/subscriptions`,
-    {
-      schema: {
-        summary: 'List subscriptions',
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(Subscription) },
-      },
-    },
-    ({ params, query }) => listSubscriptions(db, params.project, query),
+    listRoute('List subscriptions', PageQuery, Subscription),
+    ({ params, query }) => subscriptionStore.list(db, params.project, query, toSubscription, 'id'),
   );
 
-  api.delete(
-    `${IN_PROJECT}/subscriptions/:id`,
-    { schema: { summary: 'Remove a subscription', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        const removed = await deleteSubscription(tx, project, id);
-        if (!removed) throw notFound('subscription', id);
-        record('subscription.deleted', id, { channelId: removed.channelId });
-      });
-      return reply.code(204).send(null);
-    },
+  addRemoval(api, audited, 'subscriptions', 'Remove a subscription', (tx, id) =>
+    deleteSubscriptions(tx, [id]),
   );
 }

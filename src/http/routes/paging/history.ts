@@ -15,20 +15,12 @@ import {
 } from '../../../detection/episodes/episodes.js';
 import { incidentBySeq } from '../../../paging/incidents/incidents.js';
 import { notFound } from '../../../support/errors.js';
-import { type Api, IN_PROJECT, ItemParams, ProjectParams, pageOf, type RouteContext } from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
 
-export function historyRoutes(api: Api, { replica: { db } }: RouteContext): void {
-  api.get(
-    `${IN_PROJECT}/episodes`,
-    {
-      schema: {
-        summary: 'List episodes',
-        params: ProjectParams,
-        querystring: EpisodeQuery,
-        response: { 200: pageOf(Episode) },
-      },
-    },
-    ({ params, query }) => listEpisodes(db, params.project, query),
+export function historyRoutes(api: Api, { db }: Uses<'db'>): void {
+  api.get(`${IN_PROJECT}/episodes`, listRoute('List episodes', EpisodeQuery, Episode), ({ params, query }) =>
+    listEpisodes(db, params.project, query),
   );
 
   api.get(
@@ -51,14 +43,7 @@ export function historyRoutes(api: Api, { replica: { db } }: RouteContext): void
 
   api.get(
     `${IN_PROJECT}/deliveries`,
-    {
-      schema: {
-        summary: 'List deliveries',
-        params: ProjectParams,
-        querystring: DeliveryQuery,
-        response: { 200: pageOf(Delivery) },
-      },
-    },
+    listRoute('List deliveries', DeliveryQuery, Delivery),
     ({ params, query }) => listDeliveries(db, params.project, query),
   );
 

@@ -15,30 +15,17 @@ import {
   requireIncident,
   toIncident,
 } from '../../../paging/incidents/incidents.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
-import { principalOf } from '../../authentication.js';
+import type { Uses } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
 
-export function incidentRoutes(api: Api, { replica }: RouteContext): void {
-  const { db } = replica;
-
+export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>): void {
   api.get(
     `${IN_PROJECT}/incidents`,
-    {
-      schema: {
-        summary: 'List incidents: episodes that fell silent together',
-        params: ProjectParams,
-        querystring: EpisodeQuery.omit({ agentId: true }),
-        response: { 200: pageOf(Incident) },
-      },
-    },
+    listRoute(
+      'List incidents: episodes that fell silent together',
+      EpisodeQuery.omit({ agentId: true }),
+      Incident,
+    ),
     ({ params, query }) => listIncidents(db, params.project, query),
   );
 
@@ -89,9 +76,8 @@ export function incidentRoutes(api: Api, { replica }: RouteContext): void {
     },
     (request) => {
       const { project, id } = request.params;
-      return audited(replica, request, project, async (tx, record) => {
-        await acknowledge(tx, await requireIncident(tx, project, id), principalOf(request).actor);
-        record('incident.acknowledged', id);
+      return audited(request, project, async (tx) => {
+        await acknowledge(tx, await requireIncident(tx, project, id));
         return toIncident(await requireIncident(tx, project, id));
       });
     },
@@ -105,9 +91,8 @@ export function incidentRoutes(api: Api, { replica }: RouteContext): void {
     },
     (request) => {
       const { project, id } = request.params;
-      return audited(replica, request, project, async (tx, record) => {
-        await acknowledge(tx, await requireEpisode(tx, project, id), principalOf(request).actor);
-        record('episode.acknowledged', id);
+      return audited(request, project, async (tx) => {
+        await acknowledge(tx, await requireEpisode(tx, project, id));
         return toEpisode(await requireEpisode(tx, project, id));
       });
     },

@@ -1,80 +1,39 @@
-import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { resetBreaker } from '../../../automation/breaker.js';
 import { Firing, listFirings } from '../../../automation/firings.js';
 import { NewRule, Rule, RuleChanges, toRule } from '../../../automation/rule.js';
 import {
   automationIsOn,
-  createRule,
-  deleteRule,
-  listRules,
-  lockRule,
-  type RuleAuthor,
+  createRules,
+  deleteRules,
+  ruleStore,
   switchAutomation,
-  updateRule,
+  updateRules,
 } from '../../../automation/rule-store.js';
 import { PageQuery } from '../../../db/page.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  NoContent,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
-import { principalOf } from '../../authentication.js';
+import { single } from '../../../support/collections.js';
+import type { Uses } from '../../api.js';
+import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
 
 const SavedRule = Rule.extend({
   secret: z.string().optional().describe("A new webhook's signing secret, shown once."),
 });
 const Automation = z.strictObject({ enabled: z.boolean() });
 
-function auditDetails({
-  name,
-  trigger,
-  conditions,
-  actions,
-  enabled,
-  dryRun,
-  breaker,
-}: Rule): Record<string, unknown> {
-  return { name, trigger, conditions, actions, enabled, dryRun, breaker };
-}
-
-export function ruleRoutes(api: Api, { replica }: RouteContext): void {
-  const { db, keyring } = replica;
-  const authorOf = (request: FastifyRequest): RuleAuthor => ({
-    keyring,
-    trusted: principalOf(request).instanceAdmin,
-  });
-
+export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyring' | 'audited'>): void {
   api.post(
     `${IN_PROJECT}/rules`,
     { schema: { summary: 'Add a rule', params: ProjectParams, body: NewRule, response: { 201: SavedRule } } },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const rule = await createRule(tx, authorOf(request), params.project, body);
-        record('rule.created', rule.id, auditDetails(rule));
-        return rule;
-      });
-      return reply.code(201).send(created);
+      const created = await audited(request, request.params.project, (tx) =>
+        createRules(tx, keyring, [request.body]),
+      );
+      return reply.code(201).send(single(created));
     },
   );
 
-  api.get(
-    `${IN_PROJECT}/rules`,
-    {
-      schema: {
-        summary: 'List rules',
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(Rule) },
-      },
-    },
-    ({ params, query }) => listRules(db, params.project, query),
+  api.get(`${IN_PROJECT}/rules`, listRoute('List rules', PageQuery, Rule), ({ params, query }) =>
+    ruleStore.list(db, params.project, query, toRule),
   );
 
   api.patch(
@@ -87,39 +46,23 @@ export function ruleRoutes(api: Api, { replica }: RouteContext): void {
         response: { 200: SavedRule },
       },
     },
-    (request) => {
+    async (request) => {
       const { project, id } = request.params;
-      return audited(replica, request, project, async (tx, record) => {
-        const rule = await updateRule(tx, authorOf(request), await lockRule(tx, project, id), request.body);
-        record('rule.updated', id, auditDetails(rule));
-        return rule;
-      });
+      return single(
+        await audited(request, project, (tx) => updateRules(tx, keyring, [{ ...request.body, id }])),
+      );
     },
   );
 
-  api.delete(
-    `${IN_PROJECT}/rules/:id`,
-    { schema: { summary: 'Remove a rule', params: ItemParams, response: { 204: NoContent } } },
-    async (request, reply) => {
-      const { project, id } = request.params;
-      await audited(replica, request, project, async (tx, record) => {
-        record('rule.deleted', id, { name: (await lockRule(tx, project, id)).name });
-        await deleteRule(tx, id);
-      });
-      return reply.code(204).send(null);
-    },
-  );
+  addRemoval(api, audited, 'rules', 'Remove a rule', (tx, id) => deleteRules(tx, [id]));
 
   api.post(
     `${IN_PROJECT}/rules/:id/reset`,
     { schema: { summary: "Close a rule's circuit breaker", params: ItemParams, response: { 200: Rule } } },
-    (request) => {
-      const { project, id } = request.params;
-      return audited(replica, request, project, async (tx, record) => {
-        record('rule.breaker_reset', id, { name: (await lockRule(tx, project, id)).name });
-        return toRule(await resetBreaker(tx, id));
-      });
-    },
+    (request) =>
+      audited(request, request.params.project, async (tx) =>
+        toRule(await resetBreaker(tx, request.params.id)),
+      ),
   );
 
   api.get(
@@ -151,13 +94,9 @@ export function ruleRoutes(api: Api, { replica }: RouteContext): void {
         response: { 200: Automation },
       },
     },
-    (request) => {
-      const { params, body } = request;
-      return audited(replica, request, params.project, async (tx, record) => {
-        await switchAutomation(tx, params.project, body.enabled);
-        record(body.enabled ? 'automation.resumed' : 'automation.stopped', params.project);
-        return body;
-      });
+    async (request) => {
+      await audited(request, request.params.project, (tx) => switchAutomation(tx, request.body.enabled));
+      return request.body;
     },
   );
 }

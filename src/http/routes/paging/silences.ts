@@ -3,23 +3,16 @@ import { LabelPairs } from '../../../agents/labels.js';
 import { searchAgents } from '../../../agents/search.js';
 import { countMatching } from '../../../detection/fleet/counts.js';
 import {
-  createSilence,
+  createSilences,
   endSilence,
   listSilences,
   NewSilence,
   Silence,
   SilenceQuery,
 } from '../../../paging/holds/silences.js';
-import {
-  type Api,
-  audited,
-  IN_PROJECT,
-  ItemParams,
-  ProjectParams,
-  pageOf,
-  type RouteContext,
-} from '../../api.js';
-import { principalOf } from '../../authentication.js';
+import { single } from '../../../support/collections.js';
+import type { Uses } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
 
 export const Preview = z.object({
   count: z.number(),
@@ -29,9 +22,10 @@ export type Preview = z.output<typeof Preview>;
 
 const operator = { access: 'operator' } as const;
 
-export function silenceRoutes(api: Api, { replica }: RouteContext): void {
-  const { db, timelines } = replica;
-
+export function silenceRoutes(
+  api: Api,
+  { db, watchClock, audited }: Uses<'db' | 'watchClock' | 'audited'>,
+): void {
   api.post(
     `${IN_PROJECT}/silences`,
     {
@@ -44,27 +38,15 @@ export function silenceRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(replica, request, params.project, async (tx, record) => {
-        const silence = await createSilence(tx, params.project, principalOf(request).actor, body);
-        record('silence.created', silence.id, body);
-        return silence;
-      });
-      return reply.code(201).send(created);
+      const created = await audited(request, request.params.project, (tx) =>
+        createSilences(tx, [request.body]),
+      );
+      return reply.code(201).send(single(created));
     },
   );
 
-  api.get(
-    `${IN_PROJECT}/silences`,
-    {
-      schema: {
-        summary: 'List silences',
-        params: ProjectParams,
-        querystring: SilenceQuery,
-        response: { 200: pageOf(Silence) },
-      },
-    },
-    ({ params, query }) => listSilences(db, params.project, query),
+  api.get(`${IN_PROJECT}/silences`, listRoute('List silences', SilenceQuery, Silence), ({ params, query }) =>
+    listSilences(db, params.project, query),
   );
 
   api.get(
@@ -78,7 +60,7 @@ export function silenceRoutes(api: Api, { replica }: RouteContext): void {
       },
     },
     async ({ params: { project }, query: { label: labels = {} } }) => {
-      const counts = await countMatching(db, await timelines.current(db), project, labels);
+      const counts = await countMatching(db, await watchClock.current(db), project, labels);
       const { items } = await searchAgents(db, project, { labels, limit: 10 }, (agents) => agents);
       return {
         count: Object.values(counts).reduce((sum, count) => sum + count),
@@ -93,12 +75,6 @@ export function silenceRoutes(api: Api, { replica }: RouteContext): void {
       config: operator,
       schema: { summary: 'End a silence now', params: ItemParams, response: { 200: Silence } },
     },
-    (request) => {
-      const { project, id } = request.params;
-      return audited(replica, request, project, (tx, record) => {
-        record('silence.ended', id);
-        return endSilence(tx, project, id);
-      });
-    },
+    (request) => audited(request, request.params.project, (tx) => endSilence(tx, request.params.id)),
   );
 }

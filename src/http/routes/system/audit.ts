@@ -1,10 +1,11 @@
 import { exportAudit } from '../../../audit/export.js';
 import { AuditQuery, AuditRecord, listAudit } from '../../../audit/list.js';
 import { Verification, verifyAudit } from '../../../audit/verify.js';
-import { type Api, IN_PROJECT, ProjectParams, pageOf, type RouteContext } from '../../api.js';
+import type { Uses } from '../../api.js';
+import { type Api, IN_PROJECT, ProjectParams, pageOf } from '../../api.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
-export function auditRoutes(api: Api, { replica: { db, keyring, clock } }: RouteContext): void {
+export function auditRoutes(api: Api, { db, keyring, clock }: Uses<'db' | 'keyring' | 'clock'>): void {
   const list = { querystring: AuditQuery, response: { 200: pageOf(AuditRecord) } };
 
   api.get(

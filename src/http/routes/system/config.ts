@@ -4,8 +4,8 @@ import { Change } from '../../../config/kind.js';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../../config/limits.js';
 import { exportConfig } from '../../../config/sections.js';
 import { codeOf, Refusal } from '../../../support/errors.js';
-import { type Api, IN_PROJECT, ProjectParams, type RouteContext } from '../../api.js';
-import { principalOf } from '../../authentication.js';
+import type { Uses } from '../../api.js';
+import { type Api, authorOf, IN_PROJECT, ProjectParams } from '../../api.js';
 import { ShownOnce, shownOnce } from '../fleet/agents.js';
 
 /** Strict, so that a misspelt `dryRun` applies nothing. */
@@ -20,9 +20,10 @@ const ApplyResult = z.object({
 });
 export type ApplyResult = z.output<typeof ApplyResult>;
 
-export function configRoutes(api: Api, context: RouteContext): void {
-  const { replica } = context;
-
+export function configRoutes(
+  api: Api,
+  { db, audit, keyring, publicUrl }: Uses<'db' | 'audit' | 'keyring' | 'publicUrl'>,
+): void {
   api.post(
     `${IN_PROJECT}/config`,
     {
@@ -44,17 +45,15 @@ export function configRoutes(api: Api, context: RouteContext): void {
     },
     async (request) => {
       const { params, query, body: file } = request;
-      const { actor, instanceAdmin: trusted } = principalOf(request);
-      const { changes, secrets } = await applyConfig(replica, { ...params, ...query, file, actor, trusted });
-      if (!query.dryRun && changes.length > 0)
-        for (const loop of ['sweep', 'routing', 'delivery'] as const) replica.loops[loop].wake();
+      const author = authorOf(request, params.project);
+      const { changes, secrets } = await applyConfig({ db, keyring, audit }, { ...author, ...query, file });
       return {
         dryRun: query.dryRun,
         changes: changes.map((change) => {
           const secret = secrets.get(change);
           return {
             ...change,
-            ...(secret && change.kind === 'agent' ? shownOnce(context, secret) : { secret }),
+            ...(secret && change.kind === 'agent' ? shownOnce(publicUrl(), secret) : { secret }),
           };
         }),
       };
@@ -71,6 +70,6 @@ export function configRoutes(api: Api, context: RouteContext): void {
         response: { 200: z.record(z.string(), z.array(z.unknown())) },
       },
     },
-    ({ params }) => exportConfig(replica.db, replica.keyring, params.project),
+    ({ params }) => exportConfig(db, keyring, params.project),
   );
 }

@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import { readBacklog } from '../../../reports/backlog.js';
-import { findStall } from '../../../runtime/watchdog.js';
 import { Timestamp } from '../../../support/fields.js';
 import { toIso, toSeconds } from '../../../support/time.js';
 import { VERSION } from '../../../support/version.js';
 import { GapView, listGaps } from '../../../time/gaps.js';
 import { MAX_ADVANCE_MS } from '../../../time/steady-time.js';
-import type { Api, RouteContext } from '../../api.js';
+import type { Api, Uses } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
 export const System = z.object({
@@ -32,10 +31,10 @@ export const System = z.object({
 });
 export type System = z.output<typeof System>;
 
-export function systemRoutes(api: Api, context: RouteContext): void {
-  const { replica } = context;
-  const { db, timelines } = replica;
-
+export function systemRoutes(
+  api: Api,
+  { db, watchClock, health, publicUrl }: Uses<'db' | 'watchClock' | 'health' | 'publicUrl'>,
+): void {
   api.get(
     '/api/v1/system',
     {
@@ -43,7 +42,7 @@ export function systemRoutes(api: Api, context: RouteContext): void {
       schema: { summary: 'The health of Stillhere itself', response: { 200: System } },
     },
     async (request) => {
-      const { now, defaults } = await timelines.current(db);
+      const { now, defaults } = await watchClock.current(db);
       const replicas = await db.query
         .selectFrom('stillhere_replicas')
         .selectAll()
@@ -53,9 +52,9 @@ export function systemRoutes(api: Api, context: RouteContext): void {
       return {
         version: VERSION,
         database: db.engine.name,
-        publicUrl: context.publicUrl(),
+        publicUrl: publicUrl(),
         now: toIso(now),
-        stall: (await findStall(replica)) ?? null,
+        stall: (await health.findStall()) ?? null,
         defaults: {
           timeoutSeconds: toSeconds(defaults.timeoutMs),
           graceSeconds: toSeconds(defaults.graceMs),
@@ -67,7 +66,7 @@ export function systemRoutes(api: Api, context: RouteContext): void {
           startedAt: toIso(startedAt),
           seenAt: toIso(seenAt),
         })),
-        lastSweepAt: toIso(now - replica.loops.sweep.ageMs),
+        lastSweepAt: toIso(now - health.sweepAgeMs),
         pendingDeliveries: pending,
         oldestPendingAt: toIso(oldestAt),
         gaps: await listGaps(db, 0, 20),

@@ -1,0 +1,34 @@
+import type { Transaction } from '../database.js';
+import { readNow } from '../database.js';
+import { accessTables } from './1-create-schema/access.js';
+import { auditTables } from './1-create-schema/audit.js';
+import { automationTables } from './1-create-schema/automation.js';
+import { detectionTables } from './1-create-schema/detection.js';
+import { createSchema } from './1-create-schema/index.js';
+import { notificationTables } from './1-create-schema/notification.js';
+import { outboxTables } from './1-create-schema/outbox.js';
+import { vocabularyOf } from './1-create-schema/vocabulary.js';
+import type { Migration } from './migration.js';
+import { createTables, tableNames } from './migration.js';
+
+/** Format 1 includes the directory's tables. Where the library has made those, this adds the rest. */
+async function createFormat1(tx: Transaction): Promise<void> {
+  if (!(await tableNames(tx)).includes('stillhere_directory_format')) return createSchema(tx);
+  const vocabulary = vocabularyOf(tx.engine, await readNow(tx));
+  await createTables(
+    tx,
+    'create table stillhere_format (version integer not null); insert into stillhere_format values (1)',
+  );
+  for (const part of [
+    auditTables,
+    accessTables,
+    detectionTables,
+    outboxTables,
+    notificationTables,
+    automationTables,
+  ])
+    await createTables(tx, part(vocabulary));
+}
+
+/** The migrations of all the other tables. Each makes the format of its number, and a released one never changes. */
+export const SERVER_MIGRATIONS: Migration[] = [createFormat1];

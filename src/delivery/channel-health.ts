@@ -1,0 +1,56 @@
+import type { Queries, Transaction } from '../db/database.js';
+import type { ChannelRow } from './channel-store.js';
+
+/** Has what was waiting tried at once. */
+export async function markFixed(tx: Transaction, id: string): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set({ sendAfter: null, lastError: null, brokenAt: null })
+    .where('id', '=', id)
+    .execute();
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set({ retryAt: null })
+    .where('channelId', '=', id)
+    .where('deliveredAt', 'is', null)
+    .execute();
+  tx.afterCommit('deliveriesReady');
+}
+
+/** For a failed test, whose sender already knows. Nothing changes if the settings have since. */
+export async function markBroken(
+  tx: Transaction,
+  { id, config, brokenAt }: ChannelRow,
+  lastError: string,
+): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_channels')
+    .set({ lastError, brokenAt: brokenAt ?? tx.engine.now() })
+    .where('id', '=', id)
+    .where('config', '=', config)
+    .execute();
+}
+
+export async function failingChannelNames(db: Queries, project: string): Promise<string[]> {
+  const rows = await db.query
+    .selectFrom('stillhere_channels')
+    .select('name')
+    .where('project', '=', project)
+    .where('ruleId', 'is', null)
+    .where('lastError', 'is not', null)
+    .orderBy('name')
+    .execute();
+  return rows.map(({ name }) => name);
+}
+
+/** A rule's hook pages nobody, so it does not count. */
+export async function countBrokenChannels(db: Queries): Promise<number> {
+  return (
+    await db.query
+      .selectFrom('stillhere_channels')
+      .select('id')
+      .where('ruleId', 'is', null)
+      .where('brokenAt', 'is not', null)
+      .execute()
+  ).length;
+}

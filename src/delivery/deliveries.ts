@@ -1,0 +1,76 @@
+import type { Expression, Insertable, RawBuilder, SqlBool } from 'kysely';
+import { sql } from 'kysely';
+import type { Transaction } from '../db/database.js';
+import { type Database, PRUNE_BATCH_SIZE, ROWS_PER_STATEMENT } from '../db/database.js';
+import { chunks } from '../support/collections.js';
+import type { DeliveryTable, Severity } from './tables.js';
+
+/** A thread is one incident as one channel is told it, at one severity. */
+export interface ThreadKey {
+  incidentSeq: number;
+  channelId: string;
+  severity: Severity;
+}
+
+/**
+ * For the thread's own row, its deliveries or its messages. Each severity has a thread of its own,
+ * so that a critical outage never arrives as an update to a harmless one.
+ */
+export function isOfThread(
+  { incidentSeq, channelId, severity }: ThreadKey,
+  table?: string,
+): RawBuilder<boolean> {
+  const column = (name: string): RawBuilder<unknown> => sql.ref(table ? `${table}.${name}` : name);
+  return sql`${column('incidentSeq')} = ${incidentSeq} and ${column('channelId')} = ${channelId} and ${column('severity')} = ${severity}`;
+}
+
+export async function queueDeliveries(
+  tx: Transaction,
+  deliveries: Insertable<DeliveryTable>[],
+): Promise<void> {
+  for (const some of chunks(deliveries, ROWS_PER_STATEMENT))
+    await tx.query.insertInto('stillhere_deliveries').values(some).execute();
+  if (deliveries.length > 0) tx.afterCommit('deliveriesReady');
+}
+
+/** Drops the unsent deliveries that meet the condition, and the messages that carry them. Those messages' other deliveries wait for a new one. */
+export async function withdrawDeliveries(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  const { query, engine } = tx;
+  const withdrawn = await query
+    .deleteFrom('stillhere_deliveries')
+    .where('deliveredAt', 'is', null)
+    .where(wanted)
+    .returning('messageSeq')
+    .execute();
+  const messages = withdrawn.flatMap(({ messageSeq }) => messageSeq ?? []);
+  if (messages.length === 0) return;
+  await query.deleteFrom('stillhere_messages').where(engine.isAnyOf('seq', messages)).execute();
+  await query
+    .updateTable('stillhere_deliveries')
+    .set({ messageSeq: null })
+    .where(engine.isAnyOf('messageSeq', messages))
+    .execute();
+}
+
+/** Removes one batch of the old messages and notices that no episode takes along, and says whether more may be left. */
+export function pruneDeliveries(db: Database, cutoff: number): Promise<boolean> {
+  return db.write(async ({ query, engine }) => {
+    await query
+      .deleteFrom('stillhere_deliveries')
+      .where('episodeSeq', 'is', null)
+      .where('deliveredAt', '<', cutoff)
+      .execute();
+    const messages = query
+      .selectFrom('stillhere_messages as message')
+      .select('seq')
+      .where('deliveredAt', '<', cutoff)
+      .where('repeatAt', 'is', null)
+      .where(sql<boolean>`not exists (select 1 from stillhere_deliveries where "messageSeq" = message.seq)`)
+      .limit(PRUNE_BATCH_SIZE);
+    const { numDeletedRows } = await query
+      .deleteFrom('stillhere_messages')
+      .where(engine.isAmong('seq', messages))
+      .executeTakeFirstOrThrow();
+    return Number(numDeletedRows) === PRUNE_BATCH_SIZE;
+  });
+}

@@ -1,0 +1,132 @@
+import { sql } from 'kysely';
+import { z } from 'zod';
+import { lockAgents } from '../../agents/locks.js';
+import { type Queries, readNow, type Transaction } from '../../db/database.js';
+import { Timestamp } from '../../support/fields.js';
+import { toIso, toSeconds } from '../../support/time.js';
+import type { Detection } from '../services.js';
+import { lockAgentRows, openEpisodes } from '../sweep/claim.js';
+import { endEpisodes } from '../sweep/recovery.js';
+import { SIGNALS, type SignalKind } from '../tables.js';
+import { finishRuns, startRun, syncRunningSince } from './runs.js';
+
+/** What a job says about one of its runs. */
+export interface Signal {
+  kind: SignalKind;
+  /** Pairs a start with its finish. */
+  runId?: string;
+  exitCode?: number;
+  output?: string;
+  /** A line for the alert. The output is never put there, since it may hold secrets. */
+  detail?: string;
+}
+
+export const JobEvent = z.object({
+  kind: z.enum(SIGNALS),
+  at: Timestamp,
+  exitCode: z.number().nullable(),
+  durationSeconds: z.number().nullable().describe('Since its start, if that was reported.'),
+  output: z.string().nullable(),
+});
+export type JobEvent = z.output<typeof JobEvent>;
+
+const EVENTS_KEPT = 20;
+async function applySignal(
+  tx: Transaction,
+  agentKey: number,
+  { kind, runId, exitCode, output }: Signal,
+  now: number,
+): Promise<void> {
+  if (kind === 'start') await startRun(tx, agentKey, runId ?? '', now);
+  const startedAt =
+    kind === 'success' || kind === 'failure' ? await finishRuns(tx, agentKey, runId) : undefined;
+  if (kind === 'start' || startedAt !== undefined) await syncRunningSince(tx, sql`key = ${agentKey}`);
+  const { number } = await tx.query
+    .insertInto('agent_events')
+    .values({
+      agentKey,
+      number: sql`(select coalesce(max(number), 0) + 1 from agent_events where "agentKey" = ${agentKey})`,
+      kind,
+      // Only a finish that found no start can still be waiting for one.
+      runId: startedAt === undefined ? runId : null,
+      at: now,
+      exitCode,
+      durationMs: startedAt && Math.max(0, now - startedAt),
+      output: output || null,
+    })
+    .returning('number')
+    .executeTakeFirstOrThrow();
+  await tx.query
+    .deleteFrom('agent_events')
+    .where('agentKey', '=', agentKey)
+    .where('number', '<=', number - EVENTS_KEPT)
+    .execute();
+}
+
+/** Stores signals that open no episode. The heartbeat that goes with a success is stored apart. */
+export async function recordSignals(
+  tx: Transaction,
+  signals: { key: number; signal: Signal }[],
+): Promise<void> {
+  const existing = new Set(
+    (
+      await lockAgents(
+        tx,
+        signals.map(({ key }) => key),
+      ).execute()
+    ).map(({ key }) => key),
+  );
+  const now = await readNow(tx);
+  for (const { key, signal } of signals) if (existing.has(key)) await applySignal(tx, key, signal, now);
+}
+
+/** Opens an episode at once, unless one is open. It leaves `lastSeen` alone, so only a success ends it. */
+export async function recordFailure(
+  tx: Transaction,
+  detection: Detection,
+  key: number,
+  signal: Signal,
+): Promise<void> {
+  await recordSignals(tx, [{ key, signal }]);
+  // A success that no sweep has seen yet ends the last episode first.
+  await endEpisodes(tx, detection, [key]);
+  const [agent] = await lockAgentRows(tx, [key]);
+  if (!agent) return;
+  const watched = await detection.watchClock.confirmed(tx);
+  const detail =
+    signal.detail ?? (signal.exitCode === undefined ? undefined : `Exit code ${signal.exitCode}.`);
+  if (agent.downAt !== null) {
+    // A pool or a parent explains silence, but not a failure, so an episode that they hold is judged again.
+    await tx.query
+      .updateTable('agent_offline_alerts')
+      .set({ reason: 'failure', detail, reviewAt: watched.steady })
+      .where('agentKey', '=', key)
+      .where('endedAt', 'is', null)
+      .where('heldBy', 'in', ['pool', 'parent'])
+      .execute();
+    tx.afterCommit('deadlinesChanged');
+    return;
+  }
+  await openEpisodes(tx, detection, watched, [
+    { agent, reason: 'failure', since: watched.now, watchedMs: 0, gapMs: null, detail },
+  ]);
+}
+
+/** Newest first. */
+export async function listJobEvents(db: Queries, project: string, id: string): Promise<JobEvent[]> {
+  const rows = await db.query
+    .selectFrom('agent_events')
+    .innerJoin('agents', 'agents.key', 'agentKey')
+    .select(['kind', 'at', 'exitCode', 'durationMs', 'output'])
+    .where('project', '=', project)
+    .where('id', '=', id)
+    .orderBy('number', 'desc')
+    .execute();
+  return rows.map(({ kind, at, exitCode, durationMs, output }) => ({
+    kind,
+    at: toIso(at),
+    exitCode,
+    durationSeconds: toSeconds(durationMs),
+    output,
+  }));
+}

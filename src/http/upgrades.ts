@@ -1,0 +1,60 @@
+import type { Server as HttpServer, IncomingMessage } from 'node:http';
+import { parse } from 'node:querystring';
+import type { Duplex } from 'node:stream';
+import type { Gateway } from '../ingest/gateway.js';
+import { credentialOf, EnrolmentQuery } from '../ingest/protocol.js';
+import type { AppOptions } from './app.js';
+import { bearerTokenOf } from './authentication.js';
+import { headersFor, type Problem, problemFor } from './problems.js';
+
+function refuseUpgrade(stream: Duplex, problem: Problem): void {
+  const body = JSON.stringify(problem);
+  const headers = { ...headersFor(problem), 'content-length': Buffer.byteLength(body), connection: 'close' };
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+  stream.end(`HTTP/1.1 ${problem.status} ${problem.title}\r\n${lines.join('')}\r\n${body}`, () =>
+    stream.destroy(),
+  );
+}
+
+/**
+ * Node hands over every request that offers any upgrade, such as the h2c that Java's client offers
+ * by default. This gives one back to be served as plain HTTP.
+ */
+function declineUpgrade(http: HttpServer, request: IncomingMessage, stream: Duplex, head: Buffer): void {
+  const headers = Object.entries(request.headersDistinct)
+    .filter(([name]) => name !== 'upgrade')
+    .flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}\r\n`));
+  const text = `${request.method} ${request.url} HTTP/${request.httpVersion}\r\n${headers.join('')}\r\n`;
+  stream.unshift(Buffer.concat([Buffer.from(text, 'latin1'), head]));
+  http.emit('connection', stream);
+}
+
+/** Hands the requests for `/ws` to the gateway, and serves any other request that offers an upgrade as plain HTTP. */
+export function serveUpgrades(
+  http: HttpServer,
+  gateway: Gateway,
+  { db, log, localUrl }: Pick<AppOptions, 'db' | 'log' | 'localUrl'>,
+): void {
+  async function connect(
+    request: IncomingMessage,
+    stream: Duplex,
+    head: Buffer,
+    search: string,
+  ): Promise<void> {
+    stream.on('error', () => stream.destroy());
+    try {
+      const credential = credentialOf(bearerTokenOf(request) ?? '', EnrolmentQuery.parse(parse(search)));
+      await gateway.connect(credential, request, stream, head);
+    } catch (error) {
+      const problem = problemFor(error, db.engine);
+      if (problem.status === 500) log.error({ err: error }, 'A WebSocket handshake failed');
+      refuseUpgrade(stream, problem);
+    }
+  }
+
+  http.on('upgrade', (request, stream, head) => {
+    const [path, ...search] = localUrl(request).split('?');
+    if (path === '/ws') void connect(request, stream, head, search.join('?'));
+    else declineUpgrade(http, request, stream, head);
+  });
+}

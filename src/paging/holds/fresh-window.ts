@@ -1,0 +1,14 @@
+import { untilConfirmed } from '../../detection/liveness.js';
+import type { Holdable } from '../../detection/services.js';
+import { HOUR } from '../../support/time.js';
+import { elapsedSince, MAX_ALLOWANCE_MS } from '../../time/stretches.js';
+import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
+
+/** What an agent gets after a silence ends or its parent returns. A daily job does not get another day. */
+export function freshWindowOf({ timeoutMs, graceMs }: Holdable): Thresholds {
+  return { timeoutMs: Math.min(timeoutMs, MAX_ALLOWANCE_MS), graceMs: Math.min(graceMs, HOUR) };
+}
+
+export function freshWindowLeft(episode: Holdable, { stretches }: WatchedTime, from: number): number {
+  return untilConfirmed(elapsedSince(stretches, from), freshWindowOf(episode));
+}
