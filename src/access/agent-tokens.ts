@@ -50,7 +50,7 @@ export async function issueTokens(tx: Transaction, tokens: [number, NewToken][])
   return tokens.map(([, { id, token }]) => ({ id, token, createdAt, expiresAt: null }));
 }
 
-/** Issues a token and ends the others after the overlap. One that would end sooner still does. */
+/** Issues a token, and makes the older ones expire after the overlap unless they expire sooner already. */
 export async function rotateToken(
   tx: AuditedTransaction,
   id: string,

@@ -89,7 +89,7 @@ export async function revokeEnrolmentKey(tx: AuditedTransaction, id: string): Pr
   tx.record('enrolment_key.revoked', id);
 }
 
-/** Lets a key beat for a locked agent that it did not enrol, as Healthchecks' ping key does for any slug. */
+/** Lets a key send heartbeats for a locked agent that it did not enrol, as Healthchecks' ping key can. */
 export async function adoptAgent(tx: AuditedTransaction, id: string, agentKey: number): Promise<void> {
   const key = await tx.query
     .selectFrom('stillhere_enrolment_keys')

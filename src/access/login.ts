@@ -14,7 +14,7 @@ function networkOf(address: string): string {
   return parsed.kind() === 'ipv4' ? parsed.toString() : parsed.toByteArray().slice(0, 8).join('.');
 }
 
-/** The tight limit is for the pair, so that a stranger elsewhere cannot easily lock out whoever is on call. */
+/** The tightest limit is on address and username together, so a stranger cannot easily lock out whoever is on call. */
 function limitsFor(username: string, address: string): Map<string, number> {
   const network = networkOf(address);
   return new Map([
@@ -24,7 +24,7 @@ function limitsFor(username: string, address: string): Map<string, number> {
   ]);
 }
 
-/** Counts the attempt before the password is checked, in the database, so neither haste nor replicas help. */
+/** Counts the attempt in the database before the password is checked, so parallel requests cannot pass the limit. */
 async function countAttempt(db: Database, limits: Map<string, number>): Promise<void> {
   const subjects = [...limits.keys()];
   const over = await db.query

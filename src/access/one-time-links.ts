@@ -52,7 +52,7 @@ export async function issueLink(
     })
     .returningAll()
     .executeTakeFirstOrThrow();
-  // In the fragment, which reaches no proxy's log and no link preview.
+  // The token goes in the URL's fragment, which reaches no proxy's log and no link preview.
   return { ...toOneTimeLink(row), url: `${publicUrl}/join#${token}` };
 }
 

@@ -12,7 +12,7 @@ const MAX_WAITING = 16;
 let queue: Promise<unknown> = Promise.resolve();
 let waiting = 0;
 
-/** One at a time: scrypt shares Node's four threads with the name lookups that pages need. */
+/** Hashes one password at a time, because scrypt shares Node's four threads with the DNS lookups that pages need. */
 function derive(password: string, salt: Buffer, cost: typeof COST): Promise<Buffer> {
   if (waiting >= MAX_WAITING)
     throw new Refusal('too_many', 'Too many logins at once. Try again in a moment.');

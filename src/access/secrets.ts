@@ -11,7 +11,7 @@ export function hashSecret(secret: string): string {
   return hash('sha256', secret, 'base64url');
 }
 
-/** One that scripts already use, such as a Healthchecks UUID or an Uptime Kuma push token. */
+/** A credential that scripts already use, such as a Healthchecks UUID or an Uptime Kuma push token. */
 export const GivenSecret = z
   .string()
   .regex(/^[\w-]{10,200}$/, 'must be 10 to 200 letters, digits, "_" and "-"');

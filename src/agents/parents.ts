@@ -6,7 +6,7 @@ import { selectById } from './select.js';
 
 const MAX_ANCESTORS = 32;
 
-/** In a cycle each agent would excuse the next, and none would page. */
+/** Refuses a cycle, in which each agent's outage would be held for its parent and none would page. */
 export function ancestryFault<Key>(
   parents: Map<Key, Key | null | undefined>,
   agent: Key,

@@ -34,7 +34,7 @@ export async function searchAgents<Row extends { id: string }>(
 ): Promise<Page<Row>> {
   const keys = await rareKeys(db, search);
   let select = refine(selectAgents(db, project, search, keys)).orderBy('agents.id');
-  // As a plain condition on the join, it has PostgreSQL read every agent's details for each slice.
+  // A subquery, because a plain condition on the join makes PostgreSQL read every agent's details for each slice.
   const words = sql`(select words from agent_details as own where own."agentKey" = agents.key)`;
   if (search.text)
     select = select.where(

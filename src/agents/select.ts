@@ -26,7 +26,7 @@ export function selectAgentKeys(
   keys?: number[],
 ): AgentKeySelect {
   const agents = db.query.selectFrom('agents');
-  // The concatenation keeps the planner on the keys, and off the project's index.
+  // The concatenation stops the query planner from using the project's index, which is slower than the keys.
   const select = keys
     ? agents.where(db.engine.isAnyOf('agents.key', keys)).where(sql`agents.project || ''`, '=', project)
     : agents.where('agents.project', '=', project);

@@ -21,8 +21,8 @@ export interface ProjectTable {
 }
 
 /**
- * Narrow, because every heartbeat rewrites a row. The three marks each hold a past value of
- * `lastSeen`, and apply only while they equal it, so a heartbeat lifts them without writing them.
+ * It is narrow, because every heartbeat rewrites a row. The three marks each hold a past value of `lastSeen`, and
+ * apply only while they equal it, so a heartbeat clears them without writing them.
  */
 export interface AgentTable extends ColumnsOf<typeof HOT_FIELDS> {
   /** Never reused, unlike `id`. */
@@ -38,7 +38,7 @@ export interface AgentTable extends ColumnsOf<typeof HOT_FIELDS> {
   /** Mark: the anchor of its open episode. */
   downAt: number | null;
   connection: number | null;
-  /** Steady. No deadline falls before it, so the sweep need not look. Null during an episode, and while the patrol covers it. */
+  /** Steady. When the sweep next checks the agent. Null during an episode, and while the deadline is far off. */
   checkAt: number | null;
   enrolledBy: number | null;
   /** The slot that a job owes, worked out when `lastSeen` was `slotFor`. */
@@ -51,7 +51,7 @@ export interface AgentTable extends ColumnsOf<typeof HOT_FIELDS> {
 
 export interface AgentDetailTable extends ColumnsOf<typeof DETAIL_FIELDS> {
   agentKey: number;
-  /** The id and the name in lower case, for search: the engines fold only ASCII alike. */
+  /** The id and the name in lower case, for search, because the two engines lower only ASCII in the same way. */
   words: string;
   createdAt: number;
 }

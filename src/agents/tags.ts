@@ -81,7 +81,7 @@ export function hasTags(wanted: Tagged): RawBuilder<boolean> {
 
 const MAX_RARE_HOLDERS = 10_000;
 
-/** The holders of a wanted tag, if one has few enough to start from. */
+/** The keys of the agents with one of the wanted tags, if some tag is rare enough to start a search from. */
 export async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | undefined> {
   for (const { name, value } of tagsOf(wanted)) {
     const holders = db.query

@@ -25,8 +25,8 @@ export function isSigned(keyring: Keyring, head: AuditHead): boolean {
 }
 
 /**
- * A row that holds a head which its writer could not verify. It was tampered with, or was signed
- * by a replica with a newer secret; whoever has every secret can tell which.
+ * The action of a row that records a head which its writer could not verify. That head was tampered with, or was
+ * signed by a replica with a newer secret. A verifier that has every secret can tell which.
  */
 export const HEAD_UNVERIFIED = 'audit.head_unverified';
 
@@ -35,7 +35,7 @@ export interface Fault {
   reason: string;
 }
 
-/** Why the row cannot be the one that follows the position, if it cannot. */
+/** Why this row cannot be the next one in the chain, if it cannot. */
 export function faultIn(keyring: Keyring, row: AuditTable, previous: ChainPosition): Fault | undefined {
   const { seq } = row;
   if (seq <= previous.seq) return { seq, reason: 'it was inserted before the start of the log' };

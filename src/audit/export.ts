@@ -11,7 +11,7 @@ async function* pages(db: Queries, project: string, filter: Partial<AuditQuery>)
   let cursor: string | undefined;
   do {
     const { items, nextCursor } = await listAudit(db, project, { ...filter, limit: MAX_PAGE_SIZE, cursor });
-    // The mark tells a spreadsheet that this is UTF-8, and the escape keeps it from running a cell.
+    // The byte order mark tells a spreadsheet that this is UTF-8, and the escape keeps it from running a cell.
     yield stringify(items, {
       columns,
       header: !cursor,

@@ -21,7 +21,7 @@ export async function firingsLeft(tx: Transaction, rule: RuleRow, { steady }: Mo
   return rule.maxFirings - count;
 }
 
-/** It stays open for a whole window, or a long storm would trip it again with each firing that aged out. */
+/** Opens the breaker for a whole window. Otherwise a long storm would trip it again each time a firing aged out. */
 export async function trip(tx: Transaction, rule: RuleRow, { now, steady }: Moment): Promise<AuditEntry> {
   const { id, project, name, maxFirings, windowMs } = rule;
   await tx.query

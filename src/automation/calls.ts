@@ -38,7 +38,7 @@ export async function queueCall(
   ]);
 }
 
-/** Drops calls that no receiver has taken yet. A restart that arrives after its reason has gone does harm. */
+/** Drops calls that no receiver has taken yet. A restart hook that runs after its agent is back does harm. */
 export async function withdrawCalls(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
   const channels = await tx.query
     .selectFrom('stillhere_channels')

@@ -187,7 +187,7 @@ export class Executor {
       const entries = await record(tx, rule, firings, moment);
       if (rule.trippedAt === null && firings.some(({ outcome }) => outcome === 'breaker_open'))
         entries.push(await trip(tx, rule, moment));
-      // What is left did not match, or met the kill switch.
+      // The firings that still have no outcome did not match the rule, or were stopped by the kill switch.
       await tx.query.deleteFrom('stillhere_firings').where(isWanted).where('outcome', 'is', null).execute();
       await audit.append(tx, entries);
       for (const { outcome } of firings) tx.afterCommit('ruleFired', { project: rule.project, outcome });

@@ -20,7 +20,7 @@ export const Firing = z.object({
 });
 export type Firing = z.output<typeof Firing>;
 
-/** Only queues each trigger for the rules that have it, so that no rule can fail another here. */
+/** Queues a firing for each rule that has the trigger. The rules run later, so one that fails cannot fail another. */
 export const triggerRouter: Consumer = {
   name: 'rules',
   async handle(tx, entries) {

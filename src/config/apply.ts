@@ -52,7 +52,7 @@ async function newestAuditRow({ query }: Queries): Promise<number> {
   return head?.seq ?? 0;
 }
 
-/** Makes files take turns. One that was planned before another's commit would leave a mix of the two. */
+/** Throws if another file was applied after this one was planned, since the result would be a mix of the two. */
 async function takeTurn(tx: Transaction, project: string, plannedAfter: number): Promise<void> {
   await lockProject(tx, project);
   const overtaken = await tx.query

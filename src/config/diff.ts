@@ -13,7 +13,7 @@ export class Secret {
   }
 }
 
-/** Some addresses are not secrets in themselves, but can be given one. */
+/** An address that is not usually secret can still hold a password or a token. */
 export function carriesCredentials(address: unknown): boolean {
   // Not parsed, since an endpoint need not be a URL.
   return typeof address === 'string' && /[@?]/.test(address);

@@ -14,7 +14,7 @@ const TYPE_NAMES: Record<string, string> = {
   record: 'a map of names and values',
 };
 
-/** In the terms of someone who writes YAML. None repeats a value, which may be a secret. */
+/** Words an issue for someone who writes YAML. It never repeats the value, which may be a secret. */
 function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject)
     return `is not a field here; the fields are ${Object.keys(issue.inst.shape).join(', ')}`;

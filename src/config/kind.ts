@@ -54,7 +54,7 @@ export interface Listed<Item> {
 export interface Stored<Item, Row> {
   item: Item;
   row: Row;
-  /** Something else looks after it, so it is neither exported nor pruned. */
+  /** It is not managed by files, so it is neither exported nor pruned. */
   foreign?: boolean;
   /** Exported, but never pruned. */
   spared?: boolean;

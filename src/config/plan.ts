@@ -12,7 +12,7 @@ export interface Plan extends Writes {
   changes: Change[];
 }
 
-/** A kind, with its own types out of sight. */
+/** A kind without its type parameters, so that all kinds fit in one list. */
 export interface Section {
   name: keyof Sections;
   schema: z.ZodType;
@@ -42,7 +42,7 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
     return { action, kind: kind.noun, name: kind.nameOf(item), fields };
   }
 
-  /** The API lets two subscriptions or silences share a name. The one that already fits is meant. */
+  /** The API lets two subscriptions or silences share a name, so this prefers the one that equals the file's item. */
   function takeMatch(candidates: Stored<Item, Row>[], item: Item): Stored<Item, Row> | undefined {
     const fits = (stored: Stored<Item, Row>): boolean => isDeepStrictEqual(inFile(stored.item), inFile(item));
     return candidates.splice(candidates.length > 1 ? Math.max(0, candidates.findIndex(fits)) : 0, 1)[0];

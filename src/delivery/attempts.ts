@@ -36,7 +36,7 @@ async function announceBroken(
   ]);
   const notice = toJson({
     title: `The channel ${name} is broken`,
-    text: `${error}\nWhat it has to deliver is kept until it is mended.`,
+    text: `${error}\nWhat it has to deliver is kept until it is fixed.`,
     data: { channelId: id },
   });
   await enqueue(tx, [
@@ -69,7 +69,7 @@ async function recordAttempt(
     .where('deliveredAt', 'is', null)
     .returning('attempts')
     .executeTakeFirst();
-  // It was a repeat, or was withdrawn, or another replica took over and has delivered it.
+  // There is nothing to record for a repeat, a withdrawn message, or one that another replica has delivered.
   if (!recorded) return;
   if (error === null)
     await tx.query

@@ -8,7 +8,7 @@ const MAX_EPISODES = 100;
 /** Under the 100 kB that common receivers take by default. */
 const MAX_EPISODE_BYTES = 80_000;
 
-/** News of an agent waits while earlier news of it is in a message that the receiver has not taken. */
+/** An agent's event waits while an earlier event of the same agent is in a message that is not yet delivered. */
 const awaitsEarlierNews = sql<boolean>`exists (
   select 1 from stillhere_deliveries as earlier
   where earlier."channelId" = delivery."channelId" and earlier."agentId" = delivery."agentId"

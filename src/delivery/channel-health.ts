@@ -1,7 +1,7 @@
 import type { Queries, Transaction } from '../db/database.js';
 import type { ChannelRow } from './channel-store.js';
 
-/** Has what was waiting tried at once. */
+/** Clears the channel's error, so that its waiting messages are tried at once. */
 export async function markFixed(tx: Transaction, id: string): Promise<void> {
   await tx.query
     .updateTable('stillhere_channels')
@@ -17,7 +17,7 @@ export async function markFixed(tx: Transaction, id: string): Promise<void> {
   tx.afterCommit('deliveriesReady');
 }
 
-/** For a failed test, whose sender already knows. Nothing changes if the settings have since. */
+/** Marks a channel whose test failed, with no notice since the tester knows. It does nothing if the settings changed. */
 export async function markBroken(
   tx: Transaction,
   { id, config, brokenAt }: ChannelRow,

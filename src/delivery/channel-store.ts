@@ -39,7 +39,7 @@ export const Channel = z.object({
   type: z.string(),
   target: z.string().describe('Where it sends. The settings themselves are never returned.'),
   lastError: z.string().nullable().describe('Why the last send failed; null if it did not.'),
-  brokenAt: Timestamp.nullable().describe('Set after an error that a person must mend.'),
+  brokenAt: Timestamp.nullable().describe('Set after an error that a person must fix.'),
   createdAt: Timestamp,
 });
 export type Channel = z.output<typeof Channel>;
@@ -117,7 +117,7 @@ export async function followMove(
 
 const ADDRESS_SETTINGS = ['url', 'host', 'port', 'tls'];
 
-/** Whoever changes the address must know the secrets, or they could have the stored ones sent to themselves. */
+/** Whoever changes the address must give the secrets again, or they could send the stored ones to themselves. */
 export function mergeConfig(
   type: ChannelType,
   stored: Record<string, unknown>,

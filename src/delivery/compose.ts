@@ -14,7 +14,7 @@ export interface StoredMessage {
 
 const REPEATS_OF_A_RESOLUTION = 5;
 
-/** Fixes the channel's next message, its key and its members. None of them changes afterwards. */
+/** Stores the channel's next message, with its key and its deliveries. None of them changes afterwards. */
 export async function composeMessage(
   composing: Composing,
   draftForPeople: Drafter,

@@ -58,7 +58,7 @@ export class Dispatcher {
     return this.idle();
   }
 
-  /** Sends a test message at once, outside the queue. One that gets through mends a broken channel. */
+  /** Sends a test message at once, outside the queue. If it gets through, a broken channel counts as fixed. */
   async test(channel: ChannelRow): Promise<SendResult> {
     const { db } = this.#options;
     const result = await this.#send(channel, {
@@ -98,7 +98,8 @@ export class Dispatcher {
       const lease = await db.write((tx) => takeLease(tx, channelId, this.#options));
       if (!lease) return;
       const startedAt = clock.now();
-      // After a freeze another replica may have sent this and its sequel, and a late opening would never be closed.
+      // While this replica was frozen, another may have sent this message and the one that resolves it. Sending it
+      // now would open an incident that nothing closes.
       const result: SendResult =
         startedAt - leasedAt > LEASE_SLACK_MS
           ? { outcome: 'unavailable', error: 'Not sent, because this replica was held up' }

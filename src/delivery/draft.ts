@@ -28,7 +28,7 @@ export interface Draft {
   incidentSeq?: number;
 }
 
-/** A message that carries one delivery and says what its notice, if it has one, does. */
+/** A message that carries one delivery, with the words of its notice if it has one. */
 export function draftOf({ tx, channel, publicUrl }: Composing, delivery: DeliveryRow): Draft {
   const { title = '', text = '', data = {} } = delivery.notice === null ? {} : fromJson(delivery.notice);
   return {

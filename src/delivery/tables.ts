@@ -29,9 +29,9 @@ export interface ChannelTable {
   /** Set on the hidden channel that carries a rule's webhook calls. */
   ruleId: string | null;
   createdAt: number;
-  /** Steady. Backoff and pacing, shared by replicas. */
+  /** Steady. The next send waits until then, for backoff or the rate limit. */
   sendAfter: number | null;
-  /** Steady. When the service's rate will have caught up with the sends so far. */
+  /** Steady. The rate limit's state: the time by which all sends so far would be due at the steady rate. */
   paidUntil: number | null;
   leasedBy: string | null;
   /** Steady. */
@@ -71,7 +71,7 @@ export interface MessageTable {
   retryAt: number | null;
   lastError: string | null;
   deliveredAt: number | null;
-  /** Steady. For a service that forgets what it is not told again. */
+  /** Steady. When to send it again, for a service that drops an alert which is not repeated. */
   repeatAt: number | null;
   /** Null repeats it until the thread's next message. */
   repeatsLeft: number | null;

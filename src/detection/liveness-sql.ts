@@ -20,7 +20,7 @@ export const STATE_OF: Record<Condition, State> = {
   down: 'offline',
 };
 
-/** Keeps the statement small after a crash loop. An older silence shows as this long at least. */
+/** Keeps the statement small after many restarts. For older heartbeats only the newest stretches are counted. */
 const MAX_STRETCHES = 50;
 
 const lastSeen = sql.ref('agents.lastSeen');

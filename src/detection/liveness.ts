@@ -26,7 +26,7 @@ export const DEADLINE_COLUMNS = [
 ] as const;
 export type DeadlineRow = Pick<Selectable<AgentTable>, (typeof DEADLINE_COLUMNS)[number]>;
 
-/** A job reports when it has finished, which the grace for a worker would not allow for. */
+/** A job's default grace. It reports only when it has finished, so the workers' default would be too short. */
 export const JOB_GRACE_MS = HOUR;
 
 export function isNew({ lastSeen, newAt }: Pick<DeadlineRow, 'lastSeen' | 'newAt'>): boolean {

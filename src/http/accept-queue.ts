@@ -1,12 +1,12 @@
 import { get } from 'node:http';
 import { SECOND } from '../support/time.js';
 
-/** Less than a loop waits for its round, so that requests do not pile up. */
+/** This is shorter than a loop waits for its round, so that these requests never pile up. */
 const PATIENCE_MS = 25 * SECOND;
 
 /**
- * Asks this server for its own `/healthz`, over a new connection. Connections are accepted in
- * order, so by the answer it has read the heartbeats that an overload had kept waiting in the kernel.
+ * Asks this server for its own `/healthz`, over a new connection. Connections are accepted in order, so the answer
+ * shows that the server has read every heartbeat that was waiting in the kernel's queue.
  */
 export function passAcceptQueue(host: string, port: number): Promise<void> {
   return new Promise((resolve, reject) => {

@@ -34,7 +34,7 @@ export interface Server {
   db: Database;
   replica: Replica;
   gateway: Gateway;
-  /** Without them it stores heartbeats, and sweeps and delivers only when told to. */
+  /** Until this is called, the server stores heartbeats but sweeps and delivers only when told to. */
   startLoops(): void;
   /** Leaves the database open. */
   close(): Promise<void>;
@@ -43,7 +43,7 @@ export interface Server {
 const WILDCARD_HOSTS = new Set(['0.0.0.0', '::']);
 /** A ping as hosted Healthchecks takes it, with no prefix. */
 const BARE_UUID = /^\/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
-/** Both fit within the 10 s that Docker allows. */
+/** Together these fit within the 10 s that Docker allows for a stop. */
 const SOCKET_PATIENCE_MS = 2 * SECOND;
 const SEND_PATIENCE_MS = 6 * SECOND;
 

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Clock } from '../support/async/clock.js';
 import { SECOND } from '../support/time.js';
 
@@ -6,43 +7,37 @@ interface Entry<Value> {
   refresh?: Promise<Value>;
 }
 
-/** Below this an answer is simply worked out again. */
+/** An answer that takes less time than this is not cached. */
 const CHEAP_MS = 5;
 /** An answer is kept this many times as long as it took, so each costs the server a fortieth at most. */
 const KEEP_FACTOR = 40;
 const MAX_KEEP_MS = 10 * SECOND;
-/** Longer than the dashboard's polling, so that a watched answer is refreshed behind the scenes. */
+/** A stale answer is served this long while it is refreshed. It is longer than the dashboard's polling interval. */
 const STALE_MS = 4 * SECOND;
 const MAX_ENTRIES = 200;
 
 /** Lets many open dashboards share the costly answers about a large fleet. */
 export class SharedAnswers<Value> {
   readonly #clock: Clock;
-  readonly #entries = new Map<string, Entry<Value>>();
+  readonly #entries = new LRUCache<string, Entry<Value>>({ max: MAX_ENTRIES, memoMethod: () => ({}) });
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
   async get(key: string, compute: () => Promise<Value>): Promise<Value> {
-    const entry = this.#entries.get(key) ?? this.#add(key);
+    const entry = this.#entries.memo(key);
     const { answer } = entry;
     const overdueMs = this.#clock.now() - (answer?.freshUntil ?? -Infinity);
     if (answer && overdueMs < 0) return answer.value;
     entry.refresh ??= this.#refresh(entry, compute);
     if (!answer || overdueMs > STALE_MS) return entry.refresh;
-    // The next caller, finding no newer answer, meets the failure.
+    // A failed refresh can be ignored here, because a later caller waits for one and gets its error.
     entry.refresh.catch(() => {});
     return answer.value;
   }
 
-  #add(key: string): Entry<Value> {
-    const [oldest] = this.#entries.keys();
-    if (oldest !== undefined && this.#entries.size >= MAX_ENTRIES) this.#entries.delete(oldest);
-    const entry = {};
-    this.#entries.set(key, entry);
-    return entry;
-  }
+  
 
   async #refresh(entry: Entry<Value>, compute: () => Promise<Value>): Promise<Value> {
     const startedAt = this.#clock.now();

@@ -15,7 +15,7 @@ import type { Clock } from '../support/async/clock.js';
 import { Refusal } from '../support/errors.js';
 import { MINUTE } from '../support/time.js';
 
-/** The hash of an agent's token; or of an enrolment key, with the agent it beats for. */
+/** The hash of an agent's token; or that of an enrolment key, with the agent whose heartbeat it sends. */
 export interface Credential {
   hash: string;
   agent?: Pick<NewAgent, 'id' | 'name' | 'labels'>;
@@ -23,7 +23,7 @@ export interface Credential {
   create?: boolean | 'if ephemeral';
 }
 
-/** The agent that a credential opened, at that version of the credentials. */
+/** The agent that a credential belonged to, at that version of the credentials. */
 export interface Identity {
   key: number;
   postOnly: number | null;
@@ -31,16 +31,16 @@ export interface Identity {
   created?: true;
 }
 
-/** About 30 MiB. Beyond it the rest of a fleet is looked up for each heartbeat. */
+/** The cache takes about 30 MiB at this size. The rest of a larger fleet is looked up for each heartbeat. */
 const MAX_REMEMBERED = 200_000;
-/** Lets go of agents that have left. */
+/** Empties the cache now and then, so that agents that have left do not fill it. */
 const FORGET_ALL_AFTER_MS = 10 * MINUTE;
 
 function nameOf({ hash, agent }: Credential): string {
   return agent ? `${hash} ${agent.id}` : hash;
 }
 
-/** Says which agent a credential opens, and enrols it if asked to. */
+/** Says which agent a credential belongs to, and enrols the agent if asked to. */
 export class Identities {
   readonly #clock: Clock;
   readonly #agents: AgentLookup;
@@ -59,7 +59,7 @@ export class Identities {
     this.#enrolments = new Batcher((enrolments) => db.write((tx) => enrol(tx, audit, enrolments)));
   }
 
-  /** What it opened last time. It proves nothing unless its version is still the current one. */
+  /** The cached identity. It is valid only if its version is still the current one. */
   recall(credential: Credential, now: number): Identity | undefined {
     if (now > this.#forgetAt) this.forgetAll();
     return this.#remembered.get(nameOf(credential));
@@ -76,7 +76,7 @@ export class Identities {
     const { hash, agent, create } = credential;
     if (!agent) {
       const holder = await this.#tokens.add(hash);
-      // A token's expiry changes no version.
+      // A token that will expire is not cached, because its expiry does not raise the version.
       return holder?.expiresAt === null ? this.#remember(credential, holder, holder.version) : holder;
     }
     const key = await this.#keys.add(hash);

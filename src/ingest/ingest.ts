@@ -33,14 +33,14 @@ export interface IngestOptions extends Detection {
 
 const PLAIN_BEAT: Ping = { isPost: true };
 export const MAX_WAITING = 50_000;
-/** A replica that keeps shedding must turn unready, since another one's watch goes on counting silence. */
+/** A replica that keeps refusing heartbeats must turn unready, because other replicas go on counting that time. */
 const OVERLOADED_FOR_MS = 2 * SECOND;
 
 function isHeartbeatOf({ postOnly }: Identity, { isPost, signal }: Ping): boolean {
   return (isPost || !postOnly) && (!signal || (signal !== 'goodbye' && signal.kind === 'success'));
 }
 
-/** The success, if it is worth more than its heartbeat: it ends a run or an outage, or has something to say. */
+/** The success, if it needs a row of its own: it ends a run or an outage, or has output, a run id or an exit code. */
 function notableSuccess({ runningSince, downAt }: StoredHeartbeat, { signal }: Ping): Signal | undefined {
   if (typeof signal !== 'object') return undefined;
   return runningSince !== null || downAt !== null || signal.output || signal.runId || signal.exitCode === 0
@@ -73,12 +73,12 @@ export class Ingest implements Intake {
     this.#signals = new Batches((signals) => db.write((tx) => recordSignals(tx, signals)));
   }
 
-  /** Resolves after the commit, to undefined if the credential opens nothing. */
+  /** Resolves after the commit, to undefined if the credential is unknown. */
   beat(credential: Credential): Promise<Receipt | undefined> {
     return this.receive(credential, PLAIN_BEAT);
   }
 
-  /** The same for any ping. A job's other signals get a heartbeat's care, since losing one pages falsely too. */
+  /** The same for any ping. A job's signals are as safe as heartbeats, because losing one would page falsely too. */
   async receive(credential: Credential, ping: Ping): Promise<Receipt | undefined> {
     const arrivedAt = this.#options.clock.now();
     if (this.#waiting >= MAX_WAITING) {
@@ -137,7 +137,7 @@ export class Ingest implements Intake {
     if (this.#health === 'just failed') {
       this.#health = 'failed earlier';
     } else if (this.#health === 'failed earlier') {
-      // Agents have moved elsewhere, so nothing else would show that the trouble has passed.
+      // An unready replica gets no heartbeats, so only a test write can show that storing works again.
       await this.#heartbeats.probe();
       if (this.#health === 'failed earlier') this.#health = 'storing';
     }

@@ -7,11 +7,11 @@ import type { Presence } from './presence.js';
 
 export interface HeartbeatDriverOptions {
   presence: Pick<Presence, 'heartbeat'>;
-  /** The ids to beat for, asked at each beat. */
+  /** The ids to send heartbeats for. It is called at each interval. */
   agents: () => Iterable<string> | Promise<Iterable<string>>;
   /** 10 s by default, a third of the server's timeout. */
   intervalMs?: number;
-  /** Told of each failure or overrun, with no id if it is that of `agents`. The default is a process warning. */
+  /** Told of each failure or overrun, with no id if `agents` itself failed. The default is a process warning. */
   onError?: (error: unknown, id?: string) => unknown;
   clock?: Clock;
 }
@@ -34,12 +34,12 @@ const Options = z.strictObject({
   clock: z.unknown().optional(),
 });
 
-/** Beats for any number of agents from one timer, which never keeps the process alive. */
+/** Sends heartbeats for any number of agents from one timer, which never keeps the process alive. */
 export class HeartbeatDriver {
   readonly intervalMs: number;
   readonly #options: HeartbeatDriverOptions;
   readonly #clock: Clock;
-  /** Each ends within two intervals, even if a call of its own never does. */
+  /** The rounds in flight. Each ends within two intervals, even if one of its calls never does. */
   readonly #rounds = new Set<Promise<void>>();
   readonly #idsInFlight = new Set<string>();
   readonly #warned = new Set<string>();
@@ -69,7 +69,7 @@ export class HeartbeatDriver {
   async stop(): Promise<void> {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    // Without a hold, a process that awaits this could exit in the middle of the wait.
+    // This timer keeps the process alive, or one that awaits this could exit in the middle of the wait.
     await this.#endsWithin(STOP_PATIENCE_MS, Promise.all(this.#rounds), { holdProcess: true });
     if (!this.running) this.#stops++;
   }

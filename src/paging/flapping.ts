@@ -39,7 +39,7 @@ export async function settlingAgents(tx: Transaction, agentKeys: number[]): Prom
   return new Set(rows.map(({ agentKey }) => agentKey));
 }
 
-/** Makes a new episode part of the outage that its agent had not yet settled from, if there is one. */
+/** Joins a new episode to its agent's last outage, if that outage's stable period is not over. */
 export async function continueOutage(tx: Transaction, episode: EpisodeRow): Promise<void> {
   const last = await lockEpisodes(tx, sql`"agentKey" = ${episode.agentKey} and "settleAt" is not null`)
     .select(['continues', 'incidentSeq', 'acknowledgedAt', 'acknowledgedBy'])
@@ -113,7 +113,7 @@ export async function queueSettled(db: Database, watchClock: WatchClock): Promis
   });
 }
 
-/** An episode that was routed together with the one it continues could not know their incident yet. */
+/** Gives an episode the incident of the one that it continues, when both were routed in the same batch. */
 export async function shareIncidents(tx: Transaction, opened: EpisodeRow[]): Promise<void> {
   for (const episode of opened.filter(({ incidentSeq }) => incidentSeq === null)) {
     episode.incidentSeq = opened.find(({ seq }) => seq === episode.continues)?.incidentSeq ?? null;

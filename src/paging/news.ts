@@ -12,7 +12,7 @@ import {
   startSettling,
 } from './flapping.js';
 
-/** An event, and who is to hear it. */
+/** An event, and who is to be told of it. */
 export interface News extends Pick<OutboxEntry, 'event' | 'project' | 'notice' | 'createdAt'> {
   episode?: EpisodeRow;
   /** Everyone, unless given. */
@@ -20,8 +20,8 @@ export interface News extends Pick<OutboxEntry, 'event' | 'project' | 'notice' |
 }
 
 /**
- * Machines hear of every episode as it opens and ends. For people, an agent with a stable period
- * is down from its first episode until it has stayed up that long after its last.
+ * Machines are told of every episode as it opens and ends. For people, an agent with a stable period is down from
+ * its first episode until it has stayed up that long after its last.
  */
 export async function newsOf(tx: Transaction, entries: OutboxEntry[], steady: number): Promise<News[]> {
   const episodes = await episodesBySeq(

@@ -37,7 +37,7 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .set({ remindMs, remindAt: thread.down > thread.back && remindMs !== null ? steady + remindMs : null })
     .where(isOfThread(thread))
     .execute();
-  // A receiver that is down must not come back to a pile of them.
+  // No reminder is queued while an earlier delivery waits, or a receiver that was down would get a pile of them.
   const backlog = await tx.query
     .selectFrom('stillhere_deliveries')
     .select('seq')

@@ -36,7 +36,7 @@ async function openingRecipients(
   return groupBy(rows, (row) => row.episodeSeq);
 }
 
-/** Nobody subscribes to this: a channel that cannot page is news for all the others. */
+/** A broken channel is announced on all the project's other channels, with no need to subscribe. */
 async function otherChannels(tx: Transaction, { project, notice }: News): Promise<Recipient[]> {
   const rows = await tx.query
     .selectFrom('stillhere_channels')

@@ -37,7 +37,7 @@ export interface IncidentTable {
   /** The range of its agents' last heartbeats, counting those still in their grace. */
   silentFrom: number;
   silentTo: number;
-  /** Its first agent's, which says how far apart their heartbeats can be. */
+  /** The timeout of its first agent, which bounds how far apart its agents' last heartbeats can be. */
   timeoutMs: number;
   /** The label that best sets its agents apart from the living, if one does. */
   cause: Json<Labels>;

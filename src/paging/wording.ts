@@ -96,7 +96,7 @@ export interface Storm {
   missing: Sample;
 }
 
-/** `silent` counts those still in their grace too, which is what makes one early message enough. */
+/** `silent` includes the agents still in their grace, so that the first message already gives the storm's size. */
 export function stormOpening({ first, labels, missing }: Storm, silent: number, fleet: number): Words {
   const since = `${first.lastSeen.slice(11, 16)} UTC`;
   return {

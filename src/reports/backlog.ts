@@ -7,13 +7,13 @@ const FOR_PEOPLE = Object.keys(CHANNEL_TYPES).filter((type) => CHANNEL_TYPES[typ
 
 export interface Backlog {
   pending: number;
-  /** Of what is late: deliveries that a thread is gathering on purpose are not. */
+  /** The oldest that is overdue. Deliveries that a thread holds back on purpose do not count. */
   oldestAt: number | null;
 }
 
 /**
- * What is still to be sent, counting events that have not been routed yet. A broken channel has
- * been announced and a rule's hook pages nobody, so neither may mask a stall for ever.
+ * What is still to be sent, including events that are not routed yet. Broken channels and rules' webhooks do not
+ * count towards `oldestAt`, or one of them would make the server look stalled for ever.
  */
 export async function readBacklog(db: Queries): Promise<Backlog> {
   const { now, steady } = await readMoment(db);

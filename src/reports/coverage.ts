@@ -12,7 +12,7 @@ import type { Sample } from '../paging/wording.js';
 
 const NAMES_LISTED = 100;
 
-/** By project, the agents and pools whose outage no working channel would hear of. */
+/** By project, the agents and pools whose outage no working channel would be told of. */
 export async function findUncovered(db: Queries): Promise<Map<string, Sample>> {
   const subscriptions = await db.query
     .selectFrom('stillhere_subscriptions as subscription')

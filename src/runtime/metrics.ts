@@ -59,7 +59,7 @@ export class Metrics {
       ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),
       labelNames: ['outcome'],
     });
-    this.#broken = new Gauge(named('channels_broken', 'Channels that a person must mend.'));
+    this.#broken = new Gauge(named('channels_broken', 'Channels that a person must fix.'));
     this.#ready = new Gauge(named('ready', '1 while this replica can store heartbeats.'));
     this.#sweepAge = new Gauge(named('sweep_age_seconds', 'Time since this replica last finished a sweep.'));
     this.#pending = new Gauge(named('deliveries_pending', 'Deliveries that no receiver has taken yet.'));
@@ -83,7 +83,7 @@ export class Metrics {
     try {
       await this.#readDatabase();
     } catch (error) {
-      // This is when the replica's own series matter most. The others are left out rather than stale.
+      // With the database down, the replica's own series matter most. The others are left out rather than stale.
       if (!this.#sources.db.engine.isOutage(error)) throw error;
       for (const gauge of [this.#pending, this.#oldestPending, this.#broken]) gauge.remove();
       this.#agents.reset();

@@ -29,7 +29,7 @@ export async function forgetStaleNews(tx: Transaction, audit: AuditLog, actor: s
     .where('endedAt', 'is', null)
     .where('seq', 'in', unsent.select('episodeSeq').union(unrouted));
   await restartDeadlines(tx, sql`("downAt" is null or key in ${unannounced})`);
-  // An opening's end goes with it, since nobody must hear of the end of an outage that they never heard of.
+  // An opening's end is dropped with it, so that nobody is told of an end with no outage before it.
   await withdrawDeliveries(
     tx,
     sql`("episodeSeq", "channelId") in ${unsent.select(['episodeSeq', 'channelId'])}`,

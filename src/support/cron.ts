@@ -1,39 +1,31 @@
+import { LRUCache } from 'lru-cache';
 import { Cron } from 'croner';
 import { z } from 'zod';
 import { line } from './fields.js';
 import { DAY, HOUR, MINUTE, SECOND } from './time.js';
 
 const MAX_CACHED = 1000;
-const patterns = new Map<string, Cron>();
-const formats = new Map<string, Intl.DateTimeFormat>();
 
-function cached<Value>(cache: Map<string, Value>, key: string, make: () => Value): Value {
-  const value = cache.get(key) ?? make();
-  if (cache.size >= MAX_CACHED) cache.clear();
-  cache.set(key, value);
-  return value;
-}
-
-/** Then a date must match both day fields, as in Debian's cron. Otherwise either will do. */
+/** If a day field starts with `*`, a date must match both day fields, as in Debian's cron. Otherwise either will do. */
 const DAY_STARTS_WITH_STAR = /^(\S+\s+){2}((\S+\s+){2})?\*/;
+
+const patterns = new LRUCache<string, Cron>({
+  max: MAX_CACHED,
+  memoMethod: (cron) => new Cron(cron, { utcOffset: 0, mode: '5-part', domAndDow: DAY_STARTS_WITH_STAR.test(cron) }),
+});
+const formats = new LRUCache<string, Intl.DateTimeFormat>({
+  max: MAX_CACHED,
+  memoMethod: (timeZone) => new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' }),
+});
 
 /** Croner only matches readings of a wall clock. What a change of clocks means is decided here. */
 function nextReading(cron: string, after: number): number {
-  const pattern = cached(
-    patterns,
-    cron,
-    () => new Cron(cron, { utcOffset: 0, mode: '5-part', domAndDow: DAY_STARTS_WITH_STAR.test(cron) }),
-  );
-  return pattern.nextRun(new Date(after))?.getTime() ?? Infinity;
+  return patterns.memo(cron).nextRun(new Date(after))?.getTime() ?? Infinity;
 }
 
 function offsetAt(timeZone: string, time: number): number {
   if (timeZone === 'UTC') return 0;
-  const format = cached(
-    formats,
-    timeZone,
-    () => new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' }),
-  );
+  const format = formats.memo(timeZone);
   const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(time)) ?? [];
   return (sign === '-' ? -1 : 1) * (Number(hours) * HOUR + Number(minutes) * MINUTE);
 }
@@ -111,14 +103,14 @@ export function nextSlots(schedule: Schedule, after: number, count: number): num
   return slots;
 }
 
-/** A job's host may run a little ahead: a success this soon before a slot is that slot's. */
+/** A job's host may run a little ahead, so a success this soon before a slot counts for that slot. */
 const MAX_EARLY_MS = MINUTE;
 
 /** The slot that must be met next, given the last success. */
 export function slotOwedAfter(schedule: Schedule, lastSuccess: number): number {
   const next = nextSlot(schedule, lastSuccess);
   const earlyMs = next - lastSuccess;
-  // Nearer to the slot before, it was that slot's success, and late rather than early.
+  // A success that is nearer to the previous slot was late for that one, and not early for the next.
   const isEarly = earlyMs <= MAX_EARLY_MS && nextSlot(schedule, lastSuccess - earlyMs) === next;
   return isEarly ? nextSlot(schedule, next) : next;
 }

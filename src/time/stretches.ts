@@ -12,7 +12,7 @@ export interface Gap {
 export interface Stretch {
   start: number;
   end: number;
-  /** The latest `lastSeen` that counts as part of it: one from the gap that follows does too. */
+  /** The latest `lastSeen` that counts as part of this stretch. One from the gap that follows it counts too. */
   latest: number;
   /** The watched time since its end. */
   watchedSince: number;
@@ -43,8 +43,8 @@ export function stretchesOf(gaps: readonly Gap[], until: number, now: number): S
       gapMs: (next.gapMs ?? 0) + endedAt - startedAt,
     };
     if (endedAt < startedAt) {
-      // A beat between a step back and its discovery bears a time from before the gap's end, and
-      // would look as old as the step is long. Such times count as part of the gap.
+      // A heartbeat stored after the clock stepped back, but before the watch noticed, has a time from before the
+      // gap's end. It would look as old as the step is long, so such times count as part of the gap.
       const start = endedAt - MAX_ADVANCE_MS - Math.min(startedAt - endedAt, MAX_ALLOWANCE_MS);
       stretches.push({ ...next, start, end: start, latest: endedAt });
     }
@@ -61,6 +61,6 @@ export function elapsedSince(stretches: readonly Stretch[], lastSeen: number): E
   const stretch = stretches.find(({ start, latest }) => start <= lastSeen && lastSeen <= latest);
   if (!stretch) return { watchedMs: stretches[1]?.watchedSince ?? 0, gapMs: stretches[1]?.gapMs ?? null };
   const { end, watchedSince, gapMs } = stretch;
-  // In the current stretch it may be negative: the beat came after the watch last advanced.
+  // In the current stretch this is negative if the heartbeat came after the watch last advanced.
   return { watchedMs: gapMs === null ? end - lastSeen : watchedSince + Math.max(0, end - lastSeen), gapMs };
 }

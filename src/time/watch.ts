@@ -124,7 +124,7 @@ export class Watch {
       .values({ ...identity, startedAt: now, seenAt: now })
       .onConflict((conflict) => conflict.column('id').doUpdateSet({ seenAt: now }))
       .execute();
-    // The time before the very first start has no default timeout, and is not news.
+    // Before the very first start no default timeout is stored, so that gap is never announced.
     if (gap) await recordGap(tx, this.#options.audit, gap, watch.timeoutMs ?? Infinity);
   }
 
@@ -153,8 +153,8 @@ export class Watch {
 }
 
 /**
- * A replica that died a moment ago looks alive, so one that has only just started does not count:
- * a quick crash loop under changing addresses would pass for unbroken watching.
+ * Whether another replica was watching just now. One that had only just started does not count, because a replica
+ * that crashes and restarts quickly under new addresses would otherwise never record a gap.
  */
 async function isWatchedByAnother(tx: Transaction, now: number): Promise<boolean> {
   const recent = await tx.query

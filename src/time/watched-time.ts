@@ -15,10 +15,10 @@ export function thresholdsOf(
   return { timeoutMs: own.timeoutMs ?? defaults.timeoutMs, graceMs: own.graceMs ?? defaults.graceMs };
 }
 
-/** Everything needed to judge a silence at one instant. */
+/** What was watched up to one instant: all that is needed to say how long an agent has been silent. */
 export interface WatchedTime {
   now: number;
-  /** The instant that silences are measured up to, in steady time. */
+  /** The instant that it is measured up to, in steady time. */
   steady: number;
   stretches: Stretch[];
   defaults: Thresholds;
@@ -26,7 +26,7 @@ export interface WatchedTime {
 
 type Snapshot = WatchTable & { now: number; gaps: readonly Gap[] };
 
-/** Reads the watched, and the gaps only when they have changed. */
+/** Reads the watched time. It reads the gaps only when they have changed. */
 export class WatchClock {
   readonly #ownDefaults: Thresholds;
   #cached: { gapVersion: number; gaps: readonly Gap[] } | undefined;
@@ -35,7 +35,7 @@ export class WatchClock {
     this.#ownDefaults = ownDefaults;
   }
 
-  /** Up to the watch's last advance: only that much silence is certain enough to page for. */
+  /** Up to the watch's last advance. Only that time is certain enough to page for. */
   async confirmed(db: Queries): Promise<WatchedTime> {
     const snapshot = await this.#read(db);
     return this.#measuredUpTo(snapshot.watchedUntil, snapshot);

@@ -171,7 +171,7 @@ describe.each(ENGINES)('config as code on %s', (engine) => {
     expect(await world.list('/silences')).toHaveLength(silences.length);
   });
 
-  it('exports an added agent that a key beats for, and prunes none that a key does', async () => {
+  it('exports an added agent that a key sends heartbeats for, and prunes none that a key does', async () => {
     const world = await startWorld(engine);
     await world.liveFleet('enrolled', 2);
     const [{ id: enrolmentKeyId }] = await world.list('/enrolment-keys');

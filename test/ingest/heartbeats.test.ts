@@ -65,7 +65,7 @@ describe.each(ENGINES)('HTTP heartbeats on %s', (engine) => {
     expect((await world.ping(fresh.token)).status).toBe(404);
   });
 
-  it('lets a key enrol agents, beat for those, and do nothing else', async () => {
+  it('lets a key enrol agents, send heartbeats for those, and do nothing else', async () => {
     const world = await startWorld(engine);
     const { id, key } = await world.api('POST', '/enrolment-keys', {
       name: 'k',

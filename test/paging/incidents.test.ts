@@ -333,7 +333,7 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     }
   });
 
-  it('tells the bell and the other channels once of a broken channel, and delivers when it is mended', async () => {
+  it('tells the bell and the other channels once of a broken channel, and delivers when it is fixed', async () => {
     const world = await startWorld(engine);
     const [broken, other] = [
       await chat(world, 'broken'),

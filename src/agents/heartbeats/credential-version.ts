@@ -2,8 +2,8 @@ import { sql } from 'kysely';
 import type { Transaction } from '../../db/database.js';
 
 /**
- * Counts the changes that take something away from a credential. A replica that remembers what a
- * credential opens passes the version it learnt that at, and the heartbeat's own statement checks it.
+ * Goes up with every revocation. A replica caches a credential together with this version, and the heartbeat's own
+ * statement checks that the version is still current.
  */
 export const credentialVersion = sql<number>`(select version from stillhere_credential_version)`;
 

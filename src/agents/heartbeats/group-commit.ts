@@ -50,7 +50,7 @@ const OVERTAKEN = Symbol('overtaken');
 
 type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN | undefined;
 
-/** A heartbeat that waited less than this is stored with no further look. */
+/** A heartbeat that waited longer than this may have been overtaken by its agent's outage. */
 const LATE_AFTER_MS = SECOND;
 
 /** Group commit: heartbeats that arrive together share one statement. */
@@ -99,9 +99,9 @@ export class Heartbeats {
   }
 
   /**
-   * Heartbeats that were held up here, as behind a dead connection, while another replica confirmed
-   * their agent's outage. Storing one would end that outage and page for it again. An agent that
-   * lives has sent a newer one, since a third of its timeout has passed.
+   * Finds the heartbeats that were held up in this process while another replica confirmed their agent's outage.
+   * Storing one would end that outage and then page for it again. Dropping it is safe once a third of the timeout
+   * has passed, because a living agent has sent a newer one by then.
    */
   async #overtaken(arrivals: Arrival[]): Promise<Set<Arrival>> {
     const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
@@ -158,7 +158,7 @@ export class Heartbeats {
     const stored = indexBy(rows, (row) => row.key);
     for (const arrival of arrivals) arrival.outcome = stored.get(arrival.key);
 
-    // One with a version is looked up afresh by its caller, which finds out why it was missed.
+    // A missed heartbeat with a cached credential needs no retry here: its caller looks the credential up again.
     const missed = arrivals.filter(({ outcome, version }) => outcome === undefined && version === undefined);
     if (missed.length === 0) return;
     if (rows.length === 0 && versions.size > 0) return this.#write(missed);

@@ -31,7 +31,7 @@ async function readAfter({ db, project }: Scope, id: string): Promise<Stored<Age
     row: row.key,
     // Enrolling makes no token, so an agent that has one was added or taken up by a person.
     foreign: row.enrolledBy !== null && row.tokens === 0,
-    // A key may have enrolled it all the same, and would go on beating for it.
+    // An agent that has an enrolment key is never pruned, because that key would still send heartbeats for it.
     spared: row.enrolledBy !== null,
     item: toProfile(row),
   }));

@@ -38,7 +38,7 @@ function isSecret(type: string, name: string, value: unknown): boolean {
   );
 }
 
-/** As a PATCH would give them. A secret that is merely kept is not among them. */
+/** The changed settings, as a PATCH would give them. A secret that the file leaves out is not among them. */
 function changesTo({ config, given = {} }: ChannelItem, stored: Fields): Fields {
   const changed = Object.keys({ ...stored, ...config, ...given }).filter(
     (name) => (name in given && name in stored) || !isDeepStrictEqual(config[name], stored[name]),

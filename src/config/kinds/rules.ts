@@ -25,7 +25,7 @@ function withWebhook(rule: NewRule, webhook: Omit<Webhook, 'type'>): NewRule {
   return { ...rule, actions };
 }
 
-/** Settings that are given again would count as mending the webhook, and as vouching for its address. */
+/** Leaves out a webhook that has not changed. Giving it again would mark it as fixed, and as trusted by this author. */
 function withoutKeptWebhook(rule: NewRule, stored: NewRule): NewRule {
   const [before, after] = [webhookOf(stored), webhookOf(rule)];
   return before?.url === after?.url && before?.secret === after?.secret ? withWebhook(rule, {}) : rule;

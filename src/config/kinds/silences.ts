@@ -25,7 +25,7 @@ const SilenceItem = z.strictObject({
 });
 type SilenceItem = z.output<typeof SilenceItem>;
 
-/** A start that has passed says no more than none. */
+/** Normalises the times for comparison. A start in the past means the same as no start. */
 function withPlainTimes({ startsAt, endsAt, ...rest }: SilenceItem, now: number): SilenceItem {
   return {
     ...rest,
@@ -38,7 +38,7 @@ function isOver({ endsAt }: SilenceItem, now: number): boolean {
   return endsAt !== undefined && Date.parse(endsAt) <= now;
 }
 
-/** One that will not recur is as good as a one-off, unless the file itself gives it that end. */
+/** Files do not manage a silence that will not recur, unless the file itself gives it that end. */
 function isManaged(row: SilenceRow, { now, file }: Scope): boolean {
   if (occurrenceAfter(row, closeOfRunning(row, now))) return true;
   return (file.silences ?? []).some(

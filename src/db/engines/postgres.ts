@@ -17,9 +17,9 @@ import type { Engine } from '../engine.js';
 const QUERY_TIMEOUT_MS = 10 * SECOND;
 
 /**
- * The timeout frees the locks of a replica that froze mid-transaction. It is set per transaction
- * because a session's settings do not survive PgBouncer, and the pool may be the caller's.
- * Compiling a query over a large fleet would take longer than running it, and delay a page.
+ * The timeout frees the locks of a replica that froze in a transaction. It is set for each transaction, because a
+ * session's settings do not survive PgBouncer and the pool may be the caller's. JIT is off because compiling a
+ * query over a large fleet takes longer than running it.
  */
 const BEGIN = CompiledQuery.raw(
   "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'; set local jit = off",

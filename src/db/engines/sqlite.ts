@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import Sqlite from 'better-sqlite3';
 import {
   type CompiledQuery,
@@ -26,7 +27,7 @@ interface Prepared {
  */
 class SqliteDriver implements Driver, DatabaseConnection {
   readonly #database: Sqlite.Database;
-  readonly #statements = new Map<string, Prepared>();
+  readonly #statements = new LRUCache<string, Prepared>({ max: MAX_CACHED_STATEMENTS, memoMethod: (text) => this.#prepare(text) });
   #turn: Promise<void> = Promise.resolve();
   #endTurn: (() => void) | undefined;
 
@@ -83,7 +84,7 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 
   async executeQuery<Row>(query: CompiledQuery): Promise<QueryResult<Row>> {
-    const { statement, columns } = this.#prepare(query.sql);
+    const { statement, columns } = this.#statements.memo(query.sql);
     if (!columns) return { rows: [], numAffectedRows: BigInt(statement.run(query.parameters).changes) };
     // JavaScript builds objects faster than the binding does.
     const rows = statement.all(query.parameters).map((values) => {
@@ -100,22 +101,9 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 
   #prepare(text: string): Prepared {
-    let prepared = this.#statements.get(text);
-    if (!prepared) {
-      if (this.#statements.size >= MAX_CACHED_STATEMENTS) this.#statements.clear();
-      const statement = this.#database.prepare<unknown[], unknown[]>(text);
-      prepared = {
-        statement,
-        columns: statement.reader
-          ? statement
-              .raw()
-              .columns()
-              .map(({ name }) => name)
-          : undefined,
-      };
-      this.#statements.set(text, prepared);
-    }
-    return prepared;
+    const statement = this.#database.prepare<unknown[], unknown[]>(text);
+ const columns = statement.reader ? statement.raw().columns() : undefined;
+ return { statement, columns: columns?.map(({ name }) => name) };
   }
 }
 

@@ -6,7 +6,7 @@ import { Refusal } from '../../support/errors.js';
 import { SECOND } from '../../support/time.js';
 import { objectionTo } from './address-rule.js';
 
-/** A network that is left only through a proxy may leave outside names unanswered. */
+/** Where all traffic leaves through a proxy, a lookup of an outside name may never be answered. */
 const PROXIED_LOOKUP_MS = 3 * SECOND;
 
 /** Node connects to a literal address without a lookup, so it needs a check of its own. */
@@ -41,8 +41,8 @@ export function guardedConnector(trusted: boolean): buildConnector.connector {
 }
 
 /**
- * A proxy makes the connection, after a lookup of its own, so the name is checked beforehand.
- * The proxy could be given another answer; TLS keeps the request from a server that lacks the name.
+ * Checks the name beforehand, because a proxy does its own lookup. The proxy could get another address, but TLS
+ * then keeps the request from any server that has no certificate for the name.
  */
 export async function guardProxied({ hostname, protocol }: URL, trusted: boolean): Promise<void> {
   const answers = await Promise.race([

@@ -98,7 +98,7 @@ export interface ProxySettings {
 /** Follows no redirect. */
 export class HttpTransport implements Transport {
   readonly #proxies: ProxySettings;
-  /** Apart, because a connection is checked only when it is made. */
+  /** Two pools, because an address is checked only on connecting, so an untrusted channel must not reuse a trusted one's. */
   readonly #pools: Record<'trusted' | 'untrusted', Dispatcher>;
   readonly #mailsInFlight = new Set<AbortController>();
 

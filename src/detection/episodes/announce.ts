@@ -8,7 +8,7 @@ import type { EpisodeRow } from './episodes.js';
 export const TRIGGERS = ['worker.offline', 'worker.online', 'job.failed'] as const;
 export type Trigger = (typeof TRIGGERS)[number];
 
-/** A pool stands in for its members only towards people: rules still hear of each, so that it can be restarted. */
+/** A pool pages people instead of its members. Rules still get each member's events, so that they can restart it. */
 function consumersOf(heldBy: HoldReason | null): OutboxConsumer[] {
   if (heldBy === null) return ['subscriptions', 'rules'];
   return heldBy === 'pool' ? ['rules'] : [];
@@ -35,7 +35,7 @@ function announce(
   );
 }
 
-/** `formerHolds`, by episode, says who has heard of it already. */
+/** `formerHolds` gives each episode's earlier hold, so that a consumer that already has the opening is skipped. */
 export function announceOpenings(
   tx: Transaction,
   episodes: EpisodeRow[],

@@ -10,7 +10,7 @@ export async function pruneEpisodes(db: Database, cutoff: number): Promise<boole
       .select('seq')
       .where('endedAt', '<', cutoff)
       .where('settleAt', 'is', null)
-      // The first episode of a flapping agent holds the deliveries that its last one will answer.
+      // A flapping agent's first episode must stay, because the end of its last one goes where that opening went.
       .where(sql<boolean>`not exists (select 1 from agent_offline_alerts where continues = episode.seq)`)
       .where((eb) =>
         eb.and([

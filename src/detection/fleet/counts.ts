@@ -39,7 +39,7 @@ async function countBy<Group>(
 ): Promise<Map<Group, ConditionCounts>> {
   const counts = new Map<Group, ConditionCounts>();
   for await (const slice of keySlices(db)) {
-    // The concatenation keeps the planner on the range of keys, and off the project's index.
+    // The concatenation stops the query planner from using the project's index, which is slower than the keys.
     const { rows } = await sql<{ name: Group; condition: Condition; count: number }>`
       select ${group} as name, ${conditionAt(watched)} as condition, count(*) as count from agents
       where ${slice} and ${project === undefined ? sql`true` : sql`project || '' = ${project}`}

@@ -7,7 +7,7 @@ import { maxRunOf } from '../detectors/overrun.js';
 import type { DeadlineRow } from '../liveness.js';
 
 const MAX_OPEN_RUNS = 100;
-/** Bounded, because some scripts use one id for every run. */
+/** How late a start can arrive after its own finish. It is bounded because some scripts use one id for every run. */
 const LATE_START_MS = MINUTE;
 
 export async function startRun(tx: Transaction, agentKey: number, runId: string, now: number): Promise<void> {
@@ -26,7 +26,7 @@ export async function startRun(tx: Transaction, agentKey: number, runId: string,
     .executeTakeFirst();
   // A start that was held up on its way must not open a run that is over.
   if (finished) return;
-  // The oldest decides the deadline, so nothing is lost by not tracking more.
+  // The oldest open run decides the deadline, so nothing is lost by not tracking more.
   if (open.length >= MAX_OPEN_RUNS) return;
   // A repeated start keeps the first one's time, or a job that is restarted for ever would never overrun.
   await tx.query

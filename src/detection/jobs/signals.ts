@@ -47,7 +47,7 @@ async function applySignal(
       agentKey,
       number: sql`(select coalesce(max(number), 0) + 1 from agent_events where "agentKey" = ${agentKey})`,
       kind,
-      // Only a finish that found no start can still be waiting for one.
+      // The id is kept only if no start matched it, so that a start which arrives late can be recognised.
       runId: startedAt === undefined ? runId : null,
       at: now,
       exitCode,

@@ -11,12 +11,12 @@ import type { Detection } from '../services.js';
 import type { EndReason, PoolTable } from '../tables.js';
 import { labelsOfPool, type PoolRow } from './members.js';
 
-/** A pool's episodes share the agents' table, under keys that no agent has. */
+/** A pool's episodes are stored with the agents' episodes, under negative keys that no agent has. */
 function episodeKeyOf(pool: PoolRow): number {
   return -pool.key;
 }
 
-/** An empty pool has no share, and is below any. */
+/** A pool needs at least one member, so that an empty pool is below any share. */
 function neededOf({ minCount, minShare }: PoolRow, members: number): number {
   return Math.max(1, minCount ?? 0, Math.ceil((minShare ?? 0) * members - 1e-9));
 }
@@ -47,7 +47,7 @@ function changesFor(
   return { ...counts, belowSince, downAt: isDue ? belowSince : null };
 }
 
-/** A gap makes silent members read online again. A recovery needs heartbeats within their timeouts, gaps or not. */
+/** A gap makes silent members count as online again. That must not end a pool's outage, so gaps are ignored. */
 function withoutGaps(watched: WatchedTime): WatchedTime {
   const { now } = watched;
   const never = Number.MAX_SAFE_INTEGER;
@@ -94,7 +94,7 @@ async function saveCount(
       gapMs,
     },
   ]);
-  // After a step back of the clock its anchor can be an earlier episode's.
+  // A step back of the clock gave it the anchor of an earlier episode, so the next round tries a later one.
   if (episodes.length === 0)
     await tx.query
       .updateTable('stillhere_pools')

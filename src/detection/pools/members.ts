@@ -11,12 +11,12 @@ interface Outage {
   reason: EpisodeReason;
 }
 
-/** What its episodes have, for subscriptions and silences. */
+/** The labels of a pool's episodes, which subscriptions and silences match. */
 export function labelsOfPool({ labels, selector }: PoolRow): Labels {
   return { ...fromJson(labels), ...fromJson(selector) };
 }
 
-/** Whether the pool pages instead of this outage. One that has never been full cannot page, so it does not. */
+/** Whether the pool pages instead of this member. A pool that has never reached its minimum pages for nobody. */
 export function standsInFor(pool: PoolRow, { project, labels, reason }: Outage): boolean {
   return (
     reason === 'silence' &&

@@ -46,7 +46,7 @@ export async function openEpisodes(
   const opened = new Set(episodes.map(({ agentKey }) => agentKey));
   await markDown(tx, [...opened]);
 
-  // After a step back of the clock, a last heartbeat can fall on an earlier episode's very anchor.
+  // After a step back of the clock, `lastSeen` can equal an earlier episode's anchor, and the insert is skipped.
   const repeated = troubles.filter(({ agent }) => !opened.has(agent.key));
   if (repeated.length === 0) return episodes;
   await shiftLastSeen(
@@ -70,9 +70,8 @@ export function lockAgentRows(
 }
 
 /**
- * Opens an episode for each candidate that is still due, together with its audit and outbox rows.
- * Whoever holds an agent's row decides, so of several replicas one wins, and a heartbeat that
- * arrived since the selection yields nothing.
+ * Opens an episode for each candidate that is still due, together with its audit and outbox rows. It locks each
+ * agent and checks again, so only one replica wins, and an agent that has just sent a heartbeat is left out.
  */
 export async function claimEpisodes(
   tx: Transaction,

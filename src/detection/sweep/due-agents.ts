@@ -139,7 +139,7 @@ export async function nextCheckAt(db: Queries): Promise<number> {
   return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity);
 }
 
-/** After the defaults were shortened, has one batch of agents looked at again. Says whether it did. */
+/** After the default timeout or grace was shortened, has one batch of agents checked again. Says whether it did. */
 export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
   const { recheckBelowKey } = await db.query
     .selectFrom('stillhere_watch')

@@ -88,7 +88,7 @@ export class Sweeper {
     return { opened, ended, more: this.#overflowed };
   }
 
-  /** A pass that needs several slices runs once an interval, or a storm would cost its size squared. */
+  /** Scans one slice of the open episodes. Many slices are scanned only once an interval, or a storm would be quadratic. */
   async #scan(): Promise<boolean> {
     const { db, clock, intervalMs } = this.#options;
     const starting = this.#scanAfterKey === 0;

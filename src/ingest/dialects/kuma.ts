@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Signal } from '../../detection/jobs/signals.js';
 import type { Ping } from '../ingest.js';
 
-/** Scripts append to the URL as Uptime Kuma shows it, which already has these. */
+/** Uptime Kuma shows its URL with these parameters in it and scripts append their own, so the last one counts. */
 const LastGiven = z
   .union([z.string(), z.array(z.string())])
   .transform((given) => [given].flat().at(-1))

@@ -13,7 +13,7 @@ import { freshWindowLeft, freshWindowOf } from './fresh-window.js';
 type Parent = DeadlineRow & {
   childKey: number;
   condition: Condition;
-  holdsChildren: number;
+  hasOpenEpisode: number;
   returnedAt: number | null;
 };
 
@@ -23,24 +23,25 @@ export function heldByParent(
   parent: Parent | undefined,
   watched: WatchedTime,
 ): { waitMs: number; offline: boolean } {
-  // A failure was reported, so the way to the agent was open.
+  // The agent could report its failure, so its parent did not cut it off.
   if (episode.reason === 'failure') return { waitMs: 0, offline: false };
-  // In watched time, since a step back of the clock makes a later time look earlier.
+  // Times are compared by their age in watched time, since a step back of the clock makes a later time look earlier.
   const ageOf = (time: number): number => elapsedSince(watched.stretches, time).watchedMs;
-  // One that has been back since it last held this child and is merely late again holds it no more.
+  // A parent that recovered and is only late again does not hold the child a second time. Otherwise a flaky gateway
+  // would hide the child for ever.
   const isLate =
     parent?.condition === 'late' &&
     (episode.freshFrom === null || ageOf(parent.lastSeen) > ageOf(episode.freshFrom));
-  // A parent that has just beaten holds until its episode has ended, from when the fresh window counts.
-  if (isLate || parent?.holdsChildren === 1) return { waitMs: Infinity, offline: true };
-  // A parent with a slightly later deadline has not been heard from either, and will soon show which it is.
+  // A parent that has just returned holds the child until its own episode ends, and the fresh window starts then.
+  if (isLate || parent?.hasOpenEpisode === 1) return { waitMs: Infinity, offline: true };
+  // If the parent is silent too but its deadline is a little later, the child waits to see whether it is down.
   const { timeoutMs, graceMs } = freshWindowOf(episode);
   const untilPagesMs = (parent && deadlineOf(parent, watched)?.waitMs) ?? Infinity;
-  const unheard =
+  const isSilentToo =
     parent !== undefined &&
     ageOf(parent.lastSeen) >= ageOf(episode.since) - timeoutMs / 2 &&
     untilPagesMs <= timeoutMs + graceMs;
-  if (unheard) return { waitMs: Infinity, offline: false };
+  if (isSilentToo) return { waitMs: Infinity, offline: false };
   const windows = [episode.freshFrom, parent?.returnedAt].map((returnedAt) =>
     returnedAt && ageOf(returnedAt) < ageOf(episode.since)
       ? freshWindowLeft(episode, watched, returnedAt)
@@ -54,8 +55,8 @@ export async function parentsOf(
   watched: WatchedTime,
   childKeys: number[],
 ): Promise<Map<number, Parent>> {
-  // A parent that merely reported a failure, or that nobody is paged for, is no cover for its children.
-  const covers = sql`episode."agentKey" = agents.key and episode.reason in ('silence', 'never_seen', 'missed_run')
+  // A parent's episode holds no child if it is a reported failure, or if a pool keeps it from paging.
+  const holdsChildren = sql`episode."agentKey" = agents.key and episode.reason in ('silence', 'never_seen', 'missed_run')
     and coalesce(episode."heldBy", '') <> 'pool'`;
   const rows = await db.query
     .selectFrom('agents as child')
@@ -64,10 +65,10 @@ export async function parentsOf(
     .select([
       'child.key as childKey',
       conditionAt(watched).as('condition'),
-      sql<number>`(select count(*) from agent_offline_alerts as episode where ${covers} and episode."endedAt" is null)`.as(
-        'holdsChildren',
+      sql<number>`(select count(*) from agent_offline_alerts as episode where ${holdsChildren} and episode."endedAt" is null)`.as(
+        'hasOpenEpisode',
       ),
-      sql<number | null>`(select max("endedAt") from agent_offline_alerts as episode where ${covers})`.as(
+      sql<number | null>`(select max("endedAt") from agent_offline_alerts as episode where ${holdsChildren})`.as(
         'returnedAt',
       ),
     ])

@@ -4,7 +4,7 @@ import { HOUR } from '../../support/time.js';
 import { elapsedSince, MAX_ALLOWANCE_MS } from '../../time/stretches.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
 
-/** What an agent gets after a silence ends or its parent returns. A daily job does not get another day. */
+/** The time that an agent gets to report after a silence ends or its parent returns. It is capped for slow agents. */
 export function freshWindowOf({ timeoutMs, graceMs }: Holdable): Thresholds {
   return { timeoutMs: Math.min(timeoutMs, MAX_ALLOWANCE_MS), graceMs: Math.min(graceMs, HOUR) };
 }

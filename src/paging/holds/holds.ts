@@ -10,7 +10,7 @@ import { heldBySilence } from './by-silence.js';
 import { freshWindowOf } from './fresh-window.js';
 import { silencesSince } from './silences.js';
 
-/** Longer than any fresh window is likely to be, gaps included; older silences are not read. */
+/** Silences that ended longer ago than this are not read, since no fresh window is likely to last so long. */
 export const SILENCE_MEMORY_MS = 24 * HOUR;
 
 /** Reads what can hold these episodes, and gives a function that judges each. */

@@ -15,7 +15,7 @@ async function recheck(
   { audit, watchClock }: Detection,
   due: { seq: number; agentKey: number }[],
 ): Promise<void> {
-  // As for a claim: an agent that has just returned must yield nothing.
+  // The agents are locked as for a claim, so that one which has just returned is not announced.
   const agents = await lockAgents(
     tx,
     due.map(({ agentKey }) => agentKey),
@@ -41,7 +41,7 @@ async function recheck(
   const holdOf = await readHolds(tx, await watchClock.confirmed(tx), episodes);
   const verdicts = episodes.map((episode) => {
     const hold = holdOf(episode);
-    // Rules have heard of what a pool held. Under another hold's name they would miss its end.
+    // Rules were told of an episode that a pool holds. It stays held by the pool, so that they are told of its end.
     if (hold && episode.heldBy === 'pool') hold.heldBy = 'pool';
     return { episode, hold: hold ?? { heldBy: null, reviewAt: null } };
   });
@@ -68,7 +68,7 @@ async function recheck(
   await announceOpenings(tx, moved, formerHolds);
 }
 
-/** Looks again at one batch of held episodes, and announces those that nothing holds any more. Says whether more are due. */
+/** Checks one batch of held episodes, and announces those that nothing holds now. Says whether more are due. */
 export async function recheckHolds(detection: Detection): Promise<boolean> {
   const { db, watchClock } = detection;
   const { steady } = await watchClock.confirmed(db);

@@ -1,6 +1,6 @@
 import { HOUR, MINUTE, SECOND } from '../../support/time.js';
 
-/** Of last heartbeats. */
+/** A range of agents' last heartbeats. */
 export interface Range {
   from: number;
   to: number;
@@ -10,17 +10,17 @@ export interface Cluster extends Range {
   size: number;
 }
 
-/** From this size a group is dense enough to tell who does not belong to it. */
+/** A cluster of this many agents is a storm: it is large enough to show which agents do not belong to it. */
 export const STORM_SIZE = 10;
 
-/** How long after its newest episode an incident takes more. */
+/** How long after its newest episode an incident accepts more. */
 export const JOIN_WINDOW_MS = 5 * MINUTE;
 
 function clamp(value: number, min: number, max: number): number {
   return Math.ceil(Math.max(min, Math.min(max, value)));
 }
 
-/** Agents that die in one instant last beat at most this far apart. */
+/** The last heartbeats of agents that die at the same instant are at most this far apart. */
 export function beatIntervalOf(timeoutMs: number): number {
   return clamp(timeoutMs / 3, SECOND, 10 * MINUTE);
 }
@@ -30,23 +30,23 @@ export function maxSpanOf(timeoutMs: number): number {
   return clamp(timeoutMs, 5 * MINUTE, HOUR);
 }
 
-/** So few that lack a storm's label are unrelated deaths. More are the same storm, reaching further. */
+/** Up to this many agents without a storm's label are unrelated to it. If there are more, the storm is wider. */
 export function allowedOutliers(size: number): number {
   return Math.max(1, Math.min(5, Math.floor(size / 20)));
 }
 
-/** A few deaths just after a storm are named by themselves. More than this are its second wave. */
+/** Up to this many deaths just after a storm are announced by themselves. If there are more, they join the storm. */
 export function mostStrays(size: number): number {
   return Math.max(4, allowedOutliers(size));
 }
 
-/** How far outside its range a last heartbeat still plainly belongs to the group. */
+/** How far outside a cluster's range a last heartbeat can be and still belong to it. */
 export function slackOf({ from, to, size }: Cluster, timeoutMs: number): number {
   const interval = beatIntervalOf(timeoutMs);
   return size < STORM_SIZE ? interval : clamp((10 * (to - from)) / size, SECOND, interval);
 }
 
-/** How far outside its range a second wave of a storm can be. */
+/** How far outside a cluster's range the second wave of a storm can be. */
 export function reachOf({ size }: Cluster, timeoutMs: number): number {
   return beatIntervalOf(timeoutMs) * (size < STORM_SIZE ? 1 : 3);
 }

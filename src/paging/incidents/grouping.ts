@@ -33,7 +33,7 @@ async function join(
     incident.joinUntil = steady + JOIN_WINDOW_MS + beatIntervalOf(timeoutOf(episode));
   if (incident.episodeCount <= incident.size) return;
   incident.size = incident.episodeCount;
-  // A slow storm is not seen coming, so its cause is found as it grows.
+  // An incident that grew into a storm slowly had no cause when it opened, so the cause is found now.
   if (incident.size === STORM_SIZE) {
     const shares = new Map(Object.entries(shared).map((entry) => [entry.join('='), 1]));
     incident.cause = toJson(await mostTelling(tx, incident.project, incident.size, shares));

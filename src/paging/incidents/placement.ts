@@ -19,7 +19,7 @@ import { causeOf, clusterSilentWith, countSilent, type FleetView } from './silen
 /** The `joinUntil` of an incident that takes no other episode. */
 export const ALONE = 0;
 
-/** Only silence is spread out by the agents' own beats. Failures and missed slots come at their true time. */
+/** Used for failures and missed runs. Their times are exact, so the agent's own timeout says nothing of their spread. */
 const EXACT_TIMEOUT_MS = 30 * SECOND;
 
 export function timeoutOf({ reason, timeoutMs }: EpisodeRow): number {
@@ -30,7 +30,10 @@ export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster 
   return { from: silentFrom, to: silentTo, size };
 }
 
-/** An agent that beat long after the incident's agents would have has outlived it, however slowly it beats itself. */
+/**
+ * The incident's range with a margin. The later margin goes by the incident's own timeout, because an agent that
+ * sent a heartbeat well after the others stopped did not die with them.
+ */
 function around(
   incident: IncidentRow,
   episode: EpisodeRow,
@@ -57,14 +60,14 @@ async function isAnotherWave(
   episode: EpisodeRow,
   setApart: number,
 ): Promise<boolean> {
-  // Nothing shows that a failure is coming, so there is no telling a second wave from a stray one.
+  // Failures come without warning, so a second wave cannot be told from a lone failure. Both join the storm.
   if (episode.reason !== 'silence') return true;
   const near = await countSilent(fleet, around(storm, episode, reachOf));
   const inside = await countSilent(fleet, around(storm, episode, slackOf), fromJson(storm.cause));
   return setApart + near - inside > mostStrays(storm.size);
 }
 
-/** What a new incident expects: the agents that are silent with this one, unless it is a stray among them. */
+/** The agents that a new incident expects: those that fell silent with this one, unless it is unrelated to them. */
 async function expectationOf(
   fleet: FleetView,
   episode: EpisodeRow,
@@ -75,7 +78,7 @@ async function expectationOf(
   if (besideStorm || reason !== 'silence') return { ...lone, alone: reason === 'pool_below_minimum' };
   const cluster = await clusterSilentWith(fleet, episode);
   const storm = { ...cluster, ...(await causeOf(fleet, cluster)) };
-  // It was confirmed before the storm that it is no part of, and must not gather that storm.
+  // An agent without the storm's label was merely confirmed first. Its incident must not collect the storm's agents.
   return matchesSelector(fromJson(episode.labels), storm.cause) ? storm : { ...lone, alone: true };
 }
 

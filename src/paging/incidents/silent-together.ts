@@ -28,13 +28,13 @@ export interface FleetView {
 const SAMPLE_SIZE = 200;
 const MAX_CAUSE_CANDIDATES = 16;
 
-/** With little grace, most of a storm is not offline yet at its first confirmation, but has missed a beat. */
+/** Offline, or overdue for a heartbeat. With a short grace, most of a storm is not yet offline at its first claim. */
 function isQuiet(watched: WatchedTime): RawBuilder<boolean> {
   const halfTimeout = sql<number>`${timeoutAt(watched)} / 2`;
   return sql`(${stateAt(watched)} = 'offline' or (${stateAt(watched)} = 'online' and ${mayBeSilentFor(watched, halfTimeout)}))`;
 }
 
-/** Agents that have gone quiet, last beat in the range, and are in no incident yet but could soon be. */
+/** The quiet agents whose last heartbeat is in the range, and that are in no incident yet but soon could be. */
 function selectSilent(
   { db, watched, project }: FleetView,
   { from, to }: Range,
@@ -45,7 +45,7 @@ function selectSilent(
     where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
       and episode."heldBy" is null and episode.reason = 'silence')`;
   const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeout} / 3)`);
-  // A child whose parent has not been heard from since may yet be held for it.
+  // A child is left out if its parent is silent too, because the parent may yet hold its outage.
   const hasNoCover = sql<boolean>`(agents."parentKey" is null or exists (select 1 from agents as parent
     where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + ${timeout} / 2))`;
   return (
@@ -71,7 +71,7 @@ export function countSilent(fleet: FleetView, range: Range, labels?: Labels): Pr
   return countOf(selectSilent(fleet, range, labels));
 }
 
-/** Only those that are offline already, which is all that a message may claim. */
+/** Counts only the agents that are offline already, since a message must not call any other silent. */
 export function countOffline(fleet: FleetView, range: Range, labels: Labels): Promise<number> {
   return countOf(selectSilent(fleet, range, labels).where(stateAt(fleet.watched), '=', 'offline'));
 }
@@ -96,7 +96,7 @@ export async function clusterSilentWith(
   return clusterAround(lastSeen, seconds, timeoutMs);
 }
 
-/** Of labels that a share of a storm has, the one that fewest living agents have too. */
+/** Of the labels that much of a storm has, the one that the fewest living agents have too. */
 export async function mostTelling(
   db: Queries,
   project: string,
@@ -122,7 +122,7 @@ export async function mostTelling(
   return best.labels;
 }
 
-/** The label that a storm's agents have, but for a few that are then unrelated to it. */
+/** The label that all but a few of a storm's agents have. Those few count as unrelated to it. */
 export async function causeOf(fleet: FleetView, cluster: Cluster): Promise<{ cause: Labels; size: number }> {
   const mixed = { cause: {}, size: cluster.size };
   if (cluster.size < STORM_SIZE) return mixed;

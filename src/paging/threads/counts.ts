@@ -58,7 +58,7 @@ export async function countIntoThreads(
   }
 }
 
-/** A thread whose only message was dropped has not opened after all. */
+/** Counts each thread's deliveries again, after a restore has dropped some of them. */
 export async function recountThreads({ query }: Transaction): Promise<void> {
   const count = (
     condition: string,
@@ -71,7 +71,7 @@ export async function recountThreads({ query }: Transaction): Promise<void> {
     .set({
       down: count("event = 'agent.offline'"),
       back: count("event = 'agent.online'"),
-      // A resolution that was dropped is owed again, and an opening that was is not.
+      // A thread is open if its channel was told of more openings than it has been sent ends for.
       messages: sql`case when ${count(`event = 'agent.offline' and "deliveredAt" is not null`)} > ${count(`event = 'agent.online' and "messageSeq" is not null`)} then 1 else 0 end`,
       dueAt: sql`case when ${count('"messageSeq" is null and "episodeSeq" is not null')} > 0 then 0 end`,
     })

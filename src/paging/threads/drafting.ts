@@ -18,7 +18,7 @@ import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate } fr
 import { isMissing, lastEndedAt, namesOf, sampleOf, selectOpenings, type ThreadRow } from './facts.js';
 import { RECONSIDER_MS, updateDueAt } from './update-timing.js';
 
-const THREADS_PER_LOOK = 20;
+const THREADS_PER_ROUND = 20;
 
 type Drafting = Composing & { watchClock: WatchClock };
 
@@ -139,7 +139,7 @@ async function draftStep(
 ): Promise<Draft | undefined> {
   const { tx, steady, publicUrl } = composing;
   const { position } = step;
-  // An end never rides in the message that opens the thread.
+  // The message that opens a thread carries only openings. Their ends follow in the next one.
   const members = sql<boolean>`${isOfThread(thread)}
     and "messageSeq" is null and ${position === 'first' ? sql`event = 'agent.offline'` : sql`true`}`;
   const oldest = await tx.query
@@ -219,7 +219,7 @@ export async function draftForPeople(composing: Drafting): Promise<Draft | undef
     .where('dueAt', '<=', steady)
     .where((eb) => eb.not(awaitsEarlierMessage('thread')))
     .orderBy('incidentSeq')
-    .limit(THREADS_PER_LOOK)
+    .limit(THREADS_PER_ROUND)
     .modifyEnd(tx.engine.lockRows)
     .execute();
   for (const thread of threads) {

@@ -6,9 +6,8 @@ const MAX_HOLD_MS = 30 * SECOND;
 const MAX_SPACING_MS = 5 * MINUTE;
 
 /**
- * When a thread that is open and unresolved may send an update: once its news has settled, or has
- * waited long enough. From the third message on they are minutes apart, so with the opening and
- * the resolution a first minute has at most three.
+ * When an open thread may send an update: once no news has come for a moment, or the oldest has waited long
+ * enough. From the third message on they are minutes apart, so the first minute has at most three.
  */
 export function updateDueAt(
   { newsAt, waitingSince, sentAt, messages }: ThreadRow,

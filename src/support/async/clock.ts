@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** Paces a process's own work. Stored times come from the database's clock instead. */
+/** Times a process's own work. Stored times come from the database's clock instead. */
 export interface Clock {
   /** Milliseconds from an arbitrary start. Never steps. */
   now(): number;

@@ -16,7 +16,7 @@ export type SendResult = {
     }
   /** The receiver will not take this one message: it is retried, and others pass it meanwhile. */
   | { outcome: 'rejected'; error: string }
-  /** A person must mend the channel. It is tried hourly meanwhile, unless the service forbids that. */
+  /** A person must fix the channel. It is tried hourly meanwhile, unless the service forbids that. */
   | { outcome: 'broken'; error: string; stopTrying?: boolean }
 );
 

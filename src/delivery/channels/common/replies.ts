@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { type HttpReply, resultOf } from '../../net/transport.js';
 import type { SendResult } from './channel-type.js';
 
-/** What to check for each status that only a person can mend. A reply's own text could quote a secret. */
+/** Advice for each status that only a person can fix. A reply's own text is not shown, since it could quote a secret. */
 export type Faults = Record<number, string>;
 
 /** `throttledMs` is the wait after a 429 that has no Retry-After. */
