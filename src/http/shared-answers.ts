@@ -37,8 +37,6 @@ export class SharedAnswers<Value> {
     return answer.value;
   }
 
-  
-
   async #refresh(entry: Entry<Value>, compute: () => Promise<Value>): Promise<Value> {
     const startedAt = this.#clock.now();
     try {

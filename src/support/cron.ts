@@ -1,5 +1,5 @@
-import { LRUCache } from 'lru-cache';
 import { Cron } from 'croner';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { line } from './fields.js';
 import { DAY, HOUR, MINUTE, SECOND } from './time.js';
@@ -11,7 +11,8 @@ const DAY_STARTS_WITH_STAR = /^(\S+\s+){2}((\S+\s+){2})?\*/;
 
 const patterns = new LRUCache<string, Cron>({
   max: MAX_CACHED,
-  memoMethod: (cron) => new Cron(cron, { utcOffset: 0, mode: '5-part', domAndDow: DAY_STARTS_WITH_STAR.test(cron) }),
+  memoMethod: (cron) =>
+    new Cron(cron, { utcOffset: 0, mode: '5-part', domAndDow: DAY_STARTS_WITH_STAR.test(cron) }),
 });
 const formats = new LRUCache<string, Intl.DateTimeFormat>({
   max: MAX_CACHED,

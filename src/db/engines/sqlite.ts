@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache';
 import Sqlite from 'better-sqlite3';
 import {
   type CompiledQuery,
@@ -10,6 +9,7 @@ import {
   SqliteQueryCompiler,
   sql,
 } from 'kysely';
+import { LRUCache } from 'lru-cache';
 import { codeOf } from '../../support/errors.js';
 import type { Engine } from '../engine.js';
 
@@ -27,7 +27,10 @@ interface Prepared {
  */
 class SqliteDriver implements Driver, DatabaseConnection {
   readonly #database: Sqlite.Database;
-  readonly #statements = new LRUCache<string, Prepared>({ max: MAX_CACHED_STATEMENTS, memoMethod: (text) => this.#prepare(text) });
+  readonly #statements = new LRUCache<string, Prepared>({
+    max: MAX_CACHED_STATEMENTS,
+    memoMethod: (text) => this.#prepare(text),
+  });
   #turn: Promise<void> = Promise.resolve();
   #endTurn: (() => void) | undefined;
 
@@ -102,8 +105,8 @@ class SqliteDriver implements Driver, DatabaseConnection {
 
   #prepare(text: string): Prepared {
     const statement = this.#database.prepare<unknown[], unknown[]>(text);
- const columns = statement.reader ? statement.raw().columns() : undefined;
- return { statement, columns: columns?.map(({ name }) => name) };
+    const columns = statement.reader ? statement.raw().columns() : undefined;
+    return { statement, columns: columns?.map(({ name }) => name) };
   }
 }
 

@@ -68,9 +68,9 @@ export async function parentsOf(
       sql<number>`(select count(*) from agent_offline_alerts as episode where ${holdsChildren} and episode."endedAt" is null)`.as(
         'hasOpenEpisode',
       ),
-      sql<number | null>`(select max("endedAt") from agent_offline_alerts as episode where ${holdsChildren})`.as(
-        'returnedAt',
-      ),
+      sql<
+        number | null
+      >`(select max("endedAt") from agent_offline_alerts as episode where ${holdsChildren})`.as('returnedAt'),
     ])
     .where(db.engine.isAnyOf('child.key', childKeys))
     .execute();

@@ -21,7 +21,9 @@ export function shownOnce(publicUrl: string, token: string): z.output<typeof Sho
 }
 
 const Adoption = {
-  enrolmentKeyId: Name.optional().describe('Lets that enrolment key send heartbeats for it, as if it had enrolled it.'),
+  enrolmentKeyId: Name.optional().describe(
+    'Lets that enrolment key send heartbeats for it, as if it had enrolled it.',
+  ),
 };
 
 export function agentRoutes(
