@@ -113,7 +113,7 @@ export function listEnrolmentKeys(
     .where('project', '=', project)
     .where('key', '<', beforeSeq(page))
     .orderBy('key', 'desc');
-  return readPage(select, page, (row) => row.key, toEnrolmentKey);
+  return readPage(select, page, 'key', toEnrolmentKey);
 }
 
 export type FoundKey = EnrolmentKeyRow & { version: number };

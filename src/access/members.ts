@@ -44,10 +44,5 @@ export function listMembers(db: Queries, project: string, page: PageQuery): Prom
     .where('project', '=', project)
     .where('username', '>', afterText(page))
     .orderBy('username');
-  return readPage(
-    select,
-    page,
-    (row) => row.username,
-    (row) => row,
-  );
+  return readPage(select, page, 'username', (row) => row);
 }

@@ -121,7 +121,7 @@ export function listInvitations(db: Queries, project: string, page: PageQuery): 
     .where('project', '=', project)
     .where('expiresAt', '>', db.engine.now())
     .where('id', '>', afterText(page));
-  return readPage(select.orderBy('id'), page, (row) => row.id, toOneTimeLink);
+  return readPage(select.orderBy('id'), page, 'id', toOneTimeLink);
 }
 
 export async function withdrawInvitation(tx: AuditedTransaction, id: string): Promise<void> {

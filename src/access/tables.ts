@@ -1,5 +1,6 @@
 import type { Generated } from 'kysely';
 import type { ColumnsOf } from '../db/fields.js';
+import type { API_KEY_FIELDS } from './api-keys.js';
 import type { ENROLMENT_KEY_FIELDS } from './enrolment-keys.js';
 import type { Role } from './principal.js';
 
@@ -64,14 +65,11 @@ export interface LinkTable {
   expiresAt: number;
 }
 
-export interface ApiKeyTable {
+export interface ApiKeyTable extends ColumnsOf<typeof API_KEY_FIELDS> {
   id: string;
   hash: string;
   project: string;
-  name: string;
-  role: Role;
   createdBy: string;
   createdAt: number;
-  expiresAt: number | null;
   revokedAt: number | null;
 }

@@ -71,7 +71,7 @@ export async function requireUser(db: Queries, id: string): Promise<UserRow> {
 
 export function listUsers(db: Queries, page: PageQuery): Promise<Page<User>> {
   const select = db.query.selectFrom('stillhere_users').selectAll().where('username', '>', afterText(page));
-  return readPage(select.orderBy('username'), page, (row) => row.username, toUser);
+  return readPage(select.orderBy('username'), page, 'username', toUser);
 }
 
 export async function hasInstanceAdmin(db: Queries): Promise<boolean> {

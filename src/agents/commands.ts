@@ -1,5 +1,5 @@
 import type { AuditedTransaction } from '../db/database.js';
-import { single } from '../support/collections.js';
+import { pluck, single } from '../support/collections.js';
 import { notFound, Refusal } from '../support/errors.js';
 import { restartStalenessWindow } from './deadline-state.js';
 import { CONCEALED_FIELDS, type NewAgent } from './fields.js';
@@ -20,18 +20,14 @@ async function finish(tx: AuditedTransaction, action: string, agents: KeyedAgent
     for (const name of CONCEALED_FIELDS) details[name] &&= '(changed)';
     tx.record(action, id, details);
   }
-  return agents.map(({ key }) => key);
+  return pluck(agents, 'key');
 }
 
 async function lockAll<Each extends { id: string }>(
   tx: AuditedTransaction,
   agents: Each[],
 ): Promise<(Each & { key: number })[]> {
-  const keys = await lockAgentsById(
-    tx,
-    tx.project,
-    agents.map(({ id }) => id),
-  );
+  const keys = await lockAgentsById(tx, tx.project, pluck(agents, 'id'));
   return agents.map((agent) => {
     const key = keys.get(agent.id);
     if (key === undefined) throw notFound('agent', agent.id);
@@ -64,13 +60,7 @@ export async function deleteAgents(tx: AuditedTransaction, ids: string[]): Promi
     tx,
     ids.map((id) => ({ id })),
   );
-  await deleteAgentRows(
-    tx,
-    tx.engine.isAnyOf(
-      'key',
-      agents.map(({ key }) => key),
-    ),
-  );
+  await deleteAgentRows(tx, tx.engine.isAnyOf('key', pluck(agents, 'key')));
   for (const id of ids) tx.record('agent.deleted', id);
 }
 

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { RawBuilder, SelectQueryBuilder, SqlBool } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import type { Schema } from '../db/schema.js';
+import { pluck } from '../support/collections.js';
 import { notFound } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import type { AgentRef } from './fields.js';
@@ -35,7 +36,7 @@ export const LOCKED = Symbol('locked');
 export async function stillExisting({ query, engine }: Queries, keys: number[]): Promise<Set<number>> {
   if (keys.length === 0) return new Set();
   const rows = await query.selectFrom('agents').select('key').where(engine.isAnyOf('key', keys)).execute();
-  return new Set(rows.map(({ key }) => key));
+  return new Set(pluck(rows, 'key'));
 }
 
 /** Longer than a frozen replica can keep its locks. */

@@ -1,5 +1,5 @@
 import type { Transaction } from '../db/database.js';
-import { groupBy, indexBy } from '../support/collections.js';
+import { groupBy, indexBy, pluck } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { lockProject } from './projects.js';
 import { selectById } from './select.js';
@@ -34,7 +34,7 @@ async function ancestryAfter(
       .where(tx.engine.isAnyOf('key', unknown))
       .execute();
     for (const { key, parentKey } of rows) parents.set(key, parentKey);
-    generation = rows.map(({ parentKey }) => parentKey);
+    generation = pluck(rows, 'parentKey');
   }
   return parents;
 }

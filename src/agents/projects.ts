@@ -2,6 +2,7 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { afterText, type Page, type PageQuery, readPage } from '../db/page.js';
+import { pluck } from '../support/collections.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 import type { ProjectTable } from './tables.js';
@@ -44,12 +45,12 @@ export async function findProject(db: Queries, id: string): Promise<Project | un
 
 export function listProjects(db: Queries, page: PageQuery): Promise<Page<Project>> {
   const select = db.query.selectFrom('stillhere_projects').selectAll().where('id', '>', afterText(page));
-  return readPage(select.orderBy('id'), page, (row) => row.id, toProject);
+  return readPage(select.orderBy('id'), page, 'id', toProject);
 }
 
 export async function projectIds(db: Queries): Promise<string[]> {
   const rows = await db.query.selectFrom('stillhere_projects').select('id').execute();
-  return rows.map(({ id }) => id);
+  return pluck(rows, 'id');
 }
 
 /** Makes changes that span a project's agents take turns. */

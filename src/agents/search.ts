@@ -52,10 +52,5 @@ export async function searchAgents<Row extends { id: string }>(
     }
     return rows;
   }
-  return readPage(
-    { limit: (count) => ({ execute: () => execute(count) }) },
-    search,
-    (row) => row.id,
-    (row) => row,
-  );
+  return readPage(execute, search, 'id', (row) => row);
 }

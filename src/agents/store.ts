@@ -2,7 +2,7 @@ import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { ROWS_PER_STATEMENT, readNow } from '../db/database.js';
-import { chunks, groupBy, indexBy, single, zip } from '../support/collections.js';
+import { chunks, groupBy, indexBy, pluck, single, zip } from '../support/collections.js';
 import { CHECK_NOW, oweSlotsFromNow } from './deadline-state.js';
 import { DETAIL_FIELDS, HOT_FIELDS, type NewAgent } from './fields.js';
 import { outdateCredentials } from './heartbeats/credential-version.js';
@@ -42,18 +42,13 @@ export async function insertAgents<Each extends Addition>(
   const now = await readNow(tx);
   const asNew = { lastSeen: now, newAt: now, checkAt: CHECK_NOW };
   for (const some of chunks(additions, ROWS_PER_STATEMENT)) {
+    const values = some.map(({ project, agent, enrolledBy = null }) => {
+      const { id, status = 'RUNNING' } = agent;
+      return Object.assign(HOT_FIELDS.toRow(agent), asNew, { project, id, status, enrolledBy });
+    });
     const rows = await tx.query
       .insertInto('agents')
-      .values(
-        some.map(({ project, agent, enrolledBy = null }) =>
-          Object.assign(HOT_FIELDS.toRow(agent), asNew, {
-            project,
-            id: agent.id,
-            status: agent.status ?? 'RUNNING',
-            enrolledBy,
-          }),
-        ),
-      )
+      .values(values)
       .onConflict((conflict) => conflict.columns(['project', 'id']).doNothing())
       .returning(['project', 'id', 'key'])
       .execute();
@@ -75,11 +70,10 @@ export async function insertAgents<Each extends Addition>(
 
 async function updateHotRows(tx: Transaction, agents: KeyedAgent[]): Promise<void> {
   // A file that changes many agents mostly changes them alike, and those share a statement.
-  for (const alike of groupBy(agents, (agent) =>
-    JSON.stringify([HOT_FIELDS.toColumns(agent), agent.status]),
-  ).values()) {
+  const groups = groupBy(agents, (agent) => JSON.stringify([HOT_FIELDS.toColumns(agent), agent.status]));
+  for (const alike of groups.values()) {
     const changes = single(alike);
-    const keys = alike.map(({ key }) => key);
+    const keys = pluck(alike, 'key');
     const columns = HOT_FIELDS.toColumns(changes);
     const mayMoveDeadline = Object.keys(columns).length > 0;
     if (!mayMoveDeadline && !changes.status) continue;
@@ -101,12 +95,7 @@ async function updateDetails(tx: Transaction, agents: KeyedAgent[]): Promise<voi
     const rows = await tx.query
       .selectFrom('agent_details')
       .selectAll()
-      .where(
-        tx.engine.isAnyOf(
-          'agentKey',
-          some.map(({ key }) => key),
-        ),
-      )
+      .where(tx.engine.isAnyOf('agentKey', pluck(some, 'key')))
       .orderBy('agentKey')
       .execute();
     const merged = zip(byKey, rows).map(([changes, row]) => {
@@ -116,10 +105,8 @@ async function updateDetails(tx: Transaction, agents: KeyedAgent[]): Promise<voi
       return Object.assign(DETAIL_FIELDS.fromRow(next), { key: changes.key, id: changes.id, retagged });
     });
     await saveDetails(tx, merged, await readNow(tx));
-    await replaceTags(
-      tx,
-      merged.filter(({ retagged }) => retagged),
-    );
+    const toRetag = merged.filter(({ retagged }) => retagged);
+    await replaceTags(tx, toRetag);
   }
 }
 

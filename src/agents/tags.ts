@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import { ROWS_PER_STATEMENT } from '../db/database.js';
-import { chunks } from '../support/collections.js';
+import { chunks, pluck } from '../support/collections.js';
 import type { Labels } from './labels.js';
 
 export interface Tag {
@@ -38,12 +38,7 @@ export async function replaceTags(tx: Transaction, agents: (Tagged & { key: numb
   if (agents.length === 0) return;
   await tx.query
     .deleteFrom('agent_tags')
-    .where(
-      tx.engine.isAnyOf(
-        'agentKey',
-        agents.map(({ key }) => key),
-      ),
-    )
+    .where(tx.engine.isAnyOf('agentKey', pluck(agents, 'key')))
     .execute();
   await insertTags(tx, agents);
 }

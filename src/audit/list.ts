@@ -38,5 +38,5 @@ export function listAudit(
     .where('seq', '<', beforeSeq(filter));
   if (filter.action) select = select.where('action', '=', filter.action);
   if (filter.target) select = select.where('target', '=', filter.target);
-  return readPage(select.orderBy('seq', 'desc'), filter, (row) => row.seq, toRecord);
+  return readPage(select.orderBy('seq', 'desc'), filter, 'seq', toRecord);
 }

@@ -5,6 +5,7 @@ import { toJson } from '../db/json.js';
 import type { ChannelRow } from '../delivery/channel-store.js';
 import { queueDeliveries, withdrawDeliveries } from '../delivery/deliveries.js';
 import type { EpisodeRow } from '../detection/episodes/episodes.js';
+import { pluck } from '../support/collections.js';
 import type { RuleRow } from './rule.js';
 
 /** A rule's webhook calls go through a hidden channel, and so are signed, retried and logged as any other. */
@@ -46,10 +47,7 @@ export async function withdrawCalls(tx: Transaction, wanted: Expression<SqlBool>
     .where('ruleId', 'is not', null)
     .execute();
   if (channels.length === 0) return;
-  const ofRules = tx.engine.isAnyOf(
-    'channelId',
-    channels.map(({ id }) => id),
-  );
+  const ofRules = tx.engine.isAnyOf('channelId', pluck(channels, 'id'));
   const waiting = tx.query
     .selectFrom('stillhere_deliveries')
     .select('channelId')

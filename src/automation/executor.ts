@@ -6,6 +6,7 @@ import { ringBell } from '../paging/bell.js';
 import { loneOutage, loneRecovery } from '../paging/wording.js';
 import { yieldToIo } from '../support/async/clock.js';
 import { isolateFailures } from '../support/async/isolate.js';
+import { pluck } from '../support/collections.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
@@ -163,10 +164,7 @@ export class Executor {
         .modifyEnd(tx.engine.lockRows)
         .executeTakeFirst();
       if (!rule) return [];
-      const isWanted = tx.engine.isAnyOf(
-        'seq',
-        wanted.map(({ seq }) => seq),
-      );
+      const isWanted = tx.engine.isAnyOf('seq', pluck(wanted, 'seq'));
       const rows = await tx.query
         .selectFrom('stillhere_firings')
         .select(['seq', 'episodeSeq'])
@@ -174,10 +172,7 @@ export class Executor {
         .where('outcome', 'is', null)
         .orderBy('seq')
         .execute();
-      const episodes = await episodesBySeq(
-        tx,
-        rows.map(({ episodeSeq }) => episodeSeq),
-      );
+      const episodes = await episodesBySeq(tx, pluck(rows, 'episodeSeq'));
       const due = rows.flatMap(({ seq, episodeSeq }) => {
         const episode = episodes.get(episodeSeq);
         return episode ? [{ seq, episode }] : [];

@@ -78,16 +78,11 @@ export function listFirings(
     .$narrowType<{ outcome: Firing['outcome'] }>()
     .where('firing.seq', '<', beforeSeq(page))
     .orderBy('firing.seq', 'desc');
-  return readPage(
-    select,
-    page,
-    (row) => row.id,
-    ({ results, at, ...row }) => ({
-      ...row,
-      actions: results === null ? [] : fromJson(results),
-      at: toIso(at),
-    }),
-  );
+  return readPage(select, page, 'id', ({ results, at, ...row }) => ({
+    ...row,
+    actions: results === null ? [] : fromJson(results),
+    at: toIso(at),
+  }));
 }
 
 /** Drops every firing and call that has not been carried out yet. */

@@ -1,5 +1,6 @@
 import { type Expression, type InsertObject, type Selectable, type SqlBool, sql } from 'kysely';
 import { isolateFailures } from '../support/async/isolate.js';
+import { pluck } from '../support/collections.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import type { Database, Queries, Transaction } from './database.js';
@@ -48,7 +49,7 @@ async function dueEntries(db: Queries, consumer: OutboxConsumer, steady: number)
     .orderBy('seq')
     .limit(BATCH_SIZE)
     .execute();
-  return rows.map(({ seq }) => seq);
+  return pluck(rows, 'seq');
 }
 
 async function consume(tx: Transaction, consumer: Consumer, seqs: number[]): Promise<number[]> {
@@ -67,7 +68,7 @@ async function consume(tx: Transaction, consumer: Consumer, seqs: number[]): Pro
     .execute();
   entries.sort((a, b) => a.seq - b.seq);
   if (entries.length > 0) await consumer.handle(tx, entries);
-  return entries.map(({ seq }) => seq);
+  return pluck(entries, 'seq');
 }
 
 async function postpone(tx: Transaction, seq: number, steady: number): Promise<void> {

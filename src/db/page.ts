@@ -22,8 +22,8 @@ function decode<Position>(cursor: string, position: z.ZodType<Position>): Positi
   throw new Refusal('invalid', 'cursor: must be the nextCursor of an earlier page of this list');
 }
 
-function encode(position: string | number): string {
-  return Buffer.from(String(position)).toString('base64url');
+function encode(position: string): string {
+  return Buffer.from(position).toString('base64url');
 }
 
 /** Where a list in ascending order of a text column resumes. */
@@ -36,14 +36,20 @@ export function beforeSeq({ cursor }: PageQuery): number {
   return cursor ? decode(cursor, z.coerce.number().int()) : Number.MAX_SAFE_INTEGER;
 }
 
-/** Reads one row more than asked for, to learn whether another page follows. */
+/**
+ * Makes a page of the rows that the select gives, or that a function gives up to a count. It reads one
+ * row more than asked for, to learn whether another page follows. The cursor is the last row's `position`.
+ */
 export async function readPage<Row, Item>(
-  select: { limit(count: number): { execute(): Promise<Row[]> } },
+  select: { limit(count: number): { execute(): Promise<Row[]> } } | ((count: number) => Promise<Row[]>),
   { limit }: PageQuery,
-  positionOf: (row: Row) => string | number,
+  position: keyof Row,
   toItem: (row: Row) => Item,
 ): Promise<Page<Item>> {
-  const rows = await select.limit(limit + 1).execute();
+  const rows = await (typeof select === 'function' ? select(limit + 1) : select.limit(limit + 1).execute());
   const last = rows.length > limit ? rows[limit - 1] : undefined;
-  return { items: rows.slice(0, limit).map(toItem), nextCursor: last ? encode(positionOf(last)) : null };
+  return {
+    items: rows.slice(0, limit).map(toItem),
+    nextCursor: last ? encode(String(last[position])) : null,
+  };
 }

@@ -9,7 +9,7 @@ import type {
   Updateable,
 } from 'kysely';
 import { sql } from 'kysely';
-import { chunks, indexBy, single, zip } from '../support/collections.js';
+import { chunks, indexBy, pluck, single, zip } from '../support/collections.js';
 import { nameTaken, notFound } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import type { AuditedTransaction, Queries, Transaction } from './database.js';
@@ -48,13 +48,10 @@ export class Store<Table extends keyof Schema> {
     project: string,
     page: PageQuery,
     toItem: (row: Row<Table>) => Item,
-    order: 'name' | 'id' = 'name',
+    order: keyof Row<Table> & string,
   ): Promise<Page<Item>> {
     const select = this.#select(db, project).where(order, '>', afterText(page)).orderBy(order);
-    const limit = (count: number): { execute(): Promise<Row<Table>[]> } => ({
-      execute: () => this.#run(db, select.limit(count)),
-    });
-    return readPage({ limit }, page, (row) => String(Reflect.get(row, order)), toItem);
+    return readPage((count) => this.#run(db, select.limit(count)), page, order, toItem);
   }
 
   async require(db: Queries, project: string, id: string): Promise<Row<Table>> {
@@ -72,13 +69,7 @@ export class Store<Table extends keyof Schema> {
     tx: AuditedTransaction,
     changes: Change[],
   ): Promise<[Row<Table>, Change][]> {
-    return zip(
-      await this.lock(
-        tx,
-        changes.map(({ id }) => id),
-      ),
-      changes,
-    );
+    return zip(await this.lock(tx, pluck(changes, 'id')), changes);
   }
 
   /** Gives the new rows in the same order. */
@@ -101,13 +92,10 @@ export class Store<Table extends keyof Schema> {
         )),
       );
     }
-    const ids = new Set(inserted.map(({ id }) => id));
+    const ids = new Set<string>(pluck(inserted, 'id'));
     const refused = values.find(({ id }) => !ids.has(id));
     if (refused) throw nameTaken(this.noun, String(refused.name));
-    return this.#inOrderOf(
-      values.map(({ id }) => id),
-      inserted,
-    );
+    return this.#inOrderOf(pluck(values, 'id'), inserted);
   }
 
   /** Changes one row, which the caller has locked. */

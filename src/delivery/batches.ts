@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import { episodesBySeq, toEpisode } from '../detection/episodes/episodes.js';
+import { pluck } from '../support/collections.js';
 import { linkTo } from './dashboard-url.js';
 import { type Composing, type Draft, draftOf } from './draft.js';
 import type { Message } from './message.js';
@@ -32,10 +33,7 @@ export async function draftBatch(composing: Composing): Promise<Draft | undefine
   const firstOther = first.notice ? 1 : waiting.findIndex(({ event }) => event !== first.event);
   const run = firstOther === -1 ? waiting : waiting.slice(0, firstOther);
 
-  const rows = await episodesBySeq(
-    tx,
-    run.map(({ episodeSeq }) => episodeSeq),
-  );
+  const rows = await episodesBySeq(tx, pluck(run, 'episodeSeq'));
   const episodes: Message['episodes'] = [];
   const members: number[] = [];
   let bytes = 0;

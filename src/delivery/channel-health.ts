@@ -1,4 +1,5 @@
 import type { Queries, Transaction } from '../db/database.js';
+import { pluck } from '../support/collections.js';
 import type { ChannelRow } from './channel-store.js';
 
 /** Clears the channel's error, so that its waiting messages are tried at once. */
@@ -40,7 +41,7 @@ export async function failingChannelNames(db: Queries, project: string): Promise
     .where('lastError', 'is not', null)
     .orderBy('name')
     .execute();
-  return rows.map(({ name }) => name);
+  return pluck(rows, 'name');
 }
 
 /** A rule's hook pages nobody, so it does not count. */

@@ -63,7 +63,7 @@ export function listDeliveries(db: Queries, project: string, filter: DeliveryQue
   return readPage(
     select.orderBy('delivery.seq', 'desc'),
     filter,
-    (row) => row.id,
+    'id',
     (row): Delivery => ({
       ...row,
       status: row.deliveredAt === null ? 'pending' : 'delivered',

@@ -89,6 +89,28 @@ export function listRoute<Item, Query extends z.ZodType>(
   return { schema: { summary, params: ProjectParams, querystring, response: { 200: pageOf(item) } } };
 }
 
+interface CreationRoute<Body, Answer> {
+  schema: { summary: string; params: typeof ProjectParams; body: Body; response: { 201: Answer } };
+}
+
+/** The options of a route that adds something to a project. */
+export function creationRoute<Body, Answer>(
+  summary: string,
+  body: Body,
+  answer: Answer,
+): CreationRoute<Body, Answer> {
+  return { schema: { summary, params: ProjectParams, body, response: { 201: answer } } };
+}
+
+interface ItemRoute<Answer> {
+  schema: { summary: string; params: typeof ItemParams; response: { 200: Answer } };
+}
+
+/** The options of a route about one of a project's items, with no body. */
+export function itemRoute<Answer>(summary: string, answer: Answer): ItemRoute<Answer> {
+  return { schema: { summary, params: ItemParams, response: { 200: answer } } };
+}
+
 /** Adds the route that removes one item of a project's list, such as `pools`. */
 export function addRemoval(
   api: Api,

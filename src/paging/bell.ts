@@ -31,12 +31,7 @@ export async function listBell(db: Queries, project: string, page: PageQuery): P
     .selectAll()
     .where('project', '=', project)
     .where('seq', '<', beforeSeq(page));
-  const { items, nextCursor } = await readPage(
-    select.orderBy('seq', 'desc'),
-    page,
-    (row) => row.seq,
-    (row) => row,
-  );
+  const { items, nextCursor } = await readPage(select.orderBy('seq', 'desc'), page, 'seq', (row) => row);
   const rows = await db.query
     .selectFrom('stillhere_incidents')
     .selectAll()

@@ -4,6 +4,7 @@ import { enqueue } from '../db/outbox.js';
 import { type EpisodeRow, episodesBySeq, lockEpisodes } from '../detection/episodes/episodes.js';
 import { annotateEpisodes } from '../detection/episodes/store.js';
 import { conditionAt } from '../detection/liveness-sql.js';
+import { pluck } from '../support/collections.js';
 import { SECOND } from '../support/time.js';
 import type { WatchClock } from '../time/watched-time.js';
 
@@ -36,7 +37,7 @@ export async function settlingAgents(tx: Transaction, agentKeys: number[]): Prom
     .where('settleAt', 'is not', null)
     .where(tx.engine.isAnyOf('agentKey', agentKeys))
     .execute();
-  return new Set(rows.map(({ agentKey }) => agentKey));
+  return new Set(pluck(rows, 'agentKey'));
 }
 
 /** Joins a new episode to its agent's last outage, if that outage's stable period is not over. */

@@ -2,6 +2,7 @@ import type { Transaction } from '../db/database.js';
 import type { OutboxEntry } from '../db/outbox.js';
 import type { ChannelType } from '../delivery/channels/common/channel-type.js';
 import { type EpisodeRow, episodesBySeq } from '../detection/episodes/episodes.js';
+import { pluck } from '../support/collections.js';
 import {
   asPeopleKnowIt,
   continueOutage,
@@ -24,10 +25,7 @@ export interface News extends Pick<OutboxEntry, 'event' | 'project' | 'notice' |
  * its first episode until it has stayed up that long after its last.
  */
 export async function newsOf(tx: Transaction, entries: OutboxEntry[], steady: number): Promise<News[]> {
-  const episodes = await episodesBySeq(
-    tx,
-    entries.map(({ episodeSeq }) => episodeSeq),
-  );
+  const episodes = await episodesBySeq(tx, pluck(entries, 'episodeSeq'));
   const settling = await settlingAgents(
     tx,
     [...episodes.values()].map(({ agentKey }) => agentKey),

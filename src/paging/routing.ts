@@ -5,7 +5,7 @@ import type { Consumer, OutboxEntry } from '../db/outbox.js';
 import { typeOf } from '../delivery/channel-store.js';
 import { queueDeliveries } from '../delivery/deliveries.js';
 import type { EpisodeRow } from '../detection/episodes/episodes.js';
-import { groupBy } from '../support/collections.js';
+import { groupBy, pluck } from '../support/collections.js';
 import { readMoment } from '../time/steady-time.js';
 import type { WatchClock } from '../time/watched-time.js';
 import { ringBell } from './bell.js';
@@ -25,12 +25,7 @@ async function openingRecipients(
   const rows = await tx.query
     .selectFrom('stillhere_deliveries')
     .select(['episodeSeq', 'project', 'channelId', 'severity'])
-    .where(
-      tx.engine.isAnyOf(
-        'episodeSeq',
-        ended.map(({ seq }) => seq),
-      ),
-    )
+    .where(tx.engine.isAnyOf('episodeSeq', pluck(ended, 'seq')))
     .where('event', '=', 'agent.offline')
     .execute();
   return groupBy(rows, (row) => row.episodeSeq);
@@ -118,10 +113,7 @@ export function subscriptionRouter(watchClock: WatchClock): Consumer {
           routed.push({ recipient, delivery: { project, channelId, event, createdAt, ...about } });
         }
       }
-      await queueDeliveries(
-        tx,
-        routed.map(({ delivery }) => delivery),
-      );
+      await queueDeliveries(tx, pluck(routed, 'delivery'));
       await countIntoThreads(tx, routed, steady);
     },
   };

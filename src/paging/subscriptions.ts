@@ -9,7 +9,7 @@ import { fromJson } from '../db/json.js';
 import { Store } from '../db/store.js';
 import { channelStore } from '../delivery/channel-store.js';
 import { SEVERITIES } from '../delivery/tables.js';
-import { groupBy, zip } from '../support/collections.js';
+import { groupBy, pluck, zip } from '../support/collections.js';
 import { Name, Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 import type { SubscriptionTable } from './tables.js';
@@ -60,10 +60,7 @@ export async function createSubscriptions(
   tx: AuditedTransaction,
   subscriptions: NewSubscription[],
 ): Promise<Subscription[]> {
-  await channelStore.lock(
-    tx,
-    subscriptions.map(({ channelId }) => channelId),
-  );
+  await channelStore.lock(tx, pluck(subscriptions, 'channelId'));
   const createdAt = await readNow(tx);
   const rows = await subscriptionStore.insert(
     tx,

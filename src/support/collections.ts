@@ -15,6 +15,10 @@ export function indexBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) =>
   return index;
 }
 
+export function pluck<Item, Name extends keyof Item>(items: readonly Item[], name: Name): Item[Name][] {
+  return items.map((item) => item[name]);
+}
+
 export function* chunks<Item>(items: readonly Item[], size: number): Generator<Item[]> {
   for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
 }

@@ -2,7 +2,7 @@ import { type Expression, type RawBuilder, sql } from 'kysely';
 import type { Database } from '../../db/database.js';
 import { Batches } from '../../support/async/batcher.js';
 import { type Clock, systemClock } from '../../support/async/clock.js';
-import { indexBy } from '../../support/collections.js';
+import { indexBy, pluck } from '../../support/collections.js';
 import { Refusal } from '../../support/errors.js';
 import { SECOND } from '../../support/time.js';
 import { isUnlockedAmong, LOCKED, onceUnlocked, stillExisting } from '../locks.js';
@@ -111,12 +111,7 @@ export class Heartbeats {
     const down = await query
       .selectFrom('agents')
       .select('key')
-      .where(
-        engine.isAnyOf(
-          'key',
-          late.map(({ key }) => key),
-        ),
-      )
+      .where(engine.isAnyOf('key', pluck(late, 'key')))
       .where('downAt', 'is not', null)
       .execute();
     // Only a server marks an agent down. Without one, the library's database has no table of episodes.
@@ -124,12 +119,7 @@ export class Heartbeats {
     const rows = await query
       .selectFrom('agent_offline_alerts')
       .select(['agentKey', 'timeoutMs', 'openedAt', engine.now().as('now')])
-      .where(
-        engine.isAnyOf(
-          'agentKey',
-          down.map(({ key }) => key),
-        ),
-      )
+      .where(engine.isAnyOf('agentKey', pluck(down, 'key')))
       .where('endedAt', 'is', null)
       .execute();
     const episodes = indexBy(rows, (row) => row.agentKey);
@@ -143,16 +133,13 @@ export class Heartbeats {
 
   async #write(arrivals: Arrival[]): Promise<void> {
     const db = this.#db;
-    const versions = new Set(arrivals.map(({ version }) => version));
+    const versions = new Set(pluck(arrivals, 'version'));
     versions.delete(undefined);
     const checks = [...versions].map((version) => sql`${credentialVersion} = ${version}`);
     const isCurrent = sql.join([sql`true`, ...checks], sql` and `);
     const { rows } = await db.retrying(() =>
       sql<StoredHeartbeat>`update agents set "lastSeen" = ${nextLastSeen(db.engine.now())}
-        where ${isUnlockedAmong(
-          db,
-          arrivals.map(({ key }) => key),
-        )} and ${isCurrent}
+        where ${isUnlockedAmong(db, pluck(arrivals, 'key'))} and ${isCurrent}
         returning key, "timeoutMs", "downAt", "runningSince"`.execute(db.query),
     );
     const stored = indexBy(rows, (row) => row.key);
@@ -162,10 +149,7 @@ export class Heartbeats {
     const missed = arrivals.filter(({ outcome, version }) => outcome === undefined && version === undefined);
     if (missed.length === 0) return;
     if (rows.length === 0 && versions.size > 0) return this.#write(missed);
-    const locked = await stillExisting(
-      db,
-      missed.map(({ key }) => key),
-    );
+    const locked = await stillExisting(db, pluck(missed, 'key'));
     for (const arrival of missed) if (locked.has(arrival.key)) arrival.outcome = LOCKED;
   }
 }

@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import { sql } from 'kysely';
 import type { Database, Transaction } from '../../db/database.js';
 import { Batcher } from '../../support/async/batcher.js';
+import { pluck } from '../../support/collections.js';
 import type { StoredStatus } from '../fields.js';
 import { LOCKED, lockAgents, onceUnlocked, stillExisting } from '../locks.js';
 import { deleteAgentRows } from '../store.js';
@@ -32,7 +33,7 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
 
 /** Gives the reports that met a locked row. */
 async function applyAll(tx: Transaction, reports: Report[]): Promise<Map<Report, typeof LOCKED>> {
-  const keys = reports.map(({ key }) => key);
+  const keys = pluck(reports, 'key');
   const free = new Set((await lockAgents(tx, keys, tx.engine.lockFreeRows).execute()).map(({ key }) => key));
   for (const report of reports) if (free.has(report.key)) await apply(tx, report);
   const locked = await stillExisting(

@@ -10,7 +10,7 @@ import {
   updateChannels,
 } from '../../delivery/channel-store.js';
 import { CHANNEL_TYPES } from '../../delivery/channels/index.js';
-import { zip } from '../../support/collections.js';
+import { pluck, zip } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { carriesCredentials, Secret } from '../diff.js';
 import type { Fields } from '../durations.js';
@@ -93,11 +93,7 @@ export const channels: Kind<ChannelItem, string> = {
 
   prepare: ({ creates, updates, deletes }, { keyring }) => ({
     async run({ tx, reveal }) {
-      const created = await createChannels(
-        tx,
-        keyring,
-        creates.map(({ item }) => item),
-      );
+      const created = await createChannels(tx, keyring, pluck(creates, 'item'));
       for (const [{ item, change }, { secret }] of zip(creates, created))
         if (!item.given?.secret) reveal(change, secret);
       await updateChannels(

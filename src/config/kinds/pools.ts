@@ -7,6 +7,7 @@ import {
   requireMinimum,
   updatePools,
 } from '../../detection/pools/pools.js';
+import { pluck } from '../../support/collections.js';
 import { changedFields } from '../diff.js';
 import { withDurations } from '../durations.js';
 import type { Kind } from '../kind.js';
@@ -28,14 +29,7 @@ export const pools: Kind<NewPool, string> = {
 
   prepare: ({ creates, updates, deletes }) => ({
     async run({ tx }) {
-      await createPools(
-        tx,
-        creates.map(({ item }) => ({
-          ...changedFields(POOL_FIELDS.defaults, item),
-          name: item.name,
-          selector: item.selector,
-        })),
-      );
+      await createPools(tx, pluck(creates, 'item'));
       await updatePools(
         tx,
         updates.map(({ item, stored }) => ({ ...changedFields(stored.item, item), id: stored.row })),

@@ -3,7 +3,7 @@ import { DEFAULT_BREAKER, NewRule, RULE_FIELDS, toRule } from '../../automation/
 import { createRules, deleteRules, ruleStore, updateRules } from '../../automation/rule-store.js';
 import { configOf } from '../../delivery/channel-store.js';
 import { WebhookConfig } from '../../delivery/channels/webhook.js';
-import { zip } from '../../support/collections.js';
+import { pluck, zip } from '../../support/collections.js';
 import { Secret } from '../diff.js';
 import { toFileFields, withDurations } from '../durations.js';
 import type { Kind, Stored } from '../kind.js';
@@ -80,11 +80,7 @@ export const rules: Kind<NewRule, string> = {
 
   prepare: ({ creates, updates, deletes }, { keyring }) => ({
     async run({ tx, reveal }) {
-      const created = await createRules(
-        tx,
-        keyring,
-        creates.map(({ item }) => item),
-      );
+      const created = await createRules(tx, keyring, pluck(creates, 'item'));
       const updated = await updateRules(
         tx,
         keyring,

@@ -11,6 +11,7 @@ import {
   silencesSince,
   toSilence,
 } from '../../paging/holds/silences.js';
+import { pluck } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
 import { withDurations } from '../durations.js';
@@ -57,16 +58,8 @@ export const silences: Kind<SilenceItem, string> = {
     return (await silencesSince(db, [project], now)).flatMap((row) => {
       const { id, name, selector, reason, schedule, durationSeconds, startsAt, endsAt } = toSilence(row, now);
       if (!schedule || !durationSeconds || !isManaged(row, scope)) return [];
-      const item = {
-        name: name ?? id,
-        selector,
-        reason,
-        schedule,
-        durationSeconds,
-        startsAt,
-        endsAt: endsAt ?? undefined,
-      };
-      return [{ row: id, item: withPlainTimes(item, now) }];
+      const item = { name: name ?? id, selector, reason, schedule, durationSeconds, startsAt };
+      return [{ row: id, item: withPlainTimes({ ...item, endsAt: endsAt ?? undefined }, now) }];
     });
   },
 
@@ -81,10 +74,7 @@ export const silences: Kind<SilenceItem, string> = {
     async run({ tx }) {
       const now = await readNow(tx);
       const isCurrent = ({ item }: Listed<SilenceItem>): boolean => !isOver(item, now);
-      await createSilences(
-        tx,
-        creates.filter(isCurrent).map(({ item }) => item),
-      );
+      await createSilences(tx, pluck(creates.filter(isCurrent), 'item'));
       await replaceSilences(
         tx,
         updates.filter(isCurrent).map(({ item, stored }) => ({ id: stored.row, by: item })),

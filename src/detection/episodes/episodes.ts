@@ -4,8 +4,8 @@ import type { Queries, Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../../db/page.js';
 import type { Schema } from '../../db/schema.js';
+import { Store } from '../../db/store.js';
 import { indexBy } from '../../support/collections.js';
-import { notFound } from '../../support/errors.js';
 import { line, Timestamp } from '../../support/fields.js';
 import { toIso, toSeconds } from '../../support/time.js';
 import { END_REASONS, EPISODE_REASONS, type EpisodeTable, HOLD_REASONS } from '../tables.js';
@@ -108,16 +108,7 @@ export async function openEpisodesOf(db: Queries, agentKeys: number[]): Promise<
   return indexBy(rows, (row) => row.agentKey);
 }
 
-export async function requireEpisode(db: Queries, project: string, id: string): Promise<EpisodeRow> {
-  const row = await db.query
-    .selectFrom('agent_offline_alerts')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .executeTakeFirst();
-  if (!row) throw notFound('episode', id);
-  return row;
-}
+export const episodeStore = new Store('agent_offline_alerts', 'episode', 'ep');
 
 /** Newest first. */
 export function listEpisodes(
@@ -134,5 +125,5 @@ export function listEpisodes(
   if (filter.state) select = select.where('endedAt', filter.state === 'open' ? 'is' : 'is not', null);
   if (incidentSeq) select = select.where('incidentSeq', '=', incidentSeq);
   if (filter.agentId) select = select.where('agentId', '=', filter.agentId);
-  return readPage(select.orderBy('seq', 'desc'), filter, (row) => row.seq, toEpisode);
+  return readPage(select.orderBy('seq', 'desc'), filter, 'seq', toEpisode);
 }

@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import { z } from 'zod';
 import { lockAgents } from '../../agents/locks.js';
 import { type Queries, readNow, type Transaction } from '../../db/database.js';
+import { pluck } from '../../support/collections.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso, toSeconds } from '../../support/time.js';
 import type { Detection } from '../services.js';
@@ -68,14 +69,7 @@ export async function recordSignals(
   tx: Transaction,
   signals: { key: number; signal: Signal }[],
 ): Promise<void> {
-  const existing = new Set(
-    (
-      await lockAgents(
-        tx,
-        signals.map(({ key }) => key),
-      ).execute()
-    ).map(({ key }) => key),
-  );
+  const existing = new Set((await lockAgents(tx, pluck(signals, 'key')).execute()).map(({ key }) => key));
   const now = await readNow(tx);
   for (const { key, signal } of signals) if (existing.has(key)) await applySignal(tx, key, signal, now);
 }

@@ -5,7 +5,6 @@ import type { AuditLog } from '../../audit/log.js';
 import type { AuditedTransaction } from '../../db/database.js';
 import { FieldTable, flag, json, nullable, plain, seconds, text } from '../../db/fields.js';
 import { Store } from '../../db/store.js';
-import { zip } from '../../support/collections.js';
 import { Refusal } from '../../support/errors.js';
 import { Name, Timestamp } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
@@ -94,7 +93,7 @@ export async function createPools(tx: AuditedTransaction, pools: NewPool[]): Pro
     tx,
     pools.map((pool) => ({ ...POOL_FIELDS.toRow(pool), alive: 0, members: 0 })),
   );
-  for (const [{ id }, pool] of zip(rows, pools)) tx.record('pool.created', id, pool);
+  for (const row of rows) tx.record('pool.created', row.id, POOL_FIELDS.fromRow(row));
   return rows.map(toPool);
 }
 

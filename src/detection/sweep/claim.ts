@@ -3,7 +3,7 @@ import { lockAgents } from '../../agents/locks.js';
 import type { AgentRow } from '../../agents/select.js';
 import type { Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
-import { indexBy } from '../../support/collections.js';
+import { indexBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { deadlineOf } from '../detectors/nearest.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
@@ -43,7 +43,7 @@ export async function openEpisodes(
     ...effectiveThresholds(agent, watched.defaults),
   }));
   const episodes = await recordOpenings(tx, detection, watched, opening);
-  const opened = new Set(episodes.map(({ agentKey }) => agentKey));
+  const opened = new Set(pluck(episodes, 'agentKey'));
   await markDown(tx, [...opened]);
 
   // After a step back of the clock, `lastSeen` can equal an earlier episode's anchor, and the insert is skipped.

@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import { advanceChecks, CHECK_NOW, scheduleChecks, setOwedSlot } from '../../agents/deadline-state.js';
 import { deleteAgentRows } from '../../agents/store.js';
 import type { Database, Queries, Transaction } from '../../db/database.js';
+import { pluck } from '../../support/collections.js';
 import { MINUTE } from '../../support/time.js';
 import { elapsedSince } from '../../time/stretches.js';
 import { continueRecheck } from '../../time/watch.js';
@@ -153,7 +154,7 @@ export async function recheckAfterNewDefaults(db: Database): Promise<boolean> {
     .orderBy('key', 'desc')
     .limit(RECHECK_BATCH_SIZE)
     .execute();
-  const keys = rows.map(({ key }) => key);
+  const keys = pluck(rows, 'key');
   await db.write(async (tx) => {
     await advanceChecks(tx, keys);
     await continueRecheck(tx, recheckBelowKey, keys[RECHECK_BATCH_SIZE - 1] ?? 0);

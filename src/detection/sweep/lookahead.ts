@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import { checkAgentsAt } from '../../agents/deadline-state.js';
 import { keySlices } from '../../agents/select.js';
 import type { Database } from '../../db/database.js';
+import { pluck } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
 import { mayBeDueWithin } from '../liveness-sql.js';
@@ -26,7 +27,7 @@ export async function scheduleNearDeadlines(db: Database, watched: WatchedTime):
     const { rows } = await sql<{ key: number }>`
       select key from agents where ${slice} and ${isNear}
         and coalesce("checkAt", "downAt") is null and "lastSeen" <> coalesce("newAt", -1)`.execute(db.query);
-    const keys = rows.map(({ key }) => key);
+    const keys = pluck(rows, 'key');
     // The current time puts them in the queue behind the agents that are due already.
     if (keys.length > 0) await db.write((tx) => checkAgentsAt(tx, keys, watched.steady));
   }

@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import { markUp } from '../../agents/deadline-state.js';
 import { lockAgents } from '../../agents/locks.js';
 import type { Queries, Transaction } from '../../db/database.js';
+import { pluck } from '../../support/collections.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
 import { recordEnds } from '../episodes/store.js';
 import { forgetOverdueRuns } from '../jobs/runs.js';
@@ -54,10 +55,7 @@ export async function endEpisodes(
     reason,
   );
   if (episodes.length === 0) return [];
-  const agents = await markUp(
-    tx,
-    episodes.map(({ agentKey }) => agentKey),
-  );
+  const agents = await markUp(tx, pluck(episodes, 'agentKey'));
   for (const agent of agents.filter(({ runningSince }) => runningSince !== null))
     await forgetOverdueRuns(tx, agent, (await watchClock.confirmed(tx)).now);
   return episodes;

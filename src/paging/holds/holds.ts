@@ -3,6 +3,7 @@ import { fromJson } from '../../db/json.js';
 import { standsInFor } from '../../detection/pools/members.js';
 import type { Hold, Holdable } from '../../detection/services.js';
 import type { HoldReason } from '../../detection/tables.js';
+import { pluck } from '../../support/collections.js';
 import { HOUR, MINUTE, SECOND } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { heldByParent, parentsOf } from './by-parent.js';
@@ -19,13 +20,9 @@ export async function readHolds(
   watched: WatchedTime,
   episodes: Holdable[],
 ): Promise<(episode: Holdable) => Hold | undefined> {
-  const projects = [...new Set(episodes.map(({ project }) => project))];
+  const projects = [...new Set(pluck(episodes, 'project'))];
   const silences = await silencesSince(db, projects, watched.now - SILENCE_MEMORY_MS);
-  const parents = await parentsOf(
-    db,
-    watched,
-    episodes.map(({ agentKey }) => agentKey),
-  );
+  const parents = await parentsOf(db, watched, pluck(episodes, 'agentKey'));
   const pools = await db.query
     .selectFrom('stillhere_pools')
     .selectAll()

@@ -5,7 +5,7 @@ import { announceOpenings } from '../../detection/episodes/announce.js';
 import { lockEpisodes } from '../../detection/episodes/episodes.js';
 import { annotateEpisodes } from '../../detection/episodes/store.js';
 import type { Detection } from '../../detection/services.js';
-import { groupBy, single } from '../../support/collections.js';
+import { groupBy, pluck, single } from '../../support/collections.js';
 import { readHolds } from './holds.js';
 
 const BATCH_SIZE = 500;
@@ -16,20 +16,9 @@ async function recheck(
   due: { seq: number; agentKey: number }[],
 ): Promise<void> {
   // The agents are locked as for a claim, so that one which has just returned is not announced.
-  const agents = await lockAgents(
-    tx,
-    due.map(({ agentKey }) => agentKey),
-  )
-    .select('lastSeen')
-    .execute();
+  const agents = await lockAgents(tx, pluck(due, 'agentKey')).select('lastSeen').execute();
   const anchors = new Map(agents.map(({ key, lastSeen }) => [key, lastSeen]));
-  const locked = await lockEpisodes(
-    tx,
-    tx.engine.isAnyOf(
-      'seq',
-      due.map(({ seq }) => seq),
-    ),
-  )
+  const locked = await lockEpisodes(tx, tx.engine.isAnyOf('seq', pluck(due, 'seq')))
     .clearSelect()
     .selectAll()
     .where('heldBy', 'is not', null)

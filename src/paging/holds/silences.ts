@@ -8,7 +8,7 @@ import { FieldTable, instant, json, nullable, seconds, text } from '../../db/fie
 import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../../db/page.js';
 import { Store } from '../../db/store.js';
-import { single, zip } from '../../support/collections.js';
+import { pluck, single, zip } from '../../support/collections.js';
 import { nextSlot, Schedule, ShownSchedule } from '../../support/cron.js';
 import { notFound, Refusal } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
@@ -163,15 +163,8 @@ export async function replaceSilences(
   tx: AuditedTransaction,
   silences: { id: string; by: NewSilence }[],
 ): Promise<void> {
-  await stopRecurring(
-    tx,
-    silences.map(({ id }) => id),
-  );
-  await insertSilences(
-    tx,
-    'silence.updated',
-    silences.map(({ by }) => by),
-  );
+  await stopRecurring(tx, pluck(silences, 'id'));
+  await insertSilences(tx, 'silence.updated', pluck(silences, 'by'));
 }
 
 /** When the occurrences that have begun will all be over, which is now if none is running. */
@@ -212,10 +205,5 @@ export async function listSilences(
     .where('project', '=', project)
     .where('seq', '<', beforeSeq(filter));
   if (!filter.ended) select = select.where((eb) => eb.or([eb('endsAt', 'is', null), eb('endsAt', '>', now)]));
-  return readPage(
-    select.orderBy('seq', 'desc'),
-    filter,
-    (row) => row.seq,
-    (row) => toSilence(row, now),
-  );
+  return readPage(select.orderBy('seq', 'desc'), filter, 'seq', (row) => toSilence(row, now));
 }

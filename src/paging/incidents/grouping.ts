@@ -3,7 +3,7 @@ import type { Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
 import { annotateEpisodes } from '../../detection/episodes/store.js';
-import { groupBy } from '../../support/collections.js';
+import { groupBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { ringBell } from '../bell.js';
 import { beatIntervalOf, JOIN_WINDOW_MS, STORM_SIZE } from './clusters.js';
@@ -47,13 +47,7 @@ export async function groupEpisodes(
   episodes: EpisodeRow[],
 ): Promise<void> {
   if (episodes.length === 0) return;
-  await lockEpisodes(
-    tx,
-    tx.engine.isAnyOf(
-      'seq',
-      episodes.map(({ seq }) => seq),
-    ),
-  ).execute();
+  await lockEpisodes(tx, tx.engine.isAnyOf('seq', pluck(episodes, 'seq'))).execute();
   const known = await tx.query
     .selectFrom('stillhere_incidents')
     .selectAll()

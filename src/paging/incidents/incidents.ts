@@ -4,10 +4,10 @@ import type { Labels } from '../../agents/labels.js';
 import type { AuditedTransaction, Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../../db/page.js';
+import { Store } from '../../db/store.js';
 import { withdrawDeliveries } from '../../delivery/deliveries.js';
 import { Episode, type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
 import { annotateEpisodes } from '../../detection/episodes/store.js';
-import { notFound } from '../../support/errors.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
 import type { IncidentTable } from '../tables.js';
@@ -68,16 +68,7 @@ export function incidentBySeq(db: Queries, seq: number): Promise<IncidentRow> {
     .executeTakeFirstOrThrow();
 }
 
-export async function requireIncident(db: Queries, project: string, id: string): Promise<IncidentRow> {
-  const row = await db.query
-    .selectFrom('stillhere_incidents')
-    .selectAll()
-    .where('project', '=', project)
-    .where('id', '=', id)
-    .executeTakeFirst();
-  if (!row) throw notFound('incident', id);
-  return row;
-}
+export const incidentStore = new Store('stillhere_incidents', 'incident', 'inc');
 
 /** Newest first. */
 export function listIncidents(
@@ -91,7 +82,7 @@ export function listIncidents(
     .where('project', '=', project)
     .where('seq', '<', beforeSeq(filter));
   if (filter.state) select = select.where('endedAt', filter.state === 'open' ? 'is' : 'is not', null);
-  return readPage(select.orderBy('seq', 'desc'), filter, (row) => row.seq, toIncident);
+  return readPage(select.orderBy('seq', 'desc'), filter, 'seq', toIncident);
 }
 
 /** Says that someone is on it, which stops reminders. The first to say so stays on record. */

@@ -2,6 +2,7 @@ import { type Selectable, type SelectQueryBuilder, sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import type { Schema } from '../../db/schema.js';
 import { isOfThread } from '../../delivery/deliveries.js';
+import { pluck } from '../../support/collections.js';
 import type { ThreadTable } from '../tables.js';
 import { SAMPLE_NAMES, type Sample } from '../wording.js';
 
@@ -33,7 +34,7 @@ export async function namesOf(openings: Openings): Promise<string[]> {
     .orderBy('delivery.seq')
     .limit(SAMPLE_NAMES)
     .execute();
-  return rows.map(({ agentName }) => agentName);
+  return pluck(rows, 'agentName');
 }
 
 export async function sampleOf(openings: Openings): Promise<Sample> {

@@ -16,6 +16,7 @@ import {
   addRemoval,
   IN_PROJECT,
   ItemParams,
+  itemRoute,
   listRoute,
   NoContent,
   ProjectParams,
@@ -29,14 +30,7 @@ export function credentialRoutes(
 ): void {
   api.get(
     `${IN_PROJECT}/agents/:id/tokens`,
-    {
-      config: { access: 'admin' },
-      schema: {
-        summary: "List an agent's tokens",
-        params: ItemParams,
-        response: { 200: pageOf(AgentToken) },
-      },
-    },
+    { config: { access: 'admin' }, ...itemRoute("List an agent's tokens", pageOf(AgentToken)) },
     ({ params }) =>
       db.write(async (tx) => ({
         items: await listTokens(tx, await requireLockedAgent(tx, params)),

@@ -1,6 +1,13 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { ApiKey, createApiKey, listApiKeys, NewApiKey, revokeApiKey } from '../../../access/api-keys.js';
+import {
+  ApiKey,
+  apiKeyStore,
+  createApiKey,
+  NewApiKey,
+  revokeApiKey,
+  toApiKey,
+} from '../../../access/api-keys.js';
 import { listMembers, Member, removeMember, rolesOf, setMember } from '../../../access/members.js';
 import {
   IssuedLink,
@@ -16,17 +23,16 @@ import type { Transaction } from '../../../db/database.js';
 import { PageQuery } from '../../../db/page.js';
 import { notFound, Refusal } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
+import { type Api, addRemoval, creationRoute, IN_PROJECT, ItemParams, listRoute } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
 const WithRole = z.strictObject({ role: Role });
 const admin = { access: 'admin' } as const;
 
 /** A key that could make credentials would outlive its own expiry or revocation through them. */
-function issuerOf(request: FastifyRequest): string {
-  const { actor, user, instanceAdmin } = principalOf(request);
+function refuseApiKey(request: FastifyRequest): void {
+  const { user, instanceAdmin } = principalOf(request);
   if (!user && !instanceAdmin) throw new Refusal('forbidden', 'An API key cannot make keys or invitations.');
-  return actor;
 }
 
 async function requireMember(tx: Transaction, project: string, id: string): Promise<UserRow> {
@@ -74,23 +80,17 @@ export function memberRoutes(
 
   api.post(
     `${IN_PROJECT}/invitations`,
-    {
-      schema: {
-        summary: 'Make an invitation link',
-        params: ProjectParams,
-        body: WithRole,
-        response: { 201: IssuedLink },
-      },
-    },
+    creationRoute('Make an invitation link', WithRole, IssuedLink),
     async (request, reply) => {
       const { project } = request.params;
       const { role } = request.body;
+      refuseApiKey(request);
       const issued = await audited(request, project, async (tx) => {
         const link = await issueLink(tx, publicUrl(), {
           kind: 'invitation',
           project,
           role,
-          createdBy: issuerOf(request),
+          createdBy: tx.actor,
         });
         tx.record('invitation.created', link.id, { role });
         return link;
@@ -112,21 +112,10 @@ export function memberRoutes(
 
   api.post(
     `${IN_PROJECT}/api-keys`,
-    {
-      schema: {
-        summary: 'Create an API key',
-        params: ProjectParams,
-        body: NewApiKey,
-        response: { 201: ApiKey.extend({ key: z.string() }) },
-      },
-    },
+    creationRoute('Create an API key', NewApiKey, ApiKey.extend({ key: z.string() })),
     async (request, reply) => {
-      const { params, body } = request;
-      const created = await audited(request, params.project, async (tx) => {
-        const key = await createApiKey(tx, params.project, issuerOf(request), body);
-        tx.record('api_key.created', key.id, body);
-        return key;
-      });
+      refuseApiKey(request);
+      const created = await audited(request, request.params.project, (tx) => createApiKey(tx, request.body));
       return reply.code(201).send(created);
     },
   );
@@ -134,7 +123,7 @@ export function memberRoutes(
   api.get(
     `${IN_PROJECT}/api-keys`,
     { config: admin, ...listRoute('List API keys', PageQuery, ApiKey) },
-    ({ params, query }) => listApiKeys(db, params.project, query),
+    ({ params, query }) => apiKeyStore.list(db, params.project, query, toApiKey, 'id'),
   );
 
   addRemoval(api, audited, 'api-keys', 'Revoke an API key', revokeApiKey);

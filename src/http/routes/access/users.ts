@@ -13,7 +13,6 @@ import { PageQuery } from '../../../db/page.js';
 import { Name } from '../../../support/fields.js';
 import type { Uses } from '../../api.js';
 import { type Api, NoContent, pageOf } from '../../api.js';
-import { principalOf } from '../../authentication.js';
 
 const params = z.object({ id: Name });
 
@@ -70,11 +69,7 @@ export function userRoutes(api: Api, { db, publicUrl, audited }: Uses<'db' | 'pu
       const issued = await audited(request, null, async (tx) => {
         const { id, username } = await requireUser(tx, request.params.id);
         tx.record('user.reset_issued', id, { username });
-        return issueLink(tx, publicUrl(), {
-          kind: 'reset',
-          userId: id,
-          createdBy: principalOf(request).actor,
-        });
+        return issueLink(tx, publicUrl(), { kind: 'reset', userId: id, createdBy: tx.actor });
       });
       return reply.code(201).send(issued);
     },

@@ -11,7 +11,16 @@ import { JobEvent, listJobEvents } from '../../../detection/jobs/signals.js';
 import { single } from '../../../support/collections.js';
 import { Name } from '../../../support/fields.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
+import {
+  type Api,
+  addRemoval,
+  IN_PROJECT,
+  ItemParams,
+  itemRoute,
+  listRoute,
+  ProjectParams,
+  pageOf,
+} from '../../api.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
 export const ShownOnce = z.object({ token: z.string(), pingUrl: z.string() });
@@ -76,10 +85,8 @@ export function agentRoutes(
     },
   );
 
-  api.get(
-    `${IN_PROJECT}/agents/:id`,
-    { schema: { summary: 'Read an agent', params: ItemParams, response: { 200: Agent } } },
-    ({ params }) => readAgent(db, params),
+  api.get(`${IN_PROJECT}/agents/:id`, itemRoute('Read an agent', Agent), ({ params }) =>
+    readAgent(db, params),
   );
 
   api.get(

@@ -18,7 +18,7 @@ import { Name, Timestamp } from '../../../support/fields.js';
 import { DAY, toIso } from '../../../support/time.js';
 import { GapView, listGaps } from '../../../time/gaps.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, NoContent, ProjectParams } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, itemRoute, NoContent, ProjectParams } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
@@ -122,13 +122,7 @@ export function overviewRoutes(
 
   api.get(
     `${IN_PROJECT}/agents/:id/explanation`,
-    {
-      schema: {
-        summary: 'Why an agent has paged or has not, and who would hear',
-        params: ItemParams,
-        response: { 200: Explanation },
-      },
-    },
+    itemRoute('Why an agent has paged or has not, and who would hear', Explanation),
     async ({ params }) =>
       explain(db, params.project, await requireAgent(db, await watchClock.current(db), params)),
   );

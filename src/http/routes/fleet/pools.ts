@@ -11,20 +11,16 @@ import {
 } from '../../../detection/pools/pools.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
+import { type Api, addRemoval, creationRoute, IN_PROJECT, ItemParams, listRoute } from '../../api.js';
 
 export function poolRoutes(api: Api, { db, audit, audited }: Uses<'db' | 'audit' | 'audited'>): void {
-  api.post(
-    `${IN_PROJECT}/pools`,
-    { schema: { summary: 'Add a pool', params: ProjectParams, body: NewPool, response: { 201: Pool } } },
-    async (request, reply) => {
-      const created = await audited(request, request.params.project, (tx) => createPools(tx, [request.body]));
-      return reply.code(201).send(single(created));
-    },
-  );
+  api.post(`${IN_PROJECT}/pools`, creationRoute('Add a pool', NewPool, Pool), async (request, reply) => {
+    const created = await audited(request, request.params.project, (tx) => createPools(tx, [request.body]));
+    return reply.code(201).send(single(created));
+  });
 
   api.get(`${IN_PROJECT}/pools`, listRoute('List pools', PageQuery, Pool), ({ params, query }) =>
-    poolStore.list(db, params.project, query, toPool),
+    poolStore.list(db, params.project, query, toPool, 'name'),
   );
 
   api.patch(

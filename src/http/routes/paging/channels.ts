@@ -20,7 +20,15 @@ import {
 } from '../../../paging/subscriptions.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
+import {
+  type Api,
+  addRemoval,
+  creationRoute,
+  IN_PROJECT,
+  ItemParams,
+  itemRoute,
+  listRoute,
+} from '../../api.js';
 
 const TestResult = z.object({ ok: z.boolean(), error: z.string().nullable() });
 
@@ -30,14 +38,7 @@ export function channelRoutes(
 ): void {
   api.post(
     `${IN_PROJECT}/channels`,
-    {
-      schema: {
-        summary: 'Add a channel',
-        params: ProjectParams,
-        body: NewChannel,
-        response: { 201: Channel.extend({ secret: z.string().optional() }) },
-      },
-    },
+    creationRoute('Add a channel', NewChannel, Channel.extend({ secret: z.string().optional() })),
     async (request, reply) => {
       const created = await audited(request, request.params.project, (tx) =>
         createChannels(tx, keyring, [request.body]),
@@ -47,13 +48,11 @@ export function channelRoutes(
   );
 
   api.get(`${IN_PROJECT}/channels`, listRoute('List channels', PageQuery, Channel), ({ params, query }) =>
-    channelStore.list(db, params.project, query, toChannel),
+    channelStore.list(db, params.project, query, toChannel, 'name'),
   );
 
-  api.get(
-    `${IN_PROJECT}/channels/:id`,
-    { schema: { summary: 'Read a channel', params: ItemParams, response: { 200: Channel } } },
-    async ({ params }) => toChannel(await channelStore.require(db, params.project, params.id)),
+  api.get(`${IN_PROJECT}/channels/:id`, itemRoute('Read a channel', Channel), async ({ params }) =>
+    toChannel(await channelStore.require(db, params.project, params.id)),
   );
 
   api.patch(
@@ -80,7 +79,7 @@ export function channelRoutes(
 
   api.post(
     `${IN_PROJECT}/channels/:id/test`,
-    { schema: { summary: 'Send a test message', params: ItemParams, response: { 200: TestResult } } },
+    itemRoute('Send a test message', TestResult),
     async ({ params }) => {
       const result = await dispatcher.test(await channelStore.require(db, params.project, params.id));
       return result.outcome === 'delivered' ? { ok: true, error: null } : { ok: false, error: result.error };
@@ -89,14 +88,7 @@ export function channelRoutes(
 
   api.post(
     `${IN_PROJECT}/subscriptions`,
-    {
-      schema: {
-        summary: 'Subscribe a channel to events',
-        params: ProjectParams,
-        body: NewSubscription,
-        response: { 201: Subscription },
-      },
-    },
+    creationRoute('Subscribe a channel to events', NewSubscription, Subscription),
     async (request, reply) => {
       const created = await audited(request, request.params.project, (tx) =>
         createSubscriptions(tx, [request.body]),

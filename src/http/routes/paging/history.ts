@@ -9,14 +9,14 @@ import {
 import {
   Episode,
   EpisodeQuery,
+  episodeStore,
   listEpisodes,
-  requireEpisode,
   toEpisode,
 } from '../../../detection/episodes/episodes.js';
 import { incidentBySeq } from '../../../paging/incidents/incidents.js';
 import { notFound } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
+import { type Api, IN_PROJECT, itemRoute, listRoute, ProjectParams, pageOf } from '../../api.js';
 
 export function historyRoutes(api: Api, { db }: Uses<'db'>): void {
   api.get(`${IN_PROJECT}/episodes`, listRoute('List episodes', EpisodeQuery, Episode), ({ params, query }) =>
@@ -25,15 +25,9 @@ export function historyRoutes(api: Api, { db }: Uses<'db'>): void {
 
   api.get(
     `${IN_PROJECT}/episodes/:id`,
-    {
-      schema: {
-        summary: 'Read an episode',
-        params: ItemParams,
-        response: { 200: Episode.extend({ incidentId: z.string().nullable() }) },
-      },
-    },
+    itemRoute('Read an episode', Episode.extend({ incidentId: z.string().nullable() })),
     async ({ params }) => {
-      const row = await requireEpisode(db, params.project, params.id);
+      const row = await episodeStore.require(db, params.project, params.id);
       return {
         ...toEpisode(row),
         incidentId: row.incidentSeq === null ? null : (await incidentBySeq(db, row.incidentSeq)).id,

@@ -3,20 +3,20 @@ import { IncidentMessage, listIncidentMessages } from '../../../delivery/deliver
 import {
   Episode,
   EpisodeQuery,
+  episodeStore,
   listEpisodes,
-  requireEpisode,
   toEpisode,
 } from '../../../detection/episodes/episodes.js';
 import { BellItem, listBell } from '../../../paging/bell.js';
 import {
   acknowledge,
   Incident,
+  incidentStore,
   listIncidents,
-  requireIncident,
   toIncident,
 } from '../../../paging/incidents/incidents.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, itemRoute, listRoute, ProjectParams, pageOf } from '../../api.js';
 
 export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>): void {
   api.get(
@@ -29,10 +29,8 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
     ({ params, query }) => listIncidents(db, params.project, query),
   );
 
-  api.get(
-    `${IN_PROJECT}/incidents/:id`,
-    { schema: { summary: 'Read an incident', params: ItemParams, response: { 200: Incident } } },
-    async ({ params }) => toIncident(await requireIncident(db, params.project, params.id)),
+  api.get(`${IN_PROJECT}/incidents/:id`, itemRoute('Read an incident', Incident), async ({ params }) =>
+    toIncident(await incidentStore.require(db, params.project, params.id)),
   );
 
   api.get(
@@ -46,20 +44,14 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
       },
     },
     async ({ params: { project, id }, query }) =>
-      listEpisodes(db, project, query, (await requireIncident(db, project, id)).seq),
+      listEpisodes(db, project, query, (await incidentStore.require(db, project, id)).seq),
   );
 
   api.get(
     `${IN_PROJECT}/incidents/:id/messages`,
-    {
-      schema: {
-        summary: 'List the latest requests about an incident, with their attempts',
-        params: ItemParams,
-        response: { 200: pageOf(IncidentMessage) },
-      },
-    },
+    itemRoute('List the latest requests about an incident, with their attempts', pageOf(IncidentMessage)),
     async ({ params: { project, id } }) => ({
-      items: await listIncidentMessages(db, (await requireIncident(db, project, id)).seq),
+      items: await listIncidentMessages(db, (await incidentStore.require(db, project, id)).seq),
       nextCursor: null,
     }),
   );
@@ -68,32 +60,25 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
     `${IN_PROJECT}/incidents/:id/acknowledge`,
     {
       config: { access: 'operator' },
-      schema: {
-        summary: 'Acknowledge an incident, and the episodes that join it later',
-        params: ItemParams,
-        response: { 200: Incident },
-      },
+      ...itemRoute('Acknowledge an incident, and the episodes that join it later', Incident),
     },
     (request) => {
       const { project, id } = request.params;
       return audited(request, project, async (tx) => {
-        await acknowledge(tx, await requireIncident(tx, project, id));
-        return toIncident(await requireIncident(tx, project, id));
+        await acknowledge(tx, await incidentStore.require(tx, project, id));
+        return toIncident(await incidentStore.require(tx, project, id));
       });
     },
   );
 
   api.post(
     `${IN_PROJECT}/episodes/:id/acknowledge`,
-    {
-      config: { access: 'operator' },
-      schema: { summary: 'Acknowledge an episode', params: ItemParams, response: { 200: Episode } },
-    },
+    { config: { access: 'operator' }, ...itemRoute('Acknowledge an episode', Episode) },
     (request) => {
       const { project, id } = request.params;
       return audited(request, project, async (tx) => {
-        await acknowledge(tx, await requireEpisode(tx, project, id));
-        return toEpisode(await requireEpisode(tx, project, id));
+        await acknowledge(tx, await episodeStore.require(tx, project, id));
+        return toEpisode(await episodeStore.require(tx, project, id));
       });
     },
   );

@@ -13,7 +13,17 @@ import {
 import { PageQuery } from '../../../db/page.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, IN_PROJECT, ItemParams, listRoute, ProjectParams, pageOf } from '../../api.js';
+import {
+  type Api,
+  addRemoval,
+  creationRoute,
+  IN_PROJECT,
+  ItemParams,
+  itemRoute,
+  listRoute,
+  ProjectParams,
+  pageOf,
+} from '../../api.js';
 
 const SavedRule = Rule.extend({
   secret: z.string().optional().describe("A new webhook's signing secret, shown once."),
@@ -21,19 +31,15 @@ const SavedRule = Rule.extend({
 const Automation = z.strictObject({ enabled: z.boolean() });
 
 export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyring' | 'audited'>): void {
-  api.post(
-    `${IN_PROJECT}/rules`,
-    { schema: { summary: 'Add a rule', params: ProjectParams, body: NewRule, response: { 201: SavedRule } } },
-    async (request, reply) => {
-      const created = await audited(request, request.params.project, (tx) =>
-        createRules(tx, keyring, [request.body]),
-      );
-      return reply.code(201).send(single(created));
-    },
-  );
+  api.post(`${IN_PROJECT}/rules`, creationRoute('Add a rule', NewRule, SavedRule), async (request, reply) => {
+    const created = await audited(request, request.params.project, (tx) =>
+      createRules(tx, keyring, [request.body]),
+    );
+    return reply.code(201).send(single(created));
+  });
 
   api.get(`${IN_PROJECT}/rules`, listRoute('List rules', PageQuery, Rule), ({ params, query }) =>
-    ruleStore.list(db, params.project, query, toRule),
+    ruleStore.list(db, params.project, query, toRule, 'name'),
   );
 
   api.patch(
@@ -56,13 +62,8 @@ export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyr
 
   addRemoval(api, audited, 'rules', 'Remove a rule', (tx, id) => deleteRules(tx, [id]));
 
-  api.post(
-    `${IN_PROJECT}/rules/:id/reset`,
-    { schema: { summary: "Close a rule's circuit breaker", params: ItemParams, response: { 200: Rule } } },
-    (request) =>
-      audited(request, request.params.project, async (tx) =>
-        toRule(await resetBreaker(tx, request.params.id)),
-      ),
+  api.post(`${IN_PROJECT}/rules/:id/reset`, itemRoute("Close a rule's circuit breaker", Rule), (request) =>
+    audited(request, request.params.project, async (tx) => toRule(await resetBreaker(tx, request.params.id))),
   );
 
   api.get(

@@ -10,9 +10,9 @@ import {
   Silence,
   SilenceQuery,
 } from '../../../paging/holds/silences.js';
-import { single } from '../../../support/collections.js';
+import { pluck, single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, listRoute, ProjectParams } from '../../api.js';
+import { type Api, creationRoute, IN_PROJECT, itemRoute, listRoute, ProjectParams } from '../../api.js';
 
 export const Preview = z.object({
   count: z.number(),
@@ -28,15 +28,7 @@ export function silenceRoutes(
 ): void {
   api.post(
     `${IN_PROJECT}/silences`,
-    {
-      config: operator,
-      schema: {
-        summary: 'Add a silence',
-        params: ProjectParams,
-        body: NewSilence,
-        response: { 201: Silence },
-      },
-    },
+    { config: operator, ...creationRoute('Add a silence', NewSilence, Silence) },
     async (request, reply) => {
       const created = await audited(request, request.params.project, (tx) =>
         createSilences(tx, [request.body]),
@@ -64,17 +56,14 @@ export function silenceRoutes(
       const { items } = await searchAgents(db, project, { labels, limit: 10 }, (agents) => agents);
       return {
         count: Object.values(counts).reduce((sum, count) => sum + count),
-        sample: items.map(({ id }) => id),
+        sample: pluck(items, 'id'),
       };
     },
   );
 
   api.delete(
     `${IN_PROJECT}/silences/:id`,
-    {
-      config: operator,
-      schema: { summary: 'End a silence now', params: ItemParams, response: { 200: Silence } },
-    },
+    { config: operator, ...itemRoute('End a silence now', Silence) },
     (request) => audited(request, request.params.project, (tx) => endSilence(tx, request.params.id)),
   );
 }
