@@ -1,26 +1,28 @@
 import { request } from 'undici';
 import { z } from 'zod';
-import type { Page } from '../db/page.js';
+import type { Answer, Input, Item, List, ListPath, Method, Path, Problem, Query } from '#api';
+import { type AnyInput, apiPath } from '../support/api-request.js';
 import { codeOf, messageOf, notFound, Refusal } from '../support/errors.js';
 import { DataFolder } from './data-folder.js';
 import { showProgress } from './output.js';
 import { adminTokenOf, BaseUrl, dataDirOf, type Environment, setting } from './settings.js';
 
-type Query = Record<string, string | string[] | number | undefined>;
+/** The lists whose items a command takes by name. */
+type NamedList = `/projects/{project}/${'channels' | 'pools' | 'rules'}`;
 
 const PAGE_SIZE = 1000;
 
-/** Calls one project's part of the API or, given none, the instance's. */
+/** Calls the API, and fills in the `{project}` of each path. */
 export class ApiClient {
   readonly #url: string;
   readonly #token: string;
-  readonly #scope: string[];
+  readonly #project: string;
 
-  constructor(env: Environment, project?: string) {
+  constructor(env: Environment, project: string) {
     const folder = new DataFolder(dataDirOf(env));
     const [localUrl = `http://127.0.0.1:${env.STILLHERE_PORT?.trim() || 7477}`] = folder.read('url');
     this.#url = setting(env, 'STILLHERE_URL', BaseUrl.default(localUrl));
-    this.#scope = project === undefined ? [] : ['projects', project];
+    this.#project = project;
     // The folder's token belongs to the local server, and is never sent to another.
     const localToken = this.#url === localUrl ? folder.read('admin-token')[0] : undefined;
     const token = setting(env, 'STILLHERE_TOKEN', z.string().optional()) ?? localToken ?? adminTokenOf(env);
@@ -33,13 +35,46 @@ export class ApiClient {
     this.#token = token;
   }
 
-  async call<Result>(method: string, path: string[], body?: object, query: Query = {}): Promise<Result> {
-    const url = `${this.#url}/api/v1/${[...this.#scope, ...path].map(encodeURIComponent).join('/')}`;
-    const reply = await request(url, {
+  call<M extends Method, P extends Path<M>>(
+    method: M,
+    path: P,
+    input: Omit<Input<M, P>, 'project'>,
+  ): Promise<Answer<M, P>> {
+    return this.#send(method, path, input);
+  }
+
+  find<P extends NamedList>(path: P, noun: string, nameOrId: string): Promise<Item<P>>;
+  async find(path: NamedList, noun: string, nameOrId: string): Promise<Item<NamedList>> {
+    const item = (await this.list(path)).find(({ id, name }) => nameOrId === id || nameOrId === name);
+    if (!item) throw notFound(noun, nameOrId);
+    return item;
+  }
+
+  /** Follows the pages of a list, until it has `limit` items in all. */
+  async list<P extends Exclude<ListPath, `${string}{id}${string}`>>(
+    path: P,
+    query?: Query<P>,
+  ): Promise<Item<P>[]> {
+    const limit = query?.limit ?? Infinity;
+    const items: Item<P>[] = [];
+    let cursor: string | null = null;
+    do {
+      const size = Math.min(PAGE_SIZE, limit - items.length);
+      const page: List<Item<P>> = await this.#send('GET', path, { query: { ...query, limit: size, cursor } });
+      items.push(...page.items);
+      cursor = items.length < limit ? page.nextCursor : null;
+      showProgress(cursor ? `Read ${items.length}` : '');
+    } while (cursor);
+    return items;
+  }
+
+  /** Does not use `fetch`, which refuses some ports and follows redirects. */
+  async #send<Result>(method: Method, path: string, input: object): Promise<Result> {
+    const parameters: AnyInput & { project: string } = { ...input, project: this.#project };
+    const reply = await request(`${this.#url}/${apiPath(path, parameters)}`, {
       method,
-      query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
       headers: { authorization: `Bearer ${this.#token}`, 'content-type': 'application/json' },
-      body: body && JSON.stringify(body),
+      body: JSON.stringify(parameters.body),
     }).catch((error: unknown) => {
       throw new Refusal(
         'unavailable',
@@ -53,34 +88,10 @@ export class ApiClient {
         `${this.#url} answered HTTP ${reply.statusCode}, and not as Stillhere does.`,
       );
     }
-    const answer: Result & { detail?: string } = JSON.parse(text || '{}');
+    const answer: Result & Partial<Problem> = JSON.parse(text || '{}');
     if (reply.statusCode === 401)
       throw new Refusal('unauthenticated', `${this.#url} refused the token. Check STILLHERE_TOKEN.`);
     if (reply.statusCode >= 300) throw new Refusal('invalid', answer.detail ?? `HTTP ${reply.statusCode}`);
     return answer;
-  }
-
-  async find<Item extends { id: string; name: string }>(
-    list: string,
-    noun: string,
-    nameOrId: string,
-  ): Promise<Item> {
-    const item = (await this.list<Item>([list])).find(({ id, name }) => nameOrId === id || nameOrId === name);
-    if (!item) throw notFound(noun, nameOrId);
-    return item;
-  }
-
-  /** Follows the pages of a list. */
-  async list<Item>(path: string[], query: Query = {}, limit = Infinity): Promise<Item[]> {
-    const items: Item[] = [];
-    let cursor: string | undefined;
-    do {
-      const size = Math.min(PAGE_SIZE, limit - items.length);
-      const page: Page<Item> = await this.call('GET', path, undefined, { ...query, limit: size, cursor });
-      items.push(...page.items);
-      cursor = page.nextCursor ?? undefined;
-      showProgress(cursor && items.length < limit ? `Read ${items.length}` : '');
-    } while (cursor && items.length < limit);
-    return items;
   }
 }

@@ -1,5 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { MonitoringFields, Schedule } from '#api';
 import { parseDuration } from '../support/time.js';
+import { unchecked } from '../support/unchecked.js';
 import type { ApiClient } from './api-client.js';
 import { type OutputOptions, show } from './output.js';
 
@@ -18,7 +20,7 @@ export function apiCommand(parent: Command, usage: string, description: string, 
 }
 
 /** Loaded on use, as is everything heavy, so that `--help` and other commands start quickly. */
-export async function connect({ project }: Partial<ApiOptions>): Promise<ApiClient> {
+export async function connect({ project }: ApiOptions): Promise<ApiClient> {
   const { ApiClient } = await import('./api-client.js');
   return new ApiClient(process.env, project);
 }
@@ -45,10 +47,6 @@ export function collectPair(text: string, earlier: Pairs = {}): Pairs {
   return { ...earlier, [name]: rest.join('=') };
 }
 
-export function labelQuery(labels: Pairs | undefined): string[] | undefined {
-  return labels && Object.entries(labels).map((pair) => pair.join('='));
-}
-
 export interface ScheduleOptions {
   cron?: string;
   timeZone?: string;
@@ -60,19 +58,24 @@ export function withSchedule(command: Command, meaning: string): Command {
     .option('--time-zone <zone>', 'the zone of --cron (default: UTC, for a new schedule)');
 }
 
-export function scheduleOf({ cron, timeZone }: ScheduleOptions): object | undefined {
-  return cron === undefined && timeZone === undefined ? undefined : { cron, timeZone };
+/** A `--time-zone` without `--cron` is sent as it is, and the server refuses it. */
+export function scheduleOf({ cron, timeZone }: ScheduleOptions): Schedule | undefined {
+  return cron === undefined && timeZone === undefined ? undefined : unchecked({ cron, timeZone });
 }
 
-/** `rm <name>`, for the things that the parent command lists. */
-export function addRemoveCommand(parent: Command, noun: string, description: string, example: string): void {
-  const list = parent.name();
-  apiCommand(parent, 'rm <name>', description, `${list} rm ${example}`).action(
+/** Adds `rm <name>` to the command for channels or pools. */
+export function addRemoveCommand(
+  parent: Command,
+  noun: 'channel' | 'pool',
+  description: string,
+  example: string,
+): void {
+  apiCommand(parent, 'rm <name>', description, `${noun}s rm ${example}`).action(
     async (name: string, options: ApiOptions) => {
       const api = await connect(options);
-      const { id } = await api.find(list, noun, name);
-      await api.call('DELETE', [list, id]);
-      show(options, { id, removed: true }, () => `Removed ${name}.`);
+      const { id } = await api.find(`/projects/{project}/${noun}s`, noun, name);
+      await api.call('DELETE', `/projects/{project}/${noun}s/{id}`, { id });
+      show(options, { id, removed: true }, `Removed ${name}.`);
     },
   );
 }
@@ -92,6 +95,6 @@ export function withThresholds(command: Command): Command {
     .option('--grace <duration>', "further silence until it pages (default: the server's)", parseSeconds);
 }
 
-export function thresholdFields({ label, timeout, grace, ephemeral }: ThresholdOptions): object {
+export function thresholdFields({ label, timeout, grace, ephemeral }: ThresholdOptions): MonitoringFields {
   return { labels: label, timeoutSeconds: timeout, graceSeconds: grace, ephemeral };
 }

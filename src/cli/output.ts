@@ -11,8 +11,8 @@ export function print(text: string): void {
 }
 
 /** Prints the value as JSON, or else as text for a person. */
-export function show(options: OutputOptions, value: unknown, text: () => string): void {
-  print(options.json ? JSON.stringify(value, null, 2) : text());
+export function show(options: OutputOptions, value: unknown, text: string): void {
+  print(options.json ? JSON.stringify(value, null, 2) : text);
 }
 
 function align(rows: string[][]): string {
@@ -39,18 +39,13 @@ export function showTable<Item>(
   columns: Columns<Item>,
   whenEmpty: string,
 ): void {
-  show(options, items, () => {
-    if (items.length === 0) return whenEmpty;
-    const headings = Object.keys(columns).map((heading) => heading.toUpperCase());
-    return align([
-      headings,
-      ...items.map((item) => Object.values(columns).map((cell) => cellOf(cell(item)))),
-    ]);
-  });
+  const headings = Object.keys(columns).map((heading) => heading.toUpperCase());
+  const rows = items.map((item) => Object.values(columns).map((cell) => cellOf(cell(item))));
+  show(options, items, items.length === 0 ? whenEmpty : align([headings, ...rows]));
 }
 
 export function showFields<Item>(options: OutputOptions, item: Item, fields: Columns<Item>): void {
-  show(options, item, () => align(Object.entries(fields).map(([name, cell]) => [name, cellOf(cell(item))])));
+  show(options, item, align(Object.entries(fields).map(([name, cell]) => [name, cellOf(cell(item))])));
 }
 
 export function ago(timestamp: string | null): string {

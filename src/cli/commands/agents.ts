@@ -1,8 +1,7 @@
 import { type Command, Option } from 'commander';
-import type { Agent } from '../../detection/fleet/agents.js';
-import type { JobEvent } from '../../detection/jobs/signals.js';
+import type { Agent, AgentChanges, IssuedToken, JobEvent } from '#api';
 import { Refusal } from '../../support/errors.js';
-import { formatLabels } from '../../support/format.js';
+import { formatLabels, labelPairs } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import type { ApiClient } from '../api-client.js';
 import {
@@ -10,7 +9,6 @@ import {
   apiCommand,
   collectPair,
   connect,
-  labelQuery,
   type Pairs,
   parseNumber,
   parseSeconds,
@@ -22,11 +20,6 @@ import {
   withThresholds,
 } from '../options.js';
 import { ago, type Columns, show, showFields, showTable } from '../output.js';
-
-interface Issued {
-  token: string;
-  pingUrl: string;
-}
 
 /** A fixed delay, because curl's doubling one would keep an agent away long after a restart. */
 const CURL = 'curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
@@ -71,7 +64,7 @@ const RUN_COLUMNS: Columns<JobEvent> = {
       .slice(0, 100),
 };
 
-function describeToken({ token, pingUrl }: Issued): string {
+function describeToken({ token, pingUrl }: Pick<IssuedToken, 'token' | 'pingUrl'>): string {
   return `Token     ${token}\nPing URL  ${pingUrl}\n\nThe token is shown only once.`;
 }
 
@@ -110,24 +103,15 @@ function withFields(command: Command): Command {
     .option('--post-only', 'ignore pings by other methods, such as link previews');
 }
 
-function fieldsOf(options: FieldOptions): object {
-  const {
-    name,
-    type,
-    parent,
-    postOnly,
-    maxRun: maxRunSeconds,
-    firstContact: firstContactSeconds,
-    stable: stableSeconds,
-  } = options;
+function fieldsOf(options: FieldOptions): AgentChanges {
   return {
-    name,
-    type,
-    parent,
-    postOnly,
-    maxRunSeconds,
-    firstContactSeconds,
-    stableSeconds,
+    name: options.name,
+    type: options.type,
+    parent: options.parent,
+    postOnly: options.postOnly,
+    maxRunSeconds: options.maxRun,
+    firstContactSeconds: options.firstContact,
+    stableSeconds: options.stable,
     enrolmentKeyId: options.enrolmentKey,
     schedule: scheduleOf(options),
     ...thresholdFields(options),
@@ -141,24 +125,39 @@ type SetOptions = Omit<FieldOptions, 'cron' | 'parent'> & { cron?: string | fals
 async function scheduleAfter(
   api: ApiClient,
   id: string,
-  { cron, timeZone }: SetOptions,
-): Promise<object | null | undefined> {
-  if (cron === false) return null;
-  if (cron === undefined && timeZone === undefined) return undefined;
-  const { schedule } = await api.call<Agent>('GET', ['agents', id]);
-  if (!schedule && cron === undefined)
+  options: SetOptions,
+): Promise<AgentChanges['schedule']> {
+  if (options.cron === false) return null;
+  if (options.cron === undefined && options.timeZone === undefined) return undefined;
+  const { schedule } = await api.call('GET', '/projects/{project}/agents/{id}', { id });
+  const cron = options.cron ?? schedule?.cron;
+  if (cron === undefined)
     throw new Refusal('invalid', `--time-zone: ${id} has no schedule, so give --cron too`);
-  return { cron: cron ?? schedule?.cron, timeZone: timeZone ?? schedule?.timeZone };
+  return { cron, timeZone: options.timeZone ?? schedule?.timeZone };
 }
 
-async function setAgent(id: string, options: SetOptions): Promise<Agent> {
+async function setAgent(id: string, options: SetOptions): Promise<void> {
   const api = await connect(options);
   const { cron: _cron, parent, ...others } = options;
-  return api.call<Agent>('PATCH', ['agents', id], {
-    ...fieldsOf(others),
-    parent: parent === false ? null : parent,
-    schedule: await scheduleAfter(api, id, options),
+  const schedule = await scheduleAfter(api, id, options);
+  const body = { ...fieldsOf(others), parent: parent === false ? null : parent, schedule };
+  showFields(options, await api.call('PATCH', '/projects/{project}/agents/{id}', { id, body }), DETAILS);
+}
+
+async function addAgent(id: string, options: FieldOptions & { token?: string }): Promise<void> {
+  const api = await connect(options);
+  const agent = await api.call('POST', '/projects/{project}/agents', {
+    body: { id, token: options.token, ...fieldsOf(options) },
   });
+  const when = agent.schedule
+    ? 'after each successful run'
+    : `every ${formatDuration(toMs(agent.effective.timeoutSeconds / 3))}`;
+  const curl = `${CURL}${agent.postOnly ? ' -X POST' : ''} ${agent.pingUrl}`;
+  show(
+    options,
+    agent,
+    `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}`,
+  );
 }
 
 export function addAgentCommands(program: Command): void {
@@ -173,19 +172,7 @@ export function addAgentCommands(program: Command): void {
     ),
   )
     .option('--token <token>', 'a token that the agent already has, instead of a new one')
-    .action(async (id: string, options: FieldOptions & { token?: string }) => {
-      const body = { id, token: options.token, ...fieldsOf(options) };
-      const agent = await (await connect(options)).call<Agent & Issued>('POST', ['agents'], body);
-      const when = agent.schedule
-        ? 'after each successful run'
-        : `every ${formatDuration(toMs(agent.effective.timeoutSeconds / 3))}`;
-      const curl = `${CURL}${agent.postOnly ? ' -X POST' : ''} ${agent.pingUrl}`;
-      show(
-        options,
-        agent,
-        () => `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}`,
-      );
-    });
+    .action(addAgent);
 
   withFields(
     apiCommand(
@@ -199,9 +186,7 @@ export function addAgentCommands(program: Command): void {
     .option('--no-parent', 'page for it whatever other agents do')
     .option('--no-ephemeral', 'keep it until it is removed')
     .option('--no-post-only', 'take pings by any method')
-    .action(async (id: string, options: SetOptions) => {
-      showFields(options, await setAgent(id, options), DETAILS);
-    });
+    .action(setAgent);
 
   apiCommand(agents, 'list', 'list agents', 'agents list --state offline --label zone=b')
     .addOption(
@@ -209,24 +194,19 @@ export function addAgentCommands(program: Command): void {
     )
     .option('--label <name=value>', 'only agents with this label; repeat it for several', collectPair)
     .option('--limit <count>', 'at most this many', parseNumber)
-    .action(async (options: ApiOptions & { state?: string; label?: Pairs; limit?: number }) => {
-      const label = labelQuery(options.label);
-      const items = await (await connect(options)).list<Agent>(
-        ['agents'],
-        { state: options.state, label },
-        options.limit,
-      );
-      showTable(
-        options,
-        items,
-        COLUMNS,
-        options.state || label ? 'No agents match.' : 'No agents. Add one with `stillhere agents add <id>`.',
-      );
+    .action(async (options: ApiOptions & { state?: Agent['state']; label?: Pairs; limit?: number }) => {
+      const { state, label, limit } = options;
+      const api = await connect(options);
+      const items = await api.list('/projects/{project}/agents', { state, label: labelPairs(label), limit });
+      const none =
+        state || label ? 'No agents match.' : 'No agents. Add one with `stillhere agents add <id>`.';
+      showTable(options, items, COLUMNS, none);
     });
 
   apiCommand(agents, 'show <id>', 'show one agent', 'agents show worker-1').action(
     async (id: string, options: ApiOptions) => {
-      showFields(options, await (await connect(options)).call<Agent>('GET', ['agents', id]), DETAILS);
+      const api = await connect(options);
+      showFields(options, await api.call('GET', '/projects/{project}/agents/{id}', { id }), DETAILS);
     },
   );
 
@@ -236,26 +216,26 @@ export function addAgentCommands(program: Command): void {
     "list a job's latest signals; --json has their whole output",
     'agents runs backup',
   ).action(async (id: string, options: ApiOptions) => {
-    showTable(
-      options,
-      await (await connect(options)).list<JobEvent>(['agents', id, 'events']),
-      RUN_COLUMNS,
-      'No signals.',
-    );
+    const api = await connect(options);
+    const { items } = await api.call('GET', '/projects/{project}/agents/{id}/events', { id });
+    showTable(options, items, RUN_COLUMNS, 'No signals.');
   });
 
   apiCommand(agents, 'rotate <id>', 'give an agent a new token', 'agents rotate worker-1 --overlap 0')
     .option('--overlap <duration>', 'how long the old token keeps working (default: a day)', parseSeconds)
     .action(async (id: string, options: ApiOptions & { overlap?: number }) => {
-      const body = { overlapSeconds: options.overlap };
-      const issued = await (await connect(options)).call<Issued>('POST', ['agents', id, 'tokens'], body);
-      show(options, issued, () => describeToken(issued));
+      const api = await connect(options);
+      const issued = await api.call('POST', '/projects/{project}/agents/{id}/tokens', {
+        id,
+        body: { overlapSeconds: options.overlap },
+      });
+      show(options, issued, describeToken(issued));
     });
 
   apiCommand(agents, 'rm <id>', 'remove an agent, which ends its open episode', 'agents rm worker-1').action(
     async (id: string, options: ApiOptions) => {
-      await (await connect(options)).call('DELETE', ['agents', id]);
-      show(options, { id, removed: true }, () => `Removed ${id}.`);
+      await (await connect(options)).call('DELETE', '/projects/{project}/agents/{id}', { id });
+      show(options, { id, removed: true }, `Removed ${id}.`);
     },
   );
 }

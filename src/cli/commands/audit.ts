@@ -55,7 +55,7 @@ export function addAuditCommands(program: Command): void {
     .addHelpText('after', '\nExample:\n  stillhere audit verify --checkpoint "$(cat checkpoint.txt)"')
     .action(async (options: OutputOptions & { checkpoint?: string }) => {
       const result = await verify(options.checkpoint);
-      show(options, result, () => describe(result));
+      show(options, result, describe(result));
     });
 
   audit

@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
-import type { Channel } from '../../delivery/channel-store.js';
-import type { Subscription } from '../../paging/subscriptions.js';
+import type { Channel, NewChannel, NewSubscription, Subscription } from '#api';
 import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
+import { unchecked } from '../../support/unchecked.js';
 import {
   type ApiOptions,
   addRemoveCommand,
@@ -19,8 +19,8 @@ interface AddOptions extends ApiOptions {
   url?: string;
   set?: Pairs;
   label?: Pairs;
-  events?: string[];
-  severity?: string;
+  events?: NewSubscription['events'];
+  severity?: NewSubscription['severity'];
   remind?: number;
   subscribe: boolean;
 }
@@ -46,20 +46,24 @@ const COLUMNS: Columns<Subscribed> = {
 async function addChannel(name: string, options: AddOptions): Promise<Subscribed> {
   const api = await connect(options);
   const config = { url: options.url, ...options.set };
-  const channel = await api.call<Channel>('POST', ['channels'], { name, type: options.type, config });
+  const channel = await api.call('POST', '/projects/{project}/channels', {
+    body: unchecked<NewChannel>({ name, type: options.type, config }),
+  });
   if (!options.subscribe) return { ...channel, subscriptions: [] };
   try {
-    const body = {
-      channelId: channel.id,
-      events: options.events,
-      selector: options.label,
-      severity: options.severity,
-      remindSeconds: options.remind,
-    };
-    return { ...channel, subscriptions: [await api.call<Subscription>('POST', ['subscriptions'], body)] };
+    const subscription = await api.call('POST', '/projects/{project}/subscriptions', {
+      body: {
+        channelId: channel.id,
+        events: options.events,
+        selector: options.label,
+        severity: options.severity,
+        remindSeconds: options.remind,
+      },
+    });
+    return { ...channel, subscriptions: [subscription] };
   } catch (error) {
     // A channel that hears nothing would look like a working one.
-    await api.call('DELETE', ['channels', channel.id]);
+    await api.call('DELETE', '/projects/{project}/channels/{id}', { id: channel.id });
     throw error;
   }
 }
@@ -74,8 +78,8 @@ async function setChannel(nameOrId: string, options: SetOptions): Promise<Channe
   // Settings count as a mending, which a new name alone is not.
   const config = url === undefined && !set ? undefined : { url, ...Object.fromEntries(settings) };
   const api = await connect(options);
-  const { id } = await api.find<Channel>('channels', 'channel', nameOrId);
-  return api.call<Channel>('PATCH', ['channels', id], { name, config });
+  const { id } = await api.find('/projects/{project}/channels', 'channel', nameOrId);
+  return api.call('PATCH', '/projects/{project}/channels/{id}', { id, body: { name, config } });
 }
 
 export function addChannelCommands(program: Command): void {
@@ -113,11 +117,7 @@ export function addChannelCommands(program: Command): void {
     .action(async (name: string, options: AddOptions) => {
       const channel = await addChannel(name, options);
       const secret = channel.secret ? `\n\nSigning secret, shown only once: ${channel.secret}` : '';
-      show(
-        options,
-        channel,
-        () => `Added ${name}, subscribed to ${describeSubscriptions(channel)}.${secret}`,
-      );
+      show(options, channel, `Added ${name}, subscribed to ${describeSubscriptions(channel)}.${secret}`);
     });
 
   apiCommand(
@@ -135,13 +135,13 @@ export function addChannelCommands(program: Command): void {
     )
     .action(async (name: string, options: SetOptions) => {
       const channel = await setChannel(name, options);
-      show(options, channel, () => `Changed ${channel.name}, which sends to ${channel.target}.`);
+      show(options, channel, `Changed ${channel.name}, which sends to ${channel.target}.`);
     });
 
   apiCommand(channels, 'list', 'list channels', 'channels list').action(async (options: ApiOptions) => {
     const api = await connect(options);
-    const subscriptions = await api.list<Subscription>(['subscriptions']);
-    const items = (await api.list<Channel>(['channels'])).map((channel) =>
+    const subscriptions = await api.list('/projects/{project}/subscriptions');
+    const items = (await api.list('/projects/{project}/channels')).map((channel) =>
       Object.assign(channel, {
         subscriptions: subscriptions.filter(({ channelId }) => channelId === channel.id),
       }),
@@ -157,9 +157,11 @@ export function addChannelCommands(program: Command): void {
   apiCommand(channels, 'test <name>', 'send a test message', 'channels test ops').action(
     async (name: string, options: ApiOptions) => {
       const api = await connect(options);
-      const { id, target } = await api.find<Channel>('channels', 'channel', name);
-      const result = await api.call<{ ok: boolean; error: string | null }>('POST', ['channels', id, 'test']);
-      show(options, result, () =>
+      const { id, target } = await api.find('/projects/{project}/channels', 'channel', name);
+      const result = await api.call('POST', '/projects/{project}/channels/{id}/test', { id });
+      show(
+        options,
+        result,
         result.ok ? `${target} took the test message.` : `The test failed: ${result.error}`,
       );
       if (!result.ok) process.exitCode = 1;

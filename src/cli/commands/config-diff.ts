@@ -1,4 +1,4 @@
-import type { ApplyResult } from '../../http/routes/system/config.js';
+import type { ApplyResult } from '#api';
 
 type Change = ApplyResult['changes'][number];
 

@@ -57,7 +57,7 @@ function wordSyntaxError({ code, message }: YAMLError, lineText: string): string
  * quadratic time over aliases and duplicate keys, and refuses a hundred uses of one anchor.
  */
 export class ConfigFile {
-  readonly content: object;
+  readonly content: Record<string, unknown>;
   readonly #name: string;
   readonly #env: Environment;
   readonly #lines = new LineCounter();

@@ -1,6 +1,5 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import type { ApplyResult } from '../../http/routes/system/config.js';
 import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { print, show, showProgress } from '../output.js';
 import { describeResult } from './config-diff.js';
@@ -23,16 +22,17 @@ async function apply(options: ApplyOptions): Promise<void> {
   const api = await connect(options);
   const query = { dryRun: String(options.dryRun ?? false), prune: String(options.prune ?? false) };
   const result = await api
-    .call<ApplyResult>('POST', ['config'], file.content, query)
+    .call('POST', '/projects/{project}/config', { query, body: file.content })
     .catch((error: unknown) => {
       throw file.withLines(error);
     });
-  show(options, result, () => describeResult(result));
+  show(options, result, describeResult(result));
 }
 
 async function exportFile(options: ApiOptions & { output?: string }): Promise<void> {
   const { formatConfig } = await import('./config-file.js');
-  const text = formatConfig(await (await connect(options)).call<object>('GET', ['config']), options.json);
+  const api = await connect(options);
+  const text = formatConfig(await api.call('GET', '/projects/{project}/config', {}), options.json);
   if (options.output) await writeFile(options.output, text);
   else process.stdout.write(text);
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { EnrolmentKey } from '../../access/enrolment-keys.js';
+import type { EnrolmentKey } from '#api';
 import { formatLabels } from '../../support/format.js';
 import {
   type ApiOptions,
@@ -26,27 +26,20 @@ export function addEnrolmentKeyCommands(program: Command): void {
   )
     .option('--key <key>', 'a key that your scripts already use, instead of a new one')
     .action(async (name: string, options: ApiOptions & ThresholdOptions & { key?: string }) => {
-      const body = { name, key: options.key, ...thresholdFields(options) };
-      const created = await (await connect(options)).call<{ key: string; pingUrl: string }>(
-        'POST',
-        ['enrolment-keys'],
-        body,
-      );
+      const api = await connect(options);
+      const created = await api.call('POST', '/projects/{project}/enrolment-keys', {
+        body: { name, key: options.key, ...thresholdFields(options) },
+      });
       show(
         options,
         created,
-        () =>
-          `Key  ${created.key}\n\nIt is shown only once. Each agent pings ${created.pingUrl}/<its id>?create=1`,
+        `Key  ${created.key}\n\nIt is shown only once. Each agent pings ${created.pingUrl}/<its id>?create=1`,
       );
     });
 
   apiCommand(keys, 'list', 'list keys', 'enrolment-keys list').action(async (options: ApiOptions) => {
-    showTable(
-      options,
-      await (await connect(options)).list<EnrolmentKey>(['enrolment-keys']),
-      COLUMNS,
-      'No enrolment keys.',
-    );
+    const api = await connect(options);
+    showTable(options, await api.list('/projects/{project}/enrolment-keys'), COLUMNS, 'No enrolment keys.');
   });
 
   apiCommand(
@@ -55,7 +48,7 @@ export function addEnrolmentKeyCommands(program: Command): void {
     'revoke a key; its agents can no longer beat with it',
     'enrolment-keys revoke ek_4f0c1e9ab27d55e0',
   ).action(async (id: string, options: ApiOptions) => {
-    await (await connect(options)).call('DELETE', ['enrolment-keys', id]);
-    show(options, { id, revoked: true }, () => `Revoked ${id}.`);
+    await (await connect(options)).call('DELETE', '/projects/{project}/enrolment-keys/{id}', { id });
+    show(options, { id, revoked: true }, `Revoked ${id}.`);
   });
 }

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import type { Episode } from '../../detection/episodes/episodes.js';
-import type { Incident } from '../../paging/incidents/incidents.js';
+import type { Episode, Incident } from '#api';
 import { formatDuration, toMs } from '../../support/time.js';
 import { type ApiOptions, apiCommand, connect, parseNumber } from '../options.js';
 import { ago, type Columns, show, showTable } from '../output.js';
@@ -34,13 +33,9 @@ export function addEpisodeCommands(program: Command): void {
     .option('--open', 'only those that have not ended')
     .option('--limit <count>', 'at most this many', parseNumber)
     .action(async (options: ApiOptions & { open?: boolean; limit?: number }) => {
-      const items = await (await connect(options)).list<Incident>(
-        ['incidents'],
-        {
-          state: options.open ? 'open' : undefined,
-        },
-        options.limit,
-      );
+      const api = await connect(options);
+      const state = options.open ? 'open' : undefined;
+      const items = await api.list('/projects/{project}/incidents', { state, limit: options.limit });
       showTable(options, items, INCIDENT_COLUMNS, 'No incidents.');
     });
 
@@ -50,12 +45,10 @@ export function addEpisodeCommands(program: Command): void {
     'acknowledge an incident or an episode, which stops its reminders',
     'ack inc_1_o65x9kw0',
   ).action(async (id: string, options: ApiOptions) => {
-    const result = await (await connect(options)).call('POST', [
-      id.startsWith('ep_') ? 'episodes' : 'incidents',
-      id,
-      'acknowledge',
-    ]);
-    show(options, result, () => `Acknowledged ${id}.`);
+    const api = await connect(options);
+    const list = id.startsWith('ep_') ? 'episodes' : 'incidents';
+    const result = await api.call('POST', `/projects/{project}/${list}/{id}/acknowledge`, { id });
+    show(options, result, `Acknowledged ${id}.`);
   });
 
   apiCommand(program, 'episodes', 'list confirmed outages, newest first', 'episodes --open')
@@ -63,12 +56,13 @@ export function addEpisodeCommands(program: Command): void {
     .option('--agent <id>', 'only those of this agent')
     .option('--limit <count>', 'at most this many', parseNumber)
     .action(async (options: ApiOptions & { open?: boolean; agent?: string; limit?: number }) => {
-      const query = { state: options.open ? 'open' : undefined, agentId: options.agent };
-      showTable(
-        options,
-        await (await connect(options)).list<Episode>(['episodes'], query, options.limit),
-        COLUMNS,
-        'No episodes.',
-      );
+      const api = await connect(options);
+      const state = options.open ? 'open' : undefined;
+      const items = await api.list('/projects/{project}/episodes', {
+        state,
+        agentId: options.agent,
+        limit: options.limit,
+      });
+      showTable(options, items, COLUMNS, 'No episodes.');
     });
 }

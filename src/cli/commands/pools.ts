@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Pool } from '../../detection/pools/pools.js';
+import type { Pool } from '#api';
 import { formatLabels } from '../../support/format.js';
 import {
   type ApiOptions,
@@ -47,19 +47,20 @@ export function addPoolCommands(program: Command): void {
     .option('--page-members', 'have a silent member page by itself too')
     .action(async (name: string, options: AddOptions) => {
       const { label: selector, min: minCount, minShare, grace: graceSeconds, pageMembers } = options;
-      const pool = await (await connect(options)).call('POST', ['pools'], {
-        name,
-        selector,
-        minCount,
-        minShare,
-        graceSeconds,
-        pageMembers,
+      const api = await connect(options);
+      const pool = await api.call('POST', '/projects/{project}/pools', {
+        body: { name, selector, minCount, minShare, graceSeconds, pageMembers },
       });
-      show(options, pool, () => `Added ${name}. It can page once it has first reached its minimum.`);
+      show(options, pool, `Added ${name}. It can page once it has first reached its minimum.`);
     });
 
   apiCommand(pools, 'list', 'list pools', 'pools list').action(async (options: ApiOptions) => {
-    showTable(options, await (await connect(options)).list<Pool>(['pools']), COLUMNS, 'No pools.');
+    showTable(
+      options,
+      await (await connect(options)).list('/projects/{project}/pools'),
+      COLUMNS,
+      'No pools.',
+    );
   });
 
   addRemoveCommand(pools, 'pool', 'remove a pool; its members then page by themselves', 'workers');

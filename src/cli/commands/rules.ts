@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Rule } from '../../automation/rule.js';
+import type { Rule } from '#api';
 import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
@@ -21,27 +21,28 @@ export function addRuleCommands(program: Command): void {
   const rules = program.command('rules').description('list and govern automation rules');
 
   apiCommand(rules, 'list', 'list rules', 'rules list').action(async (options: ApiOptions) => {
-    showTable(options, await (await connect(options)).list<Rule>(['rules']), COLUMNS, 'No rules.');
+    showTable(
+      options,
+      await (await connect(options)).list('/projects/{project}/rules'),
+      COLUMNS,
+      'No rules.',
+    );
   });
 
   apiCommand(rules, 'reset <name>', "close a rule's circuit breaker", 'rules reset restart-workers').action(
     async (name: string, options: ApiOptions) => {
       const api = await connect(options);
-      const { id } = await api.find<Rule>('rules', 'rule', name);
-      show(options, await api.call('POST', ['rules', id, 'reset']), () => `Reset ${name}.`);
+      const { id } = await api.find('/projects/{project}/rules', 'rule', name);
+      show(options, await api.call('POST', '/projects/{project}/rules/{id}/reset', { id }), `Reset ${name}.`);
     },
   );
 
-  for (const [name, enabled] of [
-    ['stop', false],
-    ['resume', true],
-  ] as const) {
+  for (const [name, enabled] of Object.entries({ stop: false, resume: true })) {
     apiCommand(rules, name, `${name} all of the project's rules`, `rules ${name}`).action(
       async (options: ApiOptions) => {
-        const result = await (await connect(options)).call('PUT', ['automation'], { enabled });
-        show(options, result, () =>
-          enabled ? 'Rules run again.' : 'No rule runs until `stillhere rules resume`.',
-        );
+        const api = await connect(options);
+        const result = await api.call('PUT', '/projects/{project}/automation', { body: { enabled } });
+        show(options, result, enabled ? 'Rules run again.' : 'No rule runs until `stillhere rules resume`.');
       },
     );
   }

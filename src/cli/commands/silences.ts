@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
-import type { Preview } from '../../http/routes/paging/silences.js';
-import type { Silence } from '../../paging/holds/silences.js';
+import type { Silence, SilencePreview } from '#api';
 import { Refusal } from '../../support/errors.js';
-import { formatCount, formatLabels } from '../../support/format.js';
+import { formatCount, formatLabels, labelPairs } from '../../support/format.js';
 import {
   type ApiOptions,
   apiCommand,
   collectPair,
   connect,
-  labelQuery,
   type Pairs,
   parseSeconds,
   type ScheduleOptions,
@@ -36,7 +34,7 @@ const COLUMNS: Columns<Silence> = {
   Reason: (silence) => silence.reason,
 };
 
-function describePreview({ count, sample }: Preview): string {
+function describePreview({ count, sample }: SilencePreview): string {
   if (count === 0) return 'It matches no agent at the moment.';
   return `It matches ${formatCount(count)}: ${sample.join(', ')}${count > sample.length ? ' and more' : ''}.`;
 }
@@ -61,34 +59,37 @@ export function addSilenceCommands(program: Command): void {
     .action(async (reason: string, options: AddOptions) => {
       if (!options.label === !options.all) throw new Refusal('invalid', 'Give either --label or --all.');
       const api = await connect(options);
-      const preview = await api.call<Preview>('GET', ['silences', 'preview'], undefined, {
-        label: labelQuery(options.label),
+      const preview = await api.call('GET', '/projects/{project}/silences/preview', {
+        query: { label: labelPairs(options.label) },
       });
-      if (options.dryRun) return show(options, preview, () => describePreview(preview));
-      const body = {
-        reason,
-        selector: options.label ?? {},
-        durationSeconds: options.for,
-        startsAt: options.from,
-        schedule: scheduleOf(options),
-      };
-      const silence = await api.call<Silence>('POST', ['silences'], body);
+      if (options.dryRun) return show(options, preview, describePreview(preview));
+      const silence = await api.call('POST', '/projects/{project}/silences', {
+        body: {
+          reason,
+          selector: options.label ?? {},
+          durationSeconds: options.for,
+          startsAt: options.from,
+          schedule: scheduleOf(options),
+        },
+      });
       show(
         options,
         silence,
-        () => `Added ${silence.id}, until ${silence.window?.endsAt}. ${describePreview(preview)}`,
+        `Added ${silence.id}, until ${silence.window?.endsAt}. ${describePreview(preview)}`,
       );
     });
 
   apiCommand(silences, 'list', 'list current and coming silences', 'silences list').action(
     async (options: ApiOptions) => {
-      showTable(options, await (await connect(options)).list<Silence>(['silences']), COLUMNS, 'No silences.');
+      const api = await connect(options);
+      showTable(options, await api.list('/projects/{project}/silences'), COLUMNS, 'No silences.');
     },
   );
 
   apiCommand(silences, 'end <id>', 'end a silence now', 'silences end sil_4f0c1e9ab27d55e0').action(
     async (id: string, options: ApiOptions) => {
-      show(options, await (await connect(options)).call('DELETE', ['silences', id]), () => `Ended ${id}.`);
+      const api = await connect(options);
+      show(options, await api.call('DELETE', '/projects/{project}/silences/{id}', { id }), `Ended ${id}.`);
     },
   );
 }

@@ -1,6 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { IssuedLink } from '../../access/one-time-links.js';
-import type { User } from '../../access/users.js';
+import type { IssuedLink, Role, User } from '#api';
 import { notFound } from '../../support/errors.js';
 import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { ago, type Columns, show, showTable } from '../output.js';
@@ -21,12 +20,8 @@ export function addUserCommands(program: Command): void {
     .description("list and invite the dashboard's users, and reset passwords");
 
   apiCommand(users, 'list', 'list users', 'users list').action(async (options: ApiOptions) => {
-    showTable(
-      options,
-      await (await connect({})).list<User>(['users']),
-      COLUMNS,
-      'No users. `stillhere serve` prints a link that makes the first.',
-    );
+    const none = 'No users. `stillhere serve` prints a link that makes the first.';
+    showTable(options, await (await connect(options)).list('/users'), COLUMNS, none);
   });
 
   apiCommand(users, 'invite', 'print a link that adds someone to the project', 'users invite --role operator')
@@ -35,11 +30,12 @@ export function addUserCommands(program: Command): void {
         .choices(['viewer', 'operator', 'admin'])
         .default('viewer'),
     )
-    .action(async (options: ApiOptions & { role: string }) => {
-      const link = await (await connect(options)).call<IssuedLink>('POST', ['invitations'], {
-        role: options.role,
+    .action(async (options: ApiOptions & { role: Role }) => {
+      const api = await connect(options);
+      const link = await api.call('POST', '/projects/{project}/invitations', {
+        body: { role: options.role },
       });
-      show(options, link, () => describeLink(link));
+      show(options, link, describeLink(link));
     });
 
   apiCommand(
@@ -48,10 +44,10 @@ export function addUserCommands(program: Command): void {
     'print a link that sets a new password',
     'users reset-password admin',
   ).action(async (username: string, options: ApiOptions) => {
-    const api = await connect({});
-    const user = (await api.list<User>(['users'])).find((each) => each.username === username.toLowerCase());
+    const api = await connect(options);
+    const user = (await api.list('/users')).find((each) => each.username === username.toLowerCase());
     if (!user) throw notFound('user', username);
-    const link = await api.call<IssuedLink>('POST', ['users', user.id, 'password-reset']);
-    show(options, link, () => describeLink(link));
+    const link = await api.call('POST', '/users/{id}/password-reset', { id: user.id });
+    show(options, link, describeLink(link));
   });
 }

@@ -29,33 +29,29 @@ async function startChat(): Promise<{ chat: HttpServer; url: string }> {
 }
 
 async function furnish(api: ApiClient, chatUrl: string): Promise<string> {
-  const channel = await api.call<{ id: string }>('POST', ['channels'], {
-    name: 'on-call',
-    type: 'slack',
-    config: { url: chatUrl },
+  const channel = await api.call('POST', '/projects/{project}/channels', {
+    body: { name: 'on-call', type: 'slack', config: { url: chatUrl } },
   });
-  await api.call('POST', ['subscriptions'], { channelId: channel.id });
-  await api.call('POST', ['rules'], {
-    name: 'Restart indexers',
-    trigger: 'worker.offline',
-    conditions: { labels: { role: 'indexer' } },
-    actions: [{ type: 'webhook', url: `${chatUrl}/restart` }],
+  await api.call('POST', '/projects/{project}/subscriptions', { body: { channelId: channel.id } });
+  await api.call('POST', '/projects/{project}/rules', {
+    body: {
+      name: 'Restart indexers',
+      trigger: 'worker.offline',
+      conditions: { labels: { role: 'indexer' } },
+      actions: [{ type: 'webhook', url: `${chatUrl}/restart` }],
+    },
   });
   // Its members page too, or it would hold a part of the zone failure.
-  await api.call('POST', ['pools'], {
-    name: 'workers',
-    selector: { role: 'worker' },
-    minShare: 0.75,
-    pageMembers: true,
+  await api.call('POST', '/projects/{project}/pools', {
+    body: { name: 'workers', selector: { role: 'worker' }, minShare: 0.75, pageMembers: true },
   });
-  await api.call('POST', ['silences'], {
-    reason: 'Kernel upgrade',
-    selector: { zone: 'ap-south' },
-    durationSeconds: 7200,
+  await api.call('POST', '/projects/{project}/silences', {
+    body: { reason: 'Kernel upgrade', selector: { zone: 'ap-south' }, durationSeconds: 7200 },
   });
-  return (
-    await api.call<{ key: string }>('POST', ['enrolment-keys'], { name: 'Demo fleet', ...DEMO_THRESHOLDS })
-  ).key;
+  const { key } = await api.call('POST', '/projects/{project}/enrolment-keys', {
+    body: { name: 'Demo fleet', ...DEMO_THRESHOLDS },
+  });
+  return key;
 }
 
 async function loginLink({ db, publicUrl }: Server): Promise<string> {

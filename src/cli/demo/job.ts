@@ -10,11 +10,13 @@ const OUTPUT = 'Dumping orders... 48,210 rows\nDumping customers... 9,377 rows\n
 
 /** A job that runs now and then every minute, reporting its start and its output. The result stops it. */
 export async function startJob(api: ApiClient, clock: Clock): Promise<() => void> {
-  const { pingUrl } = await api.call<{ pingUrl: string }>('POST', ['agents'], {
-    id: 'db-snapshot',
-    labels: { zone: 'eu-central', role: 'backup' },
-    schedule: { cron: CRON, timeZone: 'Europe/Berlin' },
-    graceSeconds: 90,
+  const { pingUrl } = await api.call('POST', '/projects/{project}/agents', {
+    body: {
+      id: 'db-snapshot',
+      labels: { zone: 'eu-central', role: 'backup' },
+      schedule: { cron: CRON, timeZone: 'Europe/Berlin' },
+      graceSeconds: 90,
+    },
   });
   // A ping is lost only when the demo is stopping.
   const ping = (signal: string, body?: string): Promise<void> =>
