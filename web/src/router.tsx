@@ -1,5 +1,4 @@
 import { createRootRoute, createRoute, createRouter } from '@tanstack/react-router';
-import { queryString } from './api/client.js';
 import { KeysPage } from './pages/access/keys.js';
 import { MembersPage } from './pages/access/members.js';
 import { AccountPage } from './pages/account.js';
@@ -24,6 +23,11 @@ type Search = Record<string, unknown>;
 function parseSearch(query: string): Search {
   const parameters = new URLSearchParams(query);
   return Object.fromEntries([...parameters.keys()].map((name) => [name, parameters.getAll(name)]));
+}
+
+function stringifySearch(search: Record<string, string | string[] | undefined>): string {
+  const pairs = Object.entries(search).flatMap(([name, values]) => all(values).map((value) => [name, value]));
+  return pairs.length > 0 ? `?${new URLSearchParams(pairs).toString()}` : '';
 }
 
 function all(value: unknown): string[] {
@@ -94,7 +98,7 @@ export const router = createRouter({
   basepath: new URL(document.baseURI).pathname,
   notFoundMode: 'root',
   parseSearch,
-  stringifySearch: queryString,
+  stringifySearch,
 });
 
 declare module '@tanstack/react-router' {

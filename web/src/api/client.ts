@@ -1,6 +1,5 @@
-import type { Problem } from '../../../src/http/problems.js';
-
-export type Parameters = Record<string, string | number | string[] | undefined>;
+import type { Answer, Input, Method, Path, Problem } from '#api';
+import { type AnyInput, apiPath } from '../../../src/support/api-request.js';
 
 /** A poll that hangs must fail soon enough for the page to say that it is stale. */
 const READ_TIMEOUT_MS = 8000;
@@ -25,24 +24,27 @@ export function isLoggedOut(error: unknown): boolean {
   return error instanceof ApiError && error.status === 401;
 }
 
-export function queryString(parameters: Parameters): string {
-  const pairs = Object.entries(parameters).flatMap(([name, values]) =>
-    [values ?? []].flat().map((value) => [name, String(value)]),
-  );
-  return pairs.length > 0 ? `?${new URLSearchParams(pairs).toString()}` : '';
-}
-
 /** The server puts its public sub-path in the page's base element. */
 export function serverUrl(path: string): string {
   return new URL(path, document.baseURI).href;
 }
 
-export function apiUrl(path: string, parameters: Parameters = {}): string {
-  return serverUrl(`api/v1${path}${queryString(parameters)}`);
+export function downloadUrl<P extends Path<'GET'>>(path: P, input: Input<'GET', P>): string {
+  return serverUrl(apiPath(path, input));
 }
 
-async function call<Result>(url: string, init: RequestInit, timeoutMs: number): Promise<Result> {
-  const response = await fetch(url, { ...init, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {
+async function call<Result>(
+  path: string,
+  input: AnyInput,
+  init: RequestInit,
+  timeoutMs: number,
+): Promise<Result> {
+  const url = serverUrl(apiPath(path, input));
+  const response = await fetch(url, {
+    ...init,
+    body: JSON.stringify(input.body),
+    signal: AbortSignal.timeout(timeoutMs),
+  }).catch(() => {
     throw new ApiError('The server did not answer.', 0);
   });
   if (response.ok) return JSON.parse((await response.text()) || 'null');
@@ -53,17 +55,21 @@ async function call<Result>(url: string, init: RequestInit, timeoutMs: number): 
 }
 
 /** `mayShare` lets the server give an answer that it has just worked out for someone else. */
-export function read<Result>(path: string, parameters?: Parameters, mayShare = false): Promise<Result> {
+export function read<P extends Path<'GET'>>(
+  path: P,
+  input: Input<'GET', P>,
+  mayShare = false,
+): Promise<Answer<'GET', P>> {
   const headers = { 'cache-control': mayShare ? 'max-stale' : 'no-cache' };
   // With no-store, max-stale speaks to the server alone and never to the browser's own cache.
-  return call(apiUrl(path, parameters), { headers, cache: 'no-store' }, READ_TIMEOUT_MS);
+  return call(path, input, { headers, cache: 'no-store' }, READ_TIMEOUT_MS);
 }
 
-export function send<Result = null>(
-  method: 'POST' | 'PUT' | 'PATCH' | 'DELETE',
-  path: string,
-  body?: object,
-): Promise<Result> {
-  const headers = { 'x-stillhere-csrf': '1', ...(body && { 'content-type': 'application/json' }) };
-  return call(apiUrl(path), { method, headers, body: JSON.stringify(body) }, WRITE_TIMEOUT_MS);
+export function send<M extends Exclude<Method, 'GET'>, P extends Path<M>>(
+  method: M,
+  path: P,
+  input: Input<M, P>,
+): Promise<Answer<M, P>> {
+  const headers = { 'x-stillhere-csrf': '1', ...('body' in input && { 'content-type': 'application/json' }) };
+  return call(path, input, { method, headers }, WRITE_TIMEOUT_MS);
 }

@@ -9,8 +9,8 @@ import {
   useQuery,
 } from '@tanstack/react-query';
 import { useState } from 'react';
-import { isLoggedOut, isRefusal, type Parameters, read } from './client.js';
-import type { List } from './types.js';
+import type { Answer, Input, Item, List, ListPath, Path } from '#api';
+import { isLoggedOut, isRefusal, read } from './client.js';
 
 export const POLL_MS = 3000;
 /** Longer than the server keeps a shared answer. */
@@ -34,41 +34,45 @@ export const queryClient: QueryClient = new QueryClient({
 let changedAt = Number.NEGATIVE_INFINITY;
 
 /** After a change, a shared answer could undo it on the screen, so polls ask for fresh ones for a while. */
-export function poll<Result>(path: string, parameters?: Parameters): Promise<Result> {
-  return read(path, parameters, performance.now() - changedAt > OWN_CHANGE_MS);
+export function poll<P extends Path<'GET'>>(path: P, input: Input<'GET', P>): Promise<Answer<'GET', P>> {
+  return read(path, input, performance.now() - changedAt > OWN_CHANGE_MS);
 }
 
-export function live<Result>(path: string, parameters: Parameters = {}): UseQueryOptions<Result> {
+export function live<P extends Path<'GET'>>(
+  path: P,
+  input: Input<'GET', P>,
+): UseQueryOptions<Answer<'GET', P>> {
   return {
-    queryKey: [path, parameters],
-    queryFn: () => poll(path, parameters),
+    queryKey: [path, input],
+    queryFn: () => poll(path, input),
     refetchInterval: ({ state }) => !isRefusal(state.error) && POLL_MS,
   };
 }
 
 /** Polls while the tab is visible. */
-export function useLive<Result>(
-  path: string,
-  parameters?: Parameters,
-  options?: Partial<UseQueryOptions<Result>>,
-): UseQueryResult<Result> {
-  return useQuery({ ...live<Result>(path, parameters), ...options });
+export function useLive<P extends Path<'GET'>>(
+  path: P,
+  input: Input<'GET', P>,
+  options?: Partial<UseQueryOptions<Answer<'GET', P>>>,
+): UseQueryResult<Answer<'GET', P>> {
+  return useQuery({ ...live(path, input), ...options });
 }
 
-export interface Paged<Item> {
-  query: UseQueryResult<List<Item>>;
+export interface Paged<Row> {
+  query: UseQueryResult<List<Row>>;
   previous?: () => void;
   next?: () => void;
 }
 
 /** One live page of a list at a time. Other parameters start again from the first. */
-export function usePaged<Item>(path: string, parameters: Parameters = {}): Paged<Item> {
-  const list = JSON.stringify([path, parameters]);
+export function usePaged<P extends ListPath>(path: P, input: Input<'GET', P>): Paged<Item<P>>;
+export function usePaged(path: ListPath, input: Input<'GET', ListPath>): Paged<unknown> {
+  const list = JSON.stringify([path, input]);
   const [trail, setTrail] = useState<{ list: string; cursors: string[] }>({ list, cursors: [] });
   const cursors = trail.list === list ? trail.cursors : [];
-  const query = useLive<List<Item>>(
+  const query = useLive(
     path,
-    { limit: 50, ...parameters, cursor: cursors.at(-1) },
+    { ...input, query: { limit: 50, ...input.query, cursor: cursors.at(-1) } },
     { placeholderData: keepPreviousData },
   );
   const nextCursor = query.isPlaceholderData ? null : query.data?.nextCursor;
@@ -80,9 +84,9 @@ export function usePaged<Item>(path: string, parameters: Parameters = {}): Paged
 }
 
 /** Makes a change, then reloads what is on the screen. */
-export function useChange<Input, Result>(
-  change: (input: Input) => Promise<Result>,
-): UseMutationResult<Result, Error, Input> {
+export function useChange<Given, Result>(
+  change: (given: Given) => Promise<Result>,
+): UseMutationResult<Result, Error, Given> {
   return useMutation({
     mutationFn: change,
     onSuccess() {

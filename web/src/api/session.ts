@@ -1,24 +1,22 @@
 import { queryOptions } from '@tanstack/react-query';
 import { createContext, use } from 'react';
+import type { Session, Summary } from '#api';
 import { isLoggedOut, read } from './client.js';
 import { POLL_MS, SESSION_KEY } from './queries.js';
-import type { Session, Summary } from './types.js';
 
 /** Null when nobody is logged in. */
 export const sessionQuery = queryOptions({
   queryKey: SESSION_KEY,
   queryFn: () =>
-    read<Session>('/session').catch((error: unknown) => {
+    read('/session', {}).catch((error: unknown) => {
       if (isLoggedOut(error)) return null;
       throw error;
     }),
   refetchInterval: ({ state }) => (state.data === undefined ? POLL_MS : 60_000),
 });
 
-export interface CurrentProject {
+interface CurrentProject {
   project: string;
-  /** The project's path in the API. */
-  path: string;
   isAdmin: boolean;
   isOperator: boolean;
   summary: Summary | undefined;
@@ -37,8 +35,4 @@ export function useProject(): CurrentProject {
   const project = use(ProjectContext);
   if (!project) throw new Error('This page needs a project.');
   return project;
-}
-
-export function useAgentPath(id: string): string {
-  return `${useProject().path}/agents/${encodeURIComponent(id)}`;
 }

@@ -19,8 +19,7 @@ export function AccountPage(): ReactNode {
         submitText="Change password"
         submit={(form) =>
           send('PUT', '/session/password', {
-            currentPassword: rawOf(form, 'current'),
-            password: rawOf(form, 'password'),
+            body: { currentPassword: rawOf(form, 'current'), password: rawOf(form, 'password') },
           })
         }
         onDone={(_session, form) => {

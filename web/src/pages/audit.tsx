@@ -1,10 +1,10 @@
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { Download, ScrollText, ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
-import { apiUrl, send } from '../api/client.js';
+import type { AuditRecord, Verification } from '#api';
+import { downloadUrl, send } from '../api/client.js';
 import { useChange, usePaged } from '../api/queries.js';
 import { useProject, useSession } from '../api/session.js';
-import type { AuditRecord, Verification } from '../api/types.js';
 import { plural } from '../support/format.js';
 import { Button } from '../ui/button.js';
 import { SearchBox, Segments } from '../ui/fields.js';
@@ -39,15 +39,16 @@ function Details({ details }: AuditRecord): ReactNode {
 }
 
 export function AuditPage(): ReactNode {
-  const { path } = useProject();
+  const { project } = useProject();
   const { instanceAdmin } = useSession();
   const { action, target, scope } = useSearch({ from: '/in/p/$project/audit' });
   const navigate = useNavigate({ from: '/p/$project/audit' });
   const filter = (changes: Record<string, string | undefined>): void =>
     void navigate({ search: { action, target, scope, ...changes }, replace: true });
   const ofInstance = instanceAdmin && scope === 'instance';
-  const list = usePaged<AuditRecord>(ofInstance ? '/audit' : `${path}/audit`, { action, target });
-  const verify = useChange(() => send<Verification>('POST', '/audit/verify'));
+  const query = { action, target };
+  const list = usePaged(ofInstance ? '/audit' : '/projects/{project}/audit', { project, query });
+  const verify = useChange(() => send('POST', '/audit/verify', {}));
   return (
     <Page
       title="Audit log"
@@ -62,7 +63,11 @@ export function AuditPage(): ReactNode {
             {verify.isPending ? 'Verifying…' : 'Verify'}
           </Button>
           {!ofInstance && (
-            <a className="button plain" href={apiUrl(`${path}/audit.csv`, { action, target })} download>
+            <a
+              className="button plain"
+              href={downloadUrl('/projects/{project}/audit.csv', { project, query })}
+              download
+            >
               <Download /> Export CSV
             </a>
           )}

@@ -1,10 +1,10 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { System } from '#api';
 import { send } from '../api/client.js';
 import { useLive } from '../api/queries.js';
 import { useSession } from '../api/session.js';
-import type { System } from '../api/types.js';
-import { textOf } from '../support/form-values.js';
+import { requiredOf, textOf } from '../support/form-values.js';
 import { formatCount, formatSpan } from '../support/format.js';
 import { Badge } from '../ui/badge.js';
 import { FormDialog } from '../ui/dialog.js';
@@ -127,7 +127,7 @@ export function SystemPage(): ReactNode {
             button={{ icon: Plus, children: 'Add project' }}
             submitText="Add"
             submit={(form) =>
-              send('POST', '/projects', { id: textOf(form, 'id'), name: textOf(form, 'name') })
+              send('POST', '/projects', { body: { id: requiredOf(form, 'id'), name: textOf(form, 'name') } })
             }
           >
             <Field
@@ -142,7 +142,7 @@ export function SystemPage(): ReactNode {
         )
       }
     >
-      <Loaded query={useLive<System>('/system')}>{(system) => <Health system={system} />}</Loaded>
+      <Loaded query={useLive('/system', {})}>{(system) => <Health system={system} />}</Loaded>
     </Page>
   );
 }

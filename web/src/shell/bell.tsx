@@ -2,10 +2,10 @@ import * as Popover from '@radix-ui/react-popover';
 import { Link } from '@tanstack/react-router';
 import { BellIcon, CheckCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { BellItem } from '#api';
 import { send } from '../api/client.js';
 import { useLive } from '../api/queries.js';
 import { useProject } from '../api/session.js';
-import type { BellItem, List } from '../api/types.js';
 import { TONE_ICONS, type Tone } from '../ui/badge.js';
 import { ActionButton, Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/layout.js';
@@ -48,8 +48,8 @@ function Item({
 }
 
 function Items({ unread }: { unread: number }): ReactNode {
-  const { path } = useProject();
-  const query = useLive<List<BellItem>>(`${path}/notifications`, { limit: 30 });
+  const { project } = useProject();
+  const query = useLive('/projects/{project}/notifications', { project, query: { limit: 30 } });
   const newest = query.data?.items[0];
   return (
     <>
@@ -59,7 +59,9 @@ function Items({ unread }: { unread: number }): ReactNode {
           <ActionButton
             variant="quiet"
             icon={CheckCheck}
-            action={() => send('POST', `${path}/notifications/read`, { upTo: newest.id })}
+            action={() =>
+              send('POST', '/projects/{project}/notifications/read', { project, body: { upTo: newest.id } })
+            }
             done="Marked as read."
           >
             Mark all read

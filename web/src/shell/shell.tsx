@@ -1,10 +1,10 @@
 import { Link, Outlet, useLocation, useParams } from '@tanstack/react-router';
 import { ChevronRight, MenuIcon } from 'lucide-react';
 import { type ReactNode, useMemo, useRef } from 'react';
+import type { Session } from '#api';
 import { poll, useLive } from '../api/queries.js';
 import { ProjectContext, useSession } from '../api/session.js';
 import { StaleContext, useStaleSince } from '../api/staleness.js';
-import type { Session, Summary } from '../api/types.js';
 import { NotFound } from '../pages/entry/home.js';
 import { noteServerTime } from '../support/clock.js';
 import { Dialog } from '../ui/dialog.js';
@@ -42,20 +42,23 @@ function TopBar({ project, name, stale }: { project: string; name: string; stale
 }
 
 function ProjectShell({ id: project, name, role }: Session['projects'][number]): ReactNode {
-  const path = `/projects/${project}`;
-  const { data: summary, dataUpdatedAt } = useLive<Summary>(`${path}/summary`, undefined, {
-    async queryFn() {
-      const fresh = await poll<Summary>(`${path}/summary`);
-      noteServerTime(fresh.now);
-      return fresh;
+  const { data: summary, dataUpdatedAt } = useLive(
+    '/projects/{project}/summary',
+    { project },
+    {
+      async queryFn() {
+        const fresh = await poll('/projects/{project}/summary', { project });
+        noteServerTime(fresh.now);
+        return fresh;
+      },
     },
-  });
+  );
   const staleSince = useStaleSince(dataUpdatedAt);
   const stale = staleSince !== undefined || summary?.watching === false;
   const main = useRef<HTMLElement>(null);
   const current = useMemo(
-    () => ({ project, path, summary, isAdmin: role === 'admin', isOperator: role !== 'viewer' }),
-    [project, path, summary, role],
+    () => ({ project, summary, isAdmin: role === 'admin', isOperator: role !== 'viewer' }),
+    [project, summary, role],
   );
   return (
     <ProjectContext value={current}>

@@ -1,3 +1,5 @@
+import { unchecked } from '../../../src/support/unchecked.js';
+
 export type Labels = Record<string, string>;
 
 export function rawOf(form: FormData, name: string): string {
@@ -8,6 +10,30 @@ export function rawOf(form: FormData, name: string): string {
 /** Undefined if the field was left empty. */
 export function textOf(form: FormData, name: string): string | undefined {
   return rawOf(form, name).trim() || undefined;
+}
+
+/** A field that the API requires. One that holds only spaces is left out, and the server refuses that. */
+export function requiredOf(form: FormData, name: string): string {
+  return unchecked(textOf(form, name));
+}
+
+/** The keys of `options` that are selected or ticked. */
+export function choicesOf<Choice extends string>(
+  form: FormData,
+  name: string,
+  options: Record<Choice, string>,
+): Choice[] {
+  return form.getAll(name).filter((value): value is Choice => typeof value === 'string' && value in options);
+}
+
+export function choiceOf<Choice extends string>(
+  form: FormData,
+  name: string,
+  options: Record<Choice, string>,
+): Choice {
+  const [choice] = choicesOf(form, name, options);
+  if (choice === undefined) throw new Error(`Choose a ${name}.`);
+  return choice;
 }
 
 export function numberOf(form: FormData, name: string): number | undefined {
@@ -47,8 +73,4 @@ export function parseLabels(text: string): Labels {
     labels.set(label, line.slice(at + 1).trim());
   }
   return Object.fromEntries(labels);
-}
-
-export function pairsOf(labels: Labels): string[] {
-  return Object.entries(labels).map((pair) => pair.join('='));
 }

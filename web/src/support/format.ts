@@ -1,6 +1,6 @@
 import { formatCount } from '../../../src/support/format.js';
 
-export { formatCount, formatLabels } from '../../../src/support/format.js';
+export { formatCount, labelPairs } from '../../../src/support/format.js';
 
 const UNITS = [
   ['d', 86_400],

@@ -1,6 +1,7 @@
 import { CircleCheck, CircleDashed, CircleX, Clock, Info, type LucideIcon } from 'lucide-react';
 import type { ReactNode } from 'react';
-import { type Labels, pairsOf } from '../support/form-values.js';
+import type { Labels } from '../support/form-values.js';
+import { labelPairs } from '../support/format.js';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'neutral' | 'info';
 
@@ -45,5 +46,5 @@ export function Chips({ items, none }: { items: string[]; none?: string }): Reac
 }
 
 export function LabelChips({ labels, none }: { labels: Labels; none?: string }): ReactNode {
-  return <Chips items={pairsOf(labels)} none={none} />;
+  return <Chips items={labelPairs(labels)} none={none} />;
 }

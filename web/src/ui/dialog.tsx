@@ -1,6 +1,5 @@
 import { Trash2, X } from 'lucide-react';
 import { type ReactNode, useEffect, useState } from 'react';
-import { send } from '../api/client.js';
 import { Button, type ButtonProps } from './button.js';
 import { Form, type FormProps } from './form.js';
 
@@ -87,13 +86,13 @@ export function FormDialog<Result>({ title, button, ...steps }: FormDialogProps<
 export function RemoveButton({
   verb = 'Remove',
   what,
-  path,
+  remove,
   onDone,
   children,
 }: {
   verb?: string;
   what: string;
-  path: string;
+  remove: () => Promise<unknown>;
   onDone?: () => void;
   children: ReactNode;
 }): ReactNode {
@@ -101,7 +100,7 @@ export function RemoveButton({
     <FormDialog
       title={`${verb} ${what}?`}
       button={{ icon: Trash2, variant: 'quiet', label: `${verb} ${what}` }}
-      submit={() => send('DELETE', path)}
+      submit={remove}
       submitText={verb}
       onDone={onDone}
       danger

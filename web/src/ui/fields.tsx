@@ -1,6 +1,7 @@
 import { Search } from 'lucide-react';
 import { type ComponentProps, type ReactNode, useEffect, useEffectEvent, useId, useState } from 'react';
-import { type Labels, pairsOf } from '../support/form-values.js';
+import type { Labels } from '../support/form-values.js';
+import { labelPairs } from '../support/format.js';
 
 interface Described {
   label: string;
@@ -79,7 +80,7 @@ export function LabelsField({
       {...rest}
       hint={`One name=value on each line. ${hint}`}
       placeholder="zone=eu-1"
-      defaultValue={pairsOf(labels).join('\n')}
+      defaultValue={labelPairs(labels).join('\n')}
     />
   );
 }

@@ -1,5 +1,5 @@
 import { type ReactNode, useId } from 'react';
-import type { Schedule } from '../api/types.js';
+import type { Schedule } from '#api';
 import { rawOf } from '../support/form-values.js';
 import { Field } from './fields.js';
 

@@ -1,11 +1,12 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { NewApiKey } from '#api';
+import { DAY } from '../../../../src/support/time.js';
 import { send, serverUrl } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { ApiKey, EnrolmentKey } from '../../api/types.js';
 import { useNow } from '../../support/clock.js';
-import { numberOf, textOf } from '../../support/form-values.js';
+import { choiceOf, numberOf, requiredOf, textOf } from '../../support/form-values.js';
 import { formatActor } from '../../support/format.js';
 import { Badge, LabelChips } from '../../ui/badge.js';
 import { Copyable } from '../../ui/copyable.js';
@@ -14,11 +15,15 @@ import { Field, MoreOptions, NumberField } from '../../ui/fields.js';
 import { Card, Page } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Ago, Moment } from '../../ui/time.js';
-import { AgentLabels, Ephemeral, ExistingSecret, Thresholds, watchFieldsOf } from '../agents/agent-fields.js';
+import {
+  AgentLabels,
+  Ephemeral,
+  ExistingSecret,
+  monitoringFieldsOf,
+  Thresholds,
+} from '../agents/agent-fields.js';
 import { curlLine } from '../agents/agent-form.js';
 import { ROLES, RoleField } from './roles.js';
-
-const DAY_MS = 86_400_000;
 
 function KeyState({
   revokedAt,
@@ -40,17 +45,17 @@ function revealKey({ key }: { key: string }): ReactNode {
   return <Copyable text={key}>Copy the key now: it is shown only once.</Copyable>;
 }
 
-function apiKeyOf(form: FormData): object {
+function apiKeyOf(form: FormData): NewApiKey {
   const days = numberOf(form, 'days');
   return {
-    name: textOf(form, 'name'),
-    role: textOf(form, 'role'),
-    expiresAt: days && new Date(Date.now() + days * DAY_MS),
+    name: requiredOf(form, 'name'),
+    role: choiceOf(form, 'role', ROLES),
+    expiresAt: days ? new Date(Date.now() + days * DAY).toISOString() : undefined,
   };
 }
 
 function ApiKeys(): ReactNode {
-  const path = `${useProject().path}/api-keys`;
+  const { project } = useProject();
   return (
     <Card
       title="API keys"
@@ -60,7 +65,7 @@ function ApiKeys(): ReactNode {
           title="Add an API key"
           button={{ icon: Plus, children: 'Add API key' }}
           submitText="Add"
-          submit={(form) => send<{ key: string }>('POST', path, apiKeyOf(form))}
+          submit={(form) => send('POST', '/projects/{project}/api-keys', { project, body: apiKeyOf(form) })}
           reveal={revealKey}
         >
           <Field label="Name" name="name" required />
@@ -70,7 +75,7 @@ function ApiKeys(): ReactNode {
       }
     >
       <PagedTable
-        list={usePaged<ApiKey>(path)}
+        list={usePaged('/projects/{project}/api-keys', { project })}
         keyOf={byId}
         empty="There are none."
         columns={{
@@ -82,7 +87,11 @@ function ApiKeys(): ReactNode {
         }}
         actions={({ id, name, revokedAt }) =>
           !revokedAt && (
-            <RemoveButton verb="Revoke" what={name} path={`${path}/${id}`}>
+            <RemoveButton
+              verb="Revoke"
+              what={name}
+              remove={() => send('DELETE', '/projects/{project}/api-keys/{id}', { project, id })}
+            >
               It stops working at once.
             </RemoveButton>
           )
@@ -93,7 +102,7 @@ function ApiKeys(): ReactNode {
 }
 
 function EnrolmentKeys(): ReactNode {
-  const path = `${useProject().path}/enrolment-keys`;
+  const { project } = useProject();
   return (
     <Card
       title="Enrolment keys"
@@ -104,7 +113,10 @@ function EnrolmentKeys(): ReactNode {
           button={{ icon: Plus, children: 'Add enrolment key' }}
           submitText="Add"
           submit={(form) =>
-            send<{ key: string }>('POST', path, { ...watchFieldsOf(form), key: textOf(form, 'key') })
+            send('POST', '/projects/{project}/enrolment-keys', {
+              project,
+              body: { name: requiredOf(form, 'name'), ...monitoringFieldsOf(form), key: textOf(form, 'key') },
+            })
           }
           reveal={(made) => (
             <>
@@ -126,7 +138,7 @@ function EnrolmentKeys(): ReactNode {
       }
     >
       <PagedTable
-        list={usePaged<EnrolmentKey>(path)}
+        list={usePaged('/projects/{project}/enrolment-keys', { project })}
         keyOf={byId}
         empty="There are none."
         columns={{
@@ -138,7 +150,11 @@ function EnrolmentKeys(): ReactNode {
         }}
         actions={({ id, name, revokedAt }) =>
           !revokedAt && (
-            <RemoveButton verb="Revoke" what={name} path={`${path}/${id}`}>
+            <RemoveButton
+              verb="Revoke"
+              what={name}
+              remove={() => send('DELETE', '/projects/{project}/enrolment-keys/{id}', { project, id })}
+            >
               Heartbeats that use it are refused at once, so the agents that rely on it will page.
             </RemoveButton>
           )

@@ -1,10 +1,10 @@
 import { Pencil, UserPlus, UsersIcon } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Member } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject, useSession } from '../../api/session.js';
-import type { IssuedLink, Member, OneTimeLink } from '../../api/types.js';
-import { textOf } from '../../support/form-values.js';
+import { choiceOf } from '../../support/form-values.js';
 import { formatActor } from '../../support/format.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Card, Empty, Page } from '../../ui/layout.js';
@@ -14,11 +14,11 @@ import { ROLES, RoleField } from './roles.js';
 import { revealLink, Users } from './users.js';
 
 function Invitations(): ReactNode {
-  const path = `${useProject().path}/invitations`;
+  const { project } = useProject();
   return (
     <Card title="Open invitations">
       <PagedTable
-        list={usePaged<OneTimeLink>(path)}
+        list={usePaged('/projects/{project}/invitations', { project })}
         keyOf={byId}
         empty="There are none."
         columns={{
@@ -27,7 +27,11 @@ function Invitations(): ReactNode {
           Expires: ({ expiresAt }) => <Moment time={expiresAt} />,
         }}
         actions={({ id }) => (
-          <RemoveButton verb="Withdraw" what="this invitation" path={`${path}/${id}`}>
+          <RemoveButton
+            verb="Withdraw"
+            what="this invitation"
+            remove={() => send('DELETE', '/projects/{project}/invitations/{id}', { project, id })}
+          >
             Its link stops working.
           </RemoveButton>
         )}
@@ -37,7 +41,7 @@ function Invitations(): ReactNode {
 }
 
 function Manage({ id, username, role }: Member): ReactNode {
-  const path = `${useProject().path}/members/${id}`;
+  const { project } = useProject();
   const title = `Change the role of ${username}`;
   return (
     <>
@@ -45,11 +49,20 @@ function Manage({ id, username, role }: Member): ReactNode {
         title={title}
         button={{ icon: Pencil, variant: 'quiet', label: title }}
         submitText="Save"
-        submit={(form) => send('PUT', path, { role: textOf(form, 'role') })}
+        submit={(form) =>
+          send('PUT', '/projects/{project}/members/{id}', {
+            project,
+            id,
+            body: { role: choiceOf(form, 'role', ROLES) },
+          })
+        }
       >
         <RoleField initial={role} />
       </FormDialog>
-      <RemoveButton what={username} path={path}>
+      <RemoveButton
+        what={username}
+        remove={() => send('DELETE', '/projects/{project}/members/{id}', { project, id })}
+      >
         They keep their account, but lose this project.
       </RemoveButton>
     </>
@@ -57,7 +70,7 @@ function Manage({ id, username, role }: Member): ReactNode {
 }
 
 export function MembersPage(): ReactNode {
-  const { path, isAdmin } = useProject();
+  const { project, isAdmin } = useProject();
   const { instanceAdmin } = useSession();
   return (
     <Page
@@ -69,7 +82,12 @@ export function MembersPage(): ReactNode {
             title="Invite someone"
             button={{ icon: UserPlus, variant: 'primary', children: 'Invite' }}
             submitText="Make link"
-            submit={(form) => send<IssuedLink>('POST', `${path}/invitations`, { role: textOf(form, 'role') })}
+            submit={(form) =>
+              send('POST', '/projects/{project}/invitations', {
+                project,
+                body: { role: choiceOf(form, 'role', ROLES) },
+              })
+            }
             reveal={revealLink}
           >
             <RoleField initial="operator" />
@@ -79,7 +97,7 @@ export function MembersPage(): ReactNode {
     >
       <div className="card">
         <PagedTable
-          list={usePaged<Member>(`${path}/members`)}
+          list={usePaged('/projects/{project}/members', { project })}
           keyOf={byId}
           empty={
             <Empty icon={UsersIcon} title="No members yet">

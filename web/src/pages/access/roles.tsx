@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { Role } from '../../api/types.js';
+import type { Role } from '#api';
 import { SelectField } from '../../ui/fields.js';
 
 export const ROLES: Record<Role, string> = { viewer: 'Viewer', operator: 'Operator', admin: 'Admin' };

@@ -1,8 +1,8 @@
 import { KeyRound, ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { IssuedLink, User } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
-import type { IssuedLink, User } from '../../api/types.js';
 import { Badge } from '../../ui/badge.js';
 import { Copyable } from '../../ui/copyable.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
@@ -20,14 +20,13 @@ export function revealLink({ url, expiresAt }: IssuedLink): ReactNode {
 }
 
 function Manage({ id, username, instanceAdmin }: User): ReactNode {
-  const path = `/users/${id}`;
   return (
     <>
       <FormDialog
         title={`Access of ${username}`}
         button={{ icon: ShieldCheck, variant: 'quiet', label: `Change the access of ${username}` }}
         submitText="Save"
-        submit={(form) => send('PATCH', path, { instanceAdmin: form.has('admin') })}
+        submit={(form) => send('PATCH', '/users/{id}', { id, body: { instanceAdmin: form.has('admin') } })}
       >
         <Checkbox
           label="Instance admin"
@@ -40,12 +39,12 @@ function Manage({ id, username, instanceAdmin }: User): ReactNode {
         title={`Reset the password of ${username}`}
         button={{ icon: KeyRound, variant: 'quiet', label: `Reset the password of ${username}` }}
         submitText="Make link"
-        submit={() => send<IssuedLink>('POST', `${path}/password-reset`)}
+        submit={() => send('POST', '/users/{id}/password-reset', { id })}
         reveal={revealLink}
       >
         <p>Whoever opens the link chooses a new password for this user.</p>
       </FormDialog>
-      <RemoveButton what={`the user ${username}`} path={path}>
+      <RemoveButton what={`the user ${username}`} remove={() => send('DELETE', '/users/{id}', { id })}>
         They are logged out and leave every project.
       </RemoveButton>
     </>
@@ -56,7 +55,7 @@ export function Users(): ReactNode {
   return (
     <Card title="All users" about="Everyone with an account on this installation.">
       <PagedTable
-        list={usePaged<User>('/users')}
+        list={usePaged('/users', {})}
         keyOf={byId}
         empty="There are none."
         columns={{

@@ -1,8 +1,8 @@
 import { Play } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Agent, JobEvent } from '#api';
 import { useLive } from '../../api/queries.js';
-import { useAgentPath } from '../../api/session.js';
-import type { Agent, JobEvent, List } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { formatSpan } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
 import { Card, Loaded } from '../../ui/layout.js';
@@ -77,7 +77,8 @@ function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode 
 
 /** An agent without a schedule may report runs too. */
 export function Signals({ agent }: { agent: Agent }): ReactNode {
-  const query = useLive<List<JobEvent>>(`${useAgentPath(agent.id)}/events`);
+  const { project } = useProject();
+  const query = useLive('/projects/{project}/agents/{id}/events', { project, id: agent.id });
   if (!agent.schedule && !query.data?.items.length) return null;
   return (
     <Card title="Latest signals" about="Output may hold secrets, so viewers do not see this.">

@@ -1,10 +1,10 @@
 import { Navigate, useNavigate, useSearch } from '@tanstack/react-router';
 import { Pencil } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Agent } from '#api';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
-import { useAgentPath, useProject } from '../../api/session.js';
-import type { Agent } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { formatSpan } from '../../support/format.js';
 import { Chips, LabelChips } from '../../ui/badge.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
@@ -58,7 +58,7 @@ function Details({ agent }: { agent: Agent }): ReactNode {
 
 function Manage({ agent }: { agent: Agent }): ReactNode {
   const { project } = useProject();
-  const path = useAgentPath(agent.id);
+  const { id } = agent;
   const navigate = useNavigate();
   return (
     <>
@@ -66,14 +66,16 @@ function Manage({ agent }: { agent: Agent }): ReactNode {
         title="Edit the agent"
         button={{ icon: Pencil, children: 'Edit' }}
         submitText="Save"
-        submit={(form) => send('PATCH', path, agentFieldsOf(form))}
+        submit={(form) =>
+          send('PATCH', '/projects/{project}/agents/{id}', { project, id, body: agentFieldsOf(form) })
+        }
       >
         <Field label="Name" name="name" defaultValue={agent.name} required />
         <AgentFields agent={agent} />
       </FormDialog>
       <RemoveButton
         what={agent.name}
-        path={path}
+        remove={() => send('DELETE', '/projects/{project}/agents/{id}', { project, id })}
         onDone={() => void navigate({ to: '/p/$project', params: { project } })}
       >
         It is no longer watched, its tokens stop working, and any open outage ends.
@@ -83,9 +85,9 @@ function Manage({ agent }: { agent: Agent }): ReactNode {
 }
 
 function AgentView({ id }: { id: string }): ReactNode {
-  const { isAdmin, isOperator } = useProject();
+  const { project, isAdmin, isOperator } = useProject();
   return (
-    <Loaded query={useLive<Agent>(useAgentPath(id))}>
+    <Loaded query={useLive('/projects/{project}/agents/{id}', { project, id })}>
       {(agent) => (
         <Page
           title={agent.name}

@@ -1,13 +1,13 @@
 import type { ReactNode } from 'react';
 import { useLive } from '../../api/queries.js';
-import { useAgentPath } from '../../api/session.js';
-import type { Explanation } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { Badge, Chips } from '../../ui/badge.js';
 import { Card, Facts, Loaded } from '../../ui/layout.js';
 import { DeliveryBadge, eventName } from '../incidents/status.js';
 
 export function Paging({ id }: { id: string }): ReactNode {
-  const query = useLive<Explanation>(`${useAgentPath(id)}/explanation`);
+  const { project } = useProject();
+  const query = useLive('/projects/{project}/agents/{id}/explanation', { project, id });
   return (
     <Card title="Why was I paged, or why not?">
       <Loaded query={query}>

@@ -1,9 +1,9 @@
 import { keepPreviousData } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
 import { type ReactNode, useState } from 'react';
+import type { Agent, AgentTimeline } from '#api';
 import { useLive } from '../../api/queries.js';
-import { useAgentPath, useProject } from '../../api/session.js';
-import type { Agent, AgentTimeline } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { formatActor, formatMoment, formatSpan, plural } from '../../support/format.js';
 import { Segments } from '../../ui/fields.js';
 import { Card, Loaded } from '../../ui/layout.js';
@@ -93,9 +93,9 @@ function Bar({ agent, timeline }: { agent: Agent; timeline: AgentTimeline }): Re
 export function Timeline({ agent }: { agent: Agent }): ReactNode {
   const { project } = useProject();
   const [days, setDays] = useState('7');
-  const query = useLive<AgentTimeline>(
-    `${useAgentPath(agent.id)}/timeline`,
-    { days },
+  const query = useLive(
+    '/projects/{project}/agents/{id}/timeline',
+    { project, id: agent.id, query: { days: Number(days) } },
     { placeholderData: keepPreviousData },
   );
   return (

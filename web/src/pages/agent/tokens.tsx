@@ -2,19 +2,18 @@ import { RotateCw } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
-import { useAgentPath } from '../../api/session.js';
-import type { AgentToken } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { numberOf } from '../../support/form-values.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { NumberField } from '../../ui/fields.js';
 import { Card } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Ago, Moment } from '../../ui/time.js';
-import { type Connectable, Credentials } from '../agents/agent-form.js';
+import { Credentials } from '../agents/agent-form.js';
 
 export function Tokens({ id }: { id: string }): ReactNode {
-  const path = `${useAgentPath(id)}/tokens`;
-  const list = usePaged<AgentToken>(path);
+  const { project } = useProject();
+  const list = usePaged('/projects/{project}/agents/{id}/tokens', { project, id });
   return (
     <Card
       title="Tokens"
@@ -24,7 +23,11 @@ export function Tokens({ id }: { id: string }): ReactNode {
           button={{ icon: RotateCw, children: 'New token' }}
           submitText="Make token"
           submit={(form) =>
-            send<Connectable>('POST', path, { overlapSeconds: (numberOf(form, 'hours') ?? 0) * 3600 })
+            send('POST', '/projects/{project}/agents/{id}/tokens', {
+              project,
+              id,
+              body: { overlapSeconds: (numberOf(form, 'hours') ?? 0) * 3600 },
+            })
           }
           reveal={(issued) => <Credentials {...issued} />}
         >
@@ -46,7 +49,17 @@ export function Tokens({ id }: { id: string }): ReactNode {
           Expires: ({ expiresAt }) => (expiresAt ? <Moment time={expiresAt} /> : 'Never'),
         }}
         actions={(token) => (
-          <RemoveButton verb="Revoke" what="this token" path={`${path}/${token.id}`}>
+          <RemoveButton
+            verb="Revoke"
+            what="this token"
+            remove={() =>
+              send('DELETE', '/projects/{project}/agents/{id}/tokens/{tokenId}', {
+                project,
+                id,
+                tokenId: token.id,
+              })
+            }
+          >
             Heartbeats that use it are refused at once, so the agent will page unless it has another.
           </RemoveButton>
         )}

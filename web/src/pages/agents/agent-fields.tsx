@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from 'react';
-import type { Agent } from '../../api/types.js';
+import type { Agent, AgentChanges, MonitoringFields } from '#api';
 import { labelsOf, numberOf, textOf } from '../../support/form-values.js';
 import { Checkbox, Field, LabelsField, MoreOptions, SecondsField, Segments } from '../../ui/fields.js';
 import { ScheduleFields, scheduleOf } from '../../ui/schedule.js';
@@ -150,10 +150,8 @@ function secondsOf(form: FormData, name: string): number | null | undefined {
   return form.has(name) ? (numberOf(form, name) ?? null) : undefined;
 }
 
-/** What agents and enrolment keys have in common. */
-export function watchFieldsOf(form: FormData): object {
+export function monitoringFieldsOf(form: FormData): MonitoringFields {
   return {
-    name: textOf(form, 'name'),
     labels: labelsOf(form, 'labels'),
     timeoutSeconds: secondsOf(form, 'timeout'),
     graceSeconds: secondsOf(form, 'grace'),
@@ -161,15 +159,15 @@ export function watchFieldsOf(form: FormData): object {
   };
 }
 
-export function agentFieldsOf(form: FormData): object {
+export function agentFieldsOf(form: FormData): AgentChanges {
   return {
-    ...watchFieldsOf(form),
+    name: textOf(form, 'name'),
+    ...monitoringFieldsOf(form),
     schedule: scheduleOf(form) ?? null,
     maxRunSeconds: secondsOf(form, 'maxRun'),
     firstContactSeconds: secondsOf(form, 'firstContact'),
     stableSeconds: secondsOf(form, 'stable'),
     parent: textOf(form, 'parent') ?? null,
     postOnly: form.has('postOnly'),
-    token: textOf(form, 'token'),
   };
 }

@@ -1,22 +1,25 @@
 import type { ReactNode } from 'react';
+import type { Answer } from '#api';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
-import { useAgentPath } from '../../api/session.js';
-import type { Agent } from '../../api/types.js';
-import { textOf } from '../../support/form-values.js';
+import { useProject } from '../../api/session.js';
+import { requiredOf, textOf } from '../../support/form-values.js';
 import { Copyable } from '../../ui/copyable.js';
 import { Field } from '../../ui/fields.js';
 import { Notice } from '../../ui/layout.js';
 import { agentFieldsOf } from './agent-fields.js';
 
-export type Connectable = Pick<Agent, 'id'> & { pingUrl: string; token: string };
+export type Connectable = Pick<Answer<'POST', '/projects/{project}/agents'>, 'id' | 'pingUrl' | 'token'>;
 
 export function IdField(): ReactNode {
   return <Field label="Agent ID" name="id" placeholder="worker-1" required />;
 }
 
-export function createAgent(projectPath: string, form: FormData): Promise<Connectable> {
-  return send('POST', `${projectPath}/agents`, { id: textOf(form, 'id'), ...agentFieldsOf(form) });
+export function createAgent(project: string, form: FormData): Promise<Connectable> {
+  return send('POST', '/projects/{project}/agents', {
+    project,
+    body: { id: requiredOf(form, 'id'), token: textOf(form, 'token'), ...agentFieldsOf(form) },
+  });
 }
 
 /** With retries, so that a restart of the server loses no beat. */
@@ -39,7 +42,12 @@ export function Credentials({ pingUrl, token }: Omit<Connectable, 'id'>): ReactN
 
 /** The line to run, and then its first heartbeat as it arrives. */
 export function Connect(created: Connectable): ReactNode {
-  const { data: agent } = useLive<Agent>(useAgentPath(created.id), undefined, { refetchInterval: 1000 });
+  const { project } = useProject();
+  const { data: agent } = useLive(
+    '/projects/{project}/agents/{id}',
+    { project, id: created.id },
+    { refetchInterval: 1000 },
+  );
   return (
     <>
       <Credentials {...created} />

@@ -1,6 +1,6 @@
 import { type ReactNode, use } from 'react';
+import type { Agent, Condition, ConditionCounts } from '#api';
 import { StaleContext } from '../../api/staleness.js';
-import type { Agent, Condition, ConditionCounts } from '../../api/types.js';
 import { useNow } from '../../support/clock.js';
 import { formatSpan } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';

@@ -1,5 +1,5 @@
 import { useNavigate, useSearch } from '@tanstack/react-router';
-import type { Condition } from '../../api/types.js';
+import type { Condition } from '#api';
 import { CONDITIONS } from './condition.js';
 
 export interface Filters {

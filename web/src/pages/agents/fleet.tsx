@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from 'react';
+import type { Condition, ConditionCounts, FleetGroup } from '#api';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Census, Condition, ConditionCounts } from '../../api/types.js';
 import { formatCount } from '../../support/format.js';
 import { Button } from '../../ui/button.js';
 import { SelectField } from '../../ui/fields.js';
@@ -27,7 +27,7 @@ function cellsOf(counts: ConditionCounts): Condition[] {
   );
 }
 
-function Group({ name, group }: { name: string; group: Census['groups'][number] }): ReactNode {
+function Group({ name, group }: { name: string; group: FleetGroup }): ReactNode {
   const [{ label }, filter] = useFilters();
   const pair = `${name}=${group.value}`;
   const chosen = label.includes(pair);
@@ -57,7 +57,8 @@ function Group({ name, group }: { name: string; group: Census['groups'][number] 
 }
 
 function Groups({ name }: { name: string }): ReactNode {
-  const query = useLive<Census>(`${useProject().path}/fleet`, { groupBy: name });
+  const { project } = useProject();
+  const query = useLive('/projects/{project}/fleet', { project, query: { groupBy: name } });
   const [showAll, setShowAll] = useState(false);
   return (
     <Loaded query={query}>
@@ -89,7 +90,8 @@ function Groups({ name }: { name: string }): ReactNode {
 }
 
 export function Fleet(): ReactNode {
-  const names = useLive<{ names: string[] }>(`${useProject().path}/labels`).data?.names ?? [];
+  const { project } = useProject();
+  const names = useLive('/projects/{project}/labels', { project }).data?.names ?? [];
   const [{ groupBy }, filter] = useFilters();
   const name = groupBy ?? LIKELY_LABELS.find((each) => names.includes(each)) ?? names[0];
   if (!name) return null;

@@ -2,9 +2,8 @@ import { Link } from '@tanstack/react-router';
 import { useWindowVirtualizer } from '@tanstack/react-virtual';
 import { SearchX, X } from 'lucide-react';
 import { type ReactNode, useEffect, useLayoutEffect, useState } from 'react';
-import type { Parameters } from '../../api/client.js';
+import type { Agent } from '#api';
 import { useProject } from '../../api/session.js';
-import type { Agent } from '../../api/types.js';
 import { LabelChips } from '../../ui/badge.js';
 import { Button } from '../../ui/button.js';
 import { SearchBox } from '../../ui/fields.js';
@@ -12,7 +11,7 @@ import { Empty, Loaded } from '../../ui/layout.js';
 import { Ago } from '../../ui/time.js';
 import { ConditionBadge, LOOKS } from './condition.js';
 import { LIST_ID, useFilters } from './filters.js';
-import { type AgentPages, usePagesInView } from './pages-in-view.js';
+import { type AgentPages, type AgentQuery, usePagesInView } from './pages-in-view.js';
 
 function Row({ agent }: { agent: Agent }): ReactNode {
   const { project } = useProject();
@@ -85,8 +84,8 @@ function Rows({ agents, hasMore, see }: AgentPages): ReactNode {
   );
 }
 
-function Matches({ filters }: { filters: Parameters }): ReactNode {
-  const pages = usePagesInView(`${useProject().path}/agents`, filters);
+function Matches({ filters }: { filters: AgentQuery }): ReactNode {
+  const pages = usePagesInView(useProject().project, filters);
   return pages.first && <Loaded query={pages.first}>{() => <Rows {...pages} />}</Loaded>;
 }
 

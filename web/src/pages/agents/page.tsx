@@ -22,7 +22,7 @@ function Welcome({
   created?: Connectable;
   onChange: (created?: Connectable) => void;
 }): ReactNode {
-  const { path, isAdmin } = useProject();
+  const { project, isAdmin } = useProject();
   if (!isAdmin)
     return (
       <div className="card">
@@ -46,7 +46,7 @@ function Welcome({
           </div>
         </div>
       ) : (
-        <Form submitText="Get its curl line" submit={(form) => createAgent(path, form)} onDone={onChange}>
+        <Form submitText="Get its curl line" submit={(form) => createAgent(project, form)} onDone={onChange}>
           <IdField />
         </Form>
       )}
@@ -55,7 +55,7 @@ function Welcome({
 }
 
 export function AgentsPage(): ReactNode {
-  const { path, summary, isAdmin } = useProject();
+  const { project, summary, isAdmin } = useProject();
   const [first, setFirst] = useState<Connectable>();
   const total = summary && totalOf(summary.agents);
   return (
@@ -68,7 +68,7 @@ export function AgentsPage(): ReactNode {
             title="Add an agent"
             button={{ icon: Plus, variant: 'primary', children: 'Add agent' }}
             submitText="Add"
-            submit={(form) => createAgent(path, form)}
+            submit={(form) => createAgent(project, form)}
             reveal={(created) => <Connect {...created} />}
           >
             <div className="form-row">

@@ -1,10 +1,12 @@
 import { type UseQueryResult, useQueries } from '@tanstack/react-query';
 import { useState } from 'react';
-import type { Parameters } from '../../api/client.js';
+import type { Agent, List, Query } from '#api';
 import { live, poll, queryClient } from '../../api/queries.js';
-import type { Agent, List } from '../../api/types.js';
 
+const AGENTS = '/projects/{project}/agents';
 const PAGE_SIZE = 50;
+
+export type AgentQuery = Query<typeof AGENTS>;
 
 export interface AgentPages {
   first: UseQueryResult<List<Agent>> | undefined;
@@ -15,19 +17,20 @@ export interface AgentPages {
 }
 
 /** A list that grows as it is scrolled. Only the pages on the screen are polled. */
-export function usePagesInView(path: string, filters: Parameters): AgentPages {
+export function usePagesInView(project: string, filters: AgentQuery): AgentPages {
   const [view, setView] = useState({ from: 0, to: 0, count: 1 });
-  const pageAt = (page: number): ReturnType<typeof live<List<Agent>>> => live(path, { ...filters, page });
+  const keyOf = (page: number): unknown[] => [AGENTS, project, filters, page];
   const results = useQueries({
     queries: Array.from({ length: view.count }, (_value, page) => ({
-      ...pageAt(page),
+      ...live(AGENTS, { project }),
+      queryKey: keyOf(page),
       enabled: view.from <= page && page <= view.to,
       // Each poll starts where the page before now ends, since agents enter and leave a filtered list.
       async queryFn(): Promise<List<Agent>> {
-        const cursor = queryClient.getQueryData<List<Agent>>(pageAt(page - 1).queryKey)?.nextCursor;
+        const cursor = queryClient.getQueryData<List<Agent>>(keyOf(page - 1))?.nextCursor;
         return page > 0 && !cursor
           ? { items: [], nextCursor: null }
-          : poll(path, { ...filters, limit: PAGE_SIZE, cursor: cursor ?? undefined });
+          : poll(AGENTS, { project, query: { ...filters, limit: PAGE_SIZE, cursor: cursor ?? undefined } });
       },
     })),
   });

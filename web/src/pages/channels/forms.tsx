@@ -1,8 +1,9 @@
 import { Pencil, Plus } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import type { Channel, NewChannel } from '#api';
+import { unchecked } from '../../../../src/support/unchecked.js';
 import { send } from '../../api/client.js';
 import { useProject } from '../../api/session.js';
-import type { Channel } from '../../api/types.js';
 import { textOf } from '../../support/form-values.js';
 import { Copyable } from '../../ui/copyable.js';
 import { FormDialog } from '../../ui/dialog.js';
@@ -50,15 +51,19 @@ function NewChannelFields(): ReactNode {
 }
 
 export function AddChannel(): ReactNode {
-  const { path } = useProject();
+  const { project } = useProject();
   async function add(form: FormData): Promise<{ secret?: string }> {
     const body = { name: textOf(form, 'name'), type: textOf(form, 'type'), config: settingsOf(form) ?? {} };
-    const channel = await send<Channel & { secret?: string }>('POST', `${path}/channels`, body);
+    const channel = await send('POST', '/projects/{project}/channels', {
+      project,
+      body: unchecked<NewChannel>(body),
+    });
     // The channel exists by now, so its secret is shown even if this fails.
     if (form.has('subscribe'))
-      await send('POST', `${path}/subscriptions`, { channelId: channel.id }).catch((error: Error) =>
-        toast(`The channel was added, but not subscribed. ${error.message}`, 'bad'),
-      );
+      await send('POST', '/projects/{project}/subscriptions', {
+        project,
+        body: { channelId: channel.id },
+      }).catch((error: Error) => toast(`The channel was added, but not subscribed. ${error.message}`, 'bad'));
     return channel;
   }
   return (
@@ -81,14 +86,18 @@ function ChangedFields({ type }: { type: string }): ReactNode {
 }
 
 export function EditChannel({ channel: { id, name, type } }: { channel: Channel }): ReactNode {
-  const { path } = useProject();
+  const { project } = useProject();
   return (
     <FormDialog
       title={`Edit ${name}`}
       button={{ icon: Pencil, variant: 'quiet', label: `Edit ${name}` }}
       submitText="Save"
       submit={(form) =>
-        send('PATCH', `${path}/channels/${id}`, { name: textOf(form, 'name'), config: settingsOf(form) })
+        send('PATCH', '/projects/{project}/channels/{id}', {
+          project,
+          id,
+          body: { name: textOf(form, 'name'), config: settingsOf(form) },
+        })
       }
     >
       <Field label="Name" name="name" defaultValue={name} required />

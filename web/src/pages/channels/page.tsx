@@ -1,9 +1,9 @@
 import { Send } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Channel } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Channel } from '../../api/types.js';
 import { Badge } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
 import { RemoveButton } from '../../ui/dialog.js';
@@ -24,9 +24,10 @@ function Health({ brokenAt, lastError }: Channel): ReactNode {
 }
 
 function Manage({ channel }: { channel: Channel }): ReactNode {
-  const path = `${useProject().path}/channels/${channel.id}`;
+  const { project } = useProject();
+  const { id } = channel;
   async function test(): Promise<void> {
-    const { error } = await send<{ error: string | null }>('POST', `${path}/test`);
+    const { error } = await send('POST', '/projects/{project}/channels/{id}/test', { project, id });
     if (error !== null) throw new Error(`The test failed: ${error}`);
   }
   return (
@@ -35,7 +36,10 @@ function Manage({ channel }: { channel: Channel }): ReactNode {
         Send test
       </ActionButton>
       <EditChannel channel={channel} />
-      <RemoveButton what={channel.name} path={path}>
+      <RemoveButton
+        what={channel.name}
+        remove={() => send('DELETE', '/projects/{project}/channels/{id}', { project, id })}
+      >
         Its subscriptions go with it, and so does anything still waiting to be sent.
       </RemoveButton>
     </>
@@ -43,8 +47,8 @@ function Manage({ channel }: { channel: Channel }): ReactNode {
 }
 
 export function ChannelsPage(): ReactNode {
-  const { path, isAdmin } = useProject();
-  const list = usePaged<Channel>(`${path}/channels`, { limit: 1000 });
+  const { project, isAdmin } = useProject();
+  const list = usePaged('/projects/{project}/channels', { project, query: { limit: 1000 } });
   const channels = list.query.data?.items ?? [];
   return (
     <Page title="Channels" about="Where pages are sent." actions={isAdmin && <AddChannel />}>

@@ -6,7 +6,7 @@ import { humanize } from '../../support/format.js';
 import { Field, SelectField } from '../../ui/fields.js';
 
 /** As much of JSON Schema as the channels use. Every setting can be given as text. */
-export interface Schema {
+interface Schema {
   description?: string;
   default?: string | number;
   enum?: string[];
@@ -18,6 +18,10 @@ export interface Schema {
 
 interface OpenApi {
   paths: Record<string, { post?: { requestBody: { content: Record<string, { schema: Schema }> } } }>;
+}
+
+function isOpenApi(document: unknown): document is OpenApi {
+  return typeof document === 'object' && document !== null && 'paths' in document;
 }
 
 const BRANDS: Record<string, string> = {
@@ -37,9 +41,10 @@ export function useChannelTypes(): UseQueryResult<Record<string, Schema>> {
     queryKey: ['channel types'],
     staleTime: 'static',
     async queryFn() {
-      const { paths } = await read<OpenApi>('/openapi.json');
+      const document = await read('/openapi.json', {});
+      if (!isOpenApi(document)) throw new Error('The server did not describe its channels.');
       const body =
-        paths['/api/v1/projects/{project}/channels']?.post?.requestBody.content['application/json'];
+        document.paths['/api/v1/projects/{project}/channels']?.post?.requestBody.content['application/json'];
       return Object.fromEntries(
         (body?.schema.oneOf ?? []).map(({ properties }) => [
           properties?.type?.enum?.[0] ?? '',

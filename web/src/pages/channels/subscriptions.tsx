@@ -1,10 +1,10 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Channel, NewSubscription, Subscription } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Channel, Severity, Subscription } from '../../api/types.js';
-import { labelsOf, numberOf, textOf } from '../../support/form-values.js';
+import { choiceOf, choicesOf, labelsOf, numberOf, requiredOf } from '../../support/form-values.js';
 import { formatSpan } from '../../support/format.js';
 import { LabelChips } from '../../ui/badge.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
@@ -13,28 +13,27 @@ import { Card } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { EVENTS, eventName } from '../incidents/status.js';
 
-const SEVERITIES: Record<Severity, string> = {
+const SEVERITIES: Record<Subscription['severity'], string> = {
   critical: 'Critical',
   error: 'Error',
   warning: 'Warning',
   info: 'Info',
 };
 
-function subscriptionOf(form: FormData): object {
+function subscriptionOf(form: FormData): NewSubscription {
   const minutes = numberOf(form, 'remind');
   return {
-    channelId: textOf(form, 'channel'),
-    events: form.getAll('events'),
+    channelId: requiredOf(form, 'channel'),
+    events: choicesOf(form, 'events', EVENTS),
     selector: labelsOf(form, 'selector'),
-    severity: textOf(form, 'severity'),
+    severity: choiceOf(form, 'severity', SEVERITIES),
     remindSeconds: minutes && minutes * 60,
   };
 }
 
 export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode {
-  const { path: projectPath, isAdmin } = useProject();
-  const path = `${projectPath}/subscriptions`;
-  const list = usePaged<Subscription>(path);
+  const { project, isAdmin } = useProject();
+  const list = usePaged('/projects/{project}/subscriptions', { project });
   const names = Object.fromEntries(channels.map(({ id, name }) => [id, name]));
   return (
     <Card
@@ -46,7 +45,9 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
             title="Add a subscription"
             button={{ icon: Plus, children: 'Add subscription' }}
             submitText="Add"
-            submit={(form) => send('POST', path, subscriptionOf(form))}
+            submit={(form) =>
+              send('POST', '/projects/{project}/subscriptions', { project, body: subscriptionOf(form) })
+            }
           >
             <SelectField label="Channel" name="channel" options={names} />
             <fieldset className="choices">
@@ -95,7 +96,10 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
         actions={
           isAdmin &&
           (({ id }) => (
-            <RemoveButton what="this subscription" path={`${path}/${id}`}>
+            <RemoveButton
+              what="this subscription"
+              remove={() => send('DELETE', '/projects/{project}/subscriptions/{id}', { project, id })}
+            >
               The channel still hears the end of outages that it has been told of.
             </RemoveButton>
           ))

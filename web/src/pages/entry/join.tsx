@@ -1,9 +1,9 @@
 import { useQuery } from '@tanstack/react-query';
 import { useLocation } from '@tanstack/react-router';
 import { type ReactNode, useState } from 'react';
+import type { LinkDetails } from '#api';
 import { send, serverUrl } from '../../api/client.js';
 import { sessionQuery } from '../../api/session.js';
-import type { LinkDetails } from '../../api/types.js';
 import { rawOf, textOf } from '../../support/form-values.js';
 import { Button } from '../../ui/button.js';
 import { Form } from '../../ui/form.js';
@@ -19,9 +19,11 @@ interface Opened {
 /** Replaces the address, which takes the token out of the browser's history. */
 async function redeem({ token, link }: Opened, form = new FormData()): Promise<null> {
   await send('POST', '/links/redeem', {
-    token,
-    username: textOf(form, 'username'),
-    password: rawOf(form, 'password') || undefined,
+    body: {
+      token,
+      username: textOf(form, 'username'),
+      password: rawOf(form, 'password') || undefined,
+    },
   });
   location.replace(serverUrl(link.project ? `p/${link.project}` : '.'));
   return null;
@@ -59,7 +61,7 @@ function Invitation(opened: Opened): ReactNode {
 }
 
 async function open(token: string): Promise<LinkDetails | null> {
-  const link = await send<LinkDetails>('POST', '/links/inspect', { token });
+  const link = await send('POST', '/links/inspect', { body: { token } });
   return link.kind === 'login' ? redeem({ token, link }) : link;
 }
 

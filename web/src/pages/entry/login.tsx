@@ -11,7 +11,7 @@ import { Frame, UsernameField } from './frame.js';
 
 /** Loads the page anew, so that nothing of the session stays in memory. */
 export function logOut(): void {
-  send('DELETE', '/session').then(
+  send('DELETE', '/session', {}).then(
     () => location.assign(serverUrl('login')),
     (error: Error) => toast(error.message, 'bad'),
   );
@@ -23,7 +23,9 @@ export function Login({ about = 'Welcome back.' }: { about?: string }): ReactNod
       <Form
         submitText="Log in"
         submit={(form) =>
-          send('POST', '/session', { username: rawOf(form, 'username'), password: rawOf(form, 'password') })
+          send('POST', '/session', {
+            body: { username: rawOf(form, 'username'), password: rawOf(form, 'password') },
+          })
         }
       >
         <UsernameField />

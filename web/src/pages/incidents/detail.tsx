@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
+import type { IncidentMessage } from '#api';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Episode, IncidentMessage } from '../../api/types.js';
 import { formatCount, plural } from '../../support/format.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
@@ -38,9 +38,13 @@ function Message({
 
 /** Who is in an incident, and what was sent about it. */
 export function IncidentDetail({ id, episodeCount }: { id: string; episodeCount: number }): ReactNode {
-  const path = `${useProject().path}/incidents/${id}`;
-  const episodes = usePaged<Episode>(`${path}/episodes`, { limit: 10 });
-  const messages = usePaged<IncidentMessage>(`${path}/messages`);
+  const { project } = useProject();
+  const episodes = usePaged('/projects/{project}/incidents/{id}/episodes', {
+    project,
+    id,
+    query: { limit: 10 },
+  });
+  const messages = usePaged('/projects/{project}/incidents/{id}/messages', { project, id });
   return (
     <div className="columns">
       <Card title={plural(episodeCount, 'agent')}>

@@ -1,8 +1,8 @@
 import { Link } from '@tanstack/react-router';
 import { BellOff } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Episode } from '#api';
 import { useProject } from '../../api/session.js';
-import type { Episode } from '../../api/types.js';
 import { formatSpan } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { Elapsed } from '../../ui/time.js';

@@ -1,9 +1,9 @@
 import { Link, useParams } from '@tanstack/react-router';
 import { BellOff } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Episode } from '#api';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Episode, Incident } from '../../api/types.js';
 import { formatSpan } from '../../support/format.js';
 import { LabelChips } from '../../ui/badge.js';
 import { Card, Facts, Loaded, Notice, Page } from '../../ui/layout.js';
@@ -13,14 +13,10 @@ import { IncidentDetail } from './detail.js';
 import { EpisodeBadge, HOLDERS, REASONS, SubjectLink } from './episode.js';
 import { Acknowledge, IncidentActions, IncidentBadge, IncidentGist } from './status.js';
 
-function useIncidentPath(id: string): string {
-  return `${useProject().path}/incidents/${encodeURIComponent(id)}`;
-}
-
 export function IncidentPage(): ReactNode {
-  const { id } = useParams({ from: '/in/p/$project/incidents/$id' });
+  const { project, id } = useParams({ from: '/in/p/$project/incidents/$id' });
   return (
-    <Loaded query={useLive<Incident>(useIncidentPath(id))}>
+    <Loaded query={useLive('/projects/{project}/incidents/{id}', { project, id })}>
       {(incident) => (
         <Page
           title={incident.title}
@@ -43,7 +39,7 @@ export function IncidentPage(): ReactNode {
 function ItsIncident({ id }: { id: string }): ReactNode {
   const { project } = useProject();
   return (
-    <Loaded query={useLive<Incident>(useIncidentPath(id))}>
+    <Loaded query={useLive('/projects/{project}/incidents/{id}', { project, id })}>
       {(incident) => (
         <>
           <h2>
@@ -65,10 +61,8 @@ function because({ reason, detail, silentSeconds, timeoutSeconds, graceSeconds }
 }
 
 export function EpisodePage(): ReactNode {
-  const { id } = useParams({ from: '/in/p/$project/episodes/$id' });
-  const query = useLive<Episode & { incidentId: string | null }>(
-    `${useProject().path}/episodes/${encodeURIComponent(id)}`,
-  );
+  const { project, id } = useParams({ from: '/in/p/$project/episodes/$id' });
+  const query = useLive('/projects/{project}/episodes/{id}', { project, id });
   return (
     <Loaded query={query}>
       {(episode) => (

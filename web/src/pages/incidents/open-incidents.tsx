@@ -2,13 +2,12 @@ import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Incident, List } from '../../api/types.js';
 import { IncidentRow } from './row.js';
 
 /** The newest few, for the top of another page. */
 export function OpenIncidents(): ReactNode {
-  const { project, path } = useProject();
-  const { data } = useLive<List<Incident>>(`${path}/incidents`, { state: 'open', limit: 3 });
+  const { project } = useProject();
+  const { data } = useLive('/projects/{project}/incidents', { project, query: { state: 'open', limit: 3 } });
   if (!data?.items.length) return null;
   return (
     <section className="card" aria-label="Open incidents">

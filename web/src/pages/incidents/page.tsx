@@ -2,7 +2,6 @@ import { CircleCheck, History } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Incident } from '../../api/types.js';
 import { Card, Empty, Loaded, Page } from '../../ui/layout.js';
 import { Pager } from '../../ui/table.js';
 import { IncidentRow } from './row.js';
@@ -16,7 +15,8 @@ function Incidents({
   state: 'open' | 'ended';
   children: ReactNode;
 }): ReactNode {
-  const list = usePaged<Incident>(`${useProject().path}/incidents`, { state, limit: 25 });
+  const { project } = useProject();
+  const list = usePaged('/projects/{project}/incidents', { project, query: { state, limit: 25 } });
   return (
     <Card title={title}>
       <Loaded query={list.query}>

@@ -1,6 +1,6 @@
 import { ChevronRight } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import type { Incident } from '../../api/types.js';
+import type { Incident } from '#api';
 import { IncidentDetail } from './detail.js';
 import { IncidentActions, IncidentBadge, IncidentGist } from './status.js';
 

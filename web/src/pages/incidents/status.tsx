@@ -1,8 +1,8 @@
 import { Check, UserCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Episode, Incident, IncidentMessage, Subscription } from '#api';
 import { send } from '../../api/client.js';
 import { useProject } from '../../api/session.js';
-import type { Episode, Incident, IncidentMessage, NewSubscription } from '../../api/types.js';
 import { formatActor, formatCount, formatSpan } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
@@ -14,7 +14,7 @@ export const EVENTS = {
   'agent.online': 'Recovery',
   'server.gap': 'Gap in watching',
   'rule.tripped': 'Tripped rule',
-} satisfies Record<NewSubscription['events'][number], string>;
+} satisfies Record<Subscription['events'][number], string>;
 
 export function eventName(event: string): string {
   return Object.entries(EVENTS).find(([known]) => known === event)?.[1] ?? event;
@@ -67,7 +67,7 @@ export function Acknowledge({
   kind: 'incidents' | 'episodes';
   subject: Incident | Episode;
 }): ReactNode {
-  const { path, isOperator } = useProject();
+  const { project, isOperator } = useProject();
   if (subject.acknowledgedBy)
     return (
       <Badge tone="info" icon={UserCheck}>
@@ -78,7 +78,7 @@ export function Acknowledge({
   return (
     <ActionButton
       icon={Check}
-      action={() => send('POST', `${path}/${kind}/${subject.id}/acknowledge`)}
+      action={() => send('POST', `/projects/{project}/${kind}/{id}/acknowledge`, { project, id: subject.id })}
       done="Acknowledged. Reminders stop."
     >
       Acknowledge

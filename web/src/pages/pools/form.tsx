@@ -1,7 +1,8 @@
 import { Pencil, Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { NewPool, Pool } from '#api';
 import { send } from '../../api/client.js';
-import type { NewPool, Pool } from '../../api/types.js';
+import { useProject } from '../../api/session.js';
 import { labelsOf, numberOf, rawOf } from '../../support/form-values.js';
 import { toPercent } from '../../support/format.js';
 import { FormDialog } from '../../ui/dialog.js';
@@ -72,26 +73,30 @@ function PoolFields({ pool }: { pool?: Pool }): ReactNode {
   );
 }
 
-export function AddPool({ path }: { path: string }): ReactNode {
+export function AddPool(): ReactNode {
+  const { project } = useProject();
   return (
     <FormDialog
       title="Add a pool"
       button={{ icon: Plus, variant: 'primary', children: 'Add pool' }}
       submitText="Add"
-      submit={(form) => send('POST', path, poolOf(form))}
+      submit={(form) => send('POST', '/projects/{project}/pools', { project, body: poolOf(form) })}
     >
       <PoolFields />
     </FormDialog>
   );
 }
 
-export function EditPool({ path, pool }: { path: string; pool: Pool }): ReactNode {
+export function EditPool({ pool }: { pool: Pool }): ReactNode {
+  const { project } = useProject();
   return (
     <FormDialog
       title="Edit the pool"
       button={{ icon: Pencil, variant: 'quiet', label: `Edit ${pool.name}` }}
       submitText="Save"
-      submit={(form) => send('PATCH', path, poolOf(form))}
+      submit={(form) =>
+        send('PATCH', '/projects/{project}/pools/{id}', { project, id: pool.id, body: poolOf(form) })
+      }
     >
       <PoolFields pool={pool} />
     </FormDialog>

@@ -1,12 +1,12 @@
 import { Link } from '@tanstack/react-router';
 import { Boxes } from 'lucide-react';
 import { type ReactNode, use } from 'react';
+import type { Pool } from '#api';
+import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
 import { StaleContext } from '../../api/staleness.js';
-import type { Pool } from '../../api/types.js';
-import { pairsOf } from '../../support/form-values.js';
-import { formatCount, toPercent } from '../../support/format.js';
+import { formatCount, labelPairs, toPercent } from '../../support/format.js';
 import { Badge, LabelChips, type Tone } from '../../ui/badge.js';
 import { RemoveButton } from '../../ui/dialog.js';
 import { Empty, Page } from '../../ui/layout.js';
@@ -52,17 +52,16 @@ function minimumOf({ minCount, minShare }: Pool): string {
 }
 
 export function PoolsPage(): ReactNode {
-  const { project, path: projectPath, isAdmin } = useProject();
-  const path = `${projectPath}/pools`;
+  const { project, isAdmin } = useProject();
   return (
     <Page
       title="Pools"
       about="A pool pages once when too few of its members are alive."
-      actions={isAdmin && <AddPool path={path} />}
+      actions={isAdmin && <AddPool />}
     >
       <div className="card">
         <PagedTable
-          list={usePaged<Pool>(path)}
+          list={usePaged('/projects/{project}/pools', { project })}
           keyOf={byId}
           empty={
             <Empty icon={Boxes} title="No pools yet">
@@ -77,7 +76,7 @@ export function PoolsPage(): ReactNode {
                 className="link"
                 to="/p/$project"
                 params={{ project }}
-                search={{ label: pairsOf(selector) }}
+                search={{ label: labelPairs(selector) }}
               >
                 {formatCount(alive)} of {formatCount(members)}
               </Link>
@@ -90,8 +89,11 @@ export function PoolsPage(): ReactNode {
             isAdmin &&
             ((pool) => (
               <>
-                <EditPool path={`${path}/${pool.id}`} pool={pool} />
-                <RemoveButton what={pool.name} path={`${path}/${pool.id}`}>
+                <EditPool pool={pool} />
+                <RemoveButton
+                  what={pool.name}
+                  remove={() => send('DELETE', '/projects/{project}/pools/{id}', { project, id: pool.id })}
+                >
                   Its open outage ends, and members that are down page by themselves.
                 </RemoveButton>
               </>

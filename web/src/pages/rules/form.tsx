@@ -1,14 +1,14 @@
 import { Pencil, Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { NewRule, Rule } from '#api';
 import { send } from '../../api/client.js';
 import { useProject } from '../../api/session.js';
-import type { NewRule, Rule, Trigger } from '../../api/types.js';
-import { labelsOf, numberOf, textOf } from '../../support/form-values.js';
+import { choiceOf, labelsOf, numberOf, requiredOf, textOf } from '../../support/form-values.js';
 import { FormDialog } from '../../ui/dialog.js';
 import { Checkbox, Field, LabelsField, NumberField, SelectField } from '../../ui/fields.js';
 import { revealSecret } from '../channels/forms.js';
 
-export const TRIGGERS: Record<Trigger, string> = {
+export const TRIGGERS: Record<Rule['trigger'], string> = {
   'worker.offline': 'An agent goes down',
   'worker.online': 'An agent comes back',
   'job.failed': 'A job fails',
@@ -27,10 +27,10 @@ function actionsOf(form: FormData, rule?: Rule): NewRule['actions'] {
   return actions;
 }
 
-function ruleOf(form: FormData, rule?: Rule): object {
+function ruleOf(form: FormData, rule?: Rule): NewRule {
   return {
-    name: textOf(form, 'name'),
-    trigger: textOf(form, 'trigger'),
+    name: requiredOf(form, 'name'),
+    trigger: choiceOf(form, 'trigger', TRIGGERS),
     conditions: { name: textOf(form, 'pattern'), labels: labelsOf(form, 'labels') },
     actions: actionsOf(form, rule),
     breaker: { maxFirings: numberOf(form, 'maxFirings'), windowSeconds: numberOf(form, 'window') },
@@ -39,11 +39,11 @@ function ruleOf(form: FormData, rule?: Rule): object {
 
 /** Adds a rule, or changes the one that it is given. */
 export function RuleDialog({ rule }: { rule?: Rule }): ReactNode {
-  const path = `${useProject().path}/rules`;
+  const { project } = useProject();
   const notify = rule?.actions.find((action) => action.type === 'notify');
   const webhook = rule?.actions.find((action) => action.type === 'webhook');
   return (
-    <FormDialog<{ secret?: string }>
+    <FormDialog
       title={rule ? `Edit ${rule.name}` : 'Add a rule'}
       button={
         rule
@@ -52,7 +52,13 @@ export function RuleDialog({ rule }: { rule?: Rule }): ReactNode {
       }
       submitText={rule ? 'Save' : 'Add'}
       submit={(form) =>
-        rule ? send('PATCH', `${path}/${rule.id}`, ruleOf(form, rule)) : send('POST', path, ruleOf(form))
+        rule
+          ? send('PATCH', '/projects/{project}/rules/{id}', {
+              project,
+              id: rule.id,
+              body: ruleOf(form, rule),
+            })
+          : send('POST', '/projects/{project}/rules', { project, body: ruleOf(form) })
       }
       reveal={revealSecret}
     >

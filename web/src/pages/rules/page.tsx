@@ -3,7 +3,6 @@ import type { ReactNode } from 'react';
 import { send } from '../../api/client.js';
 import { useLive, usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Rule } from '../../api/types.js';
 import { ActionButton } from '../../ui/button.js';
 import { Empty, Loaded, Notice, Page } from '../../ui/layout.js';
 import { Pager } from '../../ui/table.js';
@@ -11,9 +10,9 @@ import { RuleDialog } from './form.js';
 import { RuleCard } from './rule-card.js';
 
 export function RulesPage(): ReactNode {
-  const { path, isAdmin } = useProject();
-  const list = usePaged<Rule>(`${path}/rules`, { limit: 10 });
-  const stopped = useLive<{ enabled: boolean }>(`${path}/automation`).data?.enabled === false;
+  const { project, isAdmin } = useProject();
+  const list = usePaged('/projects/{project}/rules', { project, query: { limit: 10 } });
+  const stopped = useLive('/projects/{project}/automation', { project }).data?.enabled === false;
   return (
     <Page
       title="Rules"
@@ -23,7 +22,9 @@ export function RulesPage(): ReactNode {
           <>
             <ActionButton
               icon={stopped ? Play : OctagonX}
-              action={() => send('PUT', `${path}/automation`, { enabled: stopped })}
+              action={() =>
+                send('PUT', '/projects/{project}/automation', { project, body: { enabled: stopped } })
+              }
               done={stopped ? 'Rules run again.' : 'Stopped.'}
             >
               {stopped ? 'Resume all rules' : 'Stop all rules'}

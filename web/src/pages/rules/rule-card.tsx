@@ -1,9 +1,9 @@
 import { FlaskConical, Pause, Play } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { Firing, Rule } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Firing, Rule } from '../../api/types.js';
 import { formatSpan, humanize, plural } from '../../support/format.js';
 import { Badge, LabelChips, type Tone } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
@@ -39,12 +39,15 @@ function State({ rule, stopped }: { rule: Rule; stopped: boolean }): ReactNode {
   );
 }
 
-function Manage({ rule, path }: { rule: Rule; path: string }): ReactNode {
-  const { dryRun, enabled } = rule;
+function Manage({ rule }: { rule: Rule }): ReactNode {
+  const { project } = useProject();
+  const { id, dryRun, enabled } = rule;
   return (
     <>
       <ActionButton
-        action={() => send('PATCH', path, { dryRun: !dryRun })}
+        action={() =>
+          send('PATCH', '/projects/{project}/rules/{id}', { project, id, body: { dryRun: !dryRun } })
+        }
         done={dryRun ? 'The rule now acts.' : 'The rule now only records.'}
       >
         {dryRun ? 'Go live' : 'Switch to dry run'}
@@ -53,11 +56,16 @@ function Manage({ rule, path }: { rule: Rule; path: string }): ReactNode {
         variant="quiet"
         icon={enabled ? Pause : Play}
         label={`${enabled ? 'Pause' : 'Resume'} ${rule.name}`}
-        action={() => send('PATCH', path, { enabled: !enabled })}
+        action={() =>
+          send('PATCH', '/projects/{project}/rules/{id}', { project, id, body: { enabled: !enabled } })
+        }
         done={enabled ? 'Paused.' : 'Resumed.'}
       />
       <RuleDialog rule={rule} />
-      <RemoveButton what={rule.name} path={path}>
+      <RemoveButton
+        what={rule.name}
+        remove={() => send('DELETE', '/projects/{project}/rules/{id}', { project, id })}
+      >
         Its firings go with it.
       </RemoveButton>
     </>
@@ -65,18 +73,20 @@ function Manage({ rule, path }: { rule: Rule; path: string }): ReactNode {
 }
 
 export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): ReactNode {
-  const { path: projectPath, isAdmin } = useProject();
-  const path = `${projectPath}/rules/${rule.id}`;
-  const firings = usePaged<Firing>(`${path}/firings`, { limit: 5 });
-  const { conditions, breaker } = rule;
+  const { project, isAdmin } = useProject();
+  const { id, conditions, breaker } = rule;
+  const firings = usePaged('/projects/{project}/rules/{id}/firings', { project, id, query: { limit: 5 } });
   return (
-    <Card title={rule.name} actions={isAdmin && <Manage rule={rule} path={path} />}>
+    <Card title={rule.name} actions={isAdmin && <Manage rule={rule} />}>
       {breaker.trippedAt && (
         <Notice
           tone="bad"
           action={
             isAdmin && (
-              <ActionButton action={() => send('POST', `${path}/reset`)} done="The breaker is closed.">
+              <ActionButton
+                action={() => send('POST', '/projects/{project}/rules/{id}/reset', { project, id })}
+                done="The breaker is closed."
+              >
                 Reset breaker
               </ActionButton>
             )

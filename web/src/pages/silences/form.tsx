@@ -1,20 +1,12 @@
 import { keepPreviousData } from '@tanstack/react-query';
 import { BellOff } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import type { NewSilence } from '#api';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { NewSilence, Preview } from '../../api/types.js';
-import {
-  instantOf,
-  type Labels,
-  labelsOf,
-  numberOf,
-  pairsOf,
-  parseLabels,
-  rawOf,
-} from '../../support/form-values.js';
-import { formatCount, plural } from '../../support/format.js';
+import { instantOf, type Labels, labelsOf, numberOf, parseLabels, rawOf } from '../../support/form-values.js';
+import { formatCount, labelPairs, plural } from '../../support/format.js';
 import type { ButtonProps } from '../../ui/button.js';
 import { FormDialog } from '../../ui/dialog.js';
 import { Checkbox, Field, LabelsField, NumberField, Segments } from '../../ui/fields.js';
@@ -34,9 +26,10 @@ function silenceOf(form: FormData): NewSilence {
 }
 
 function Matches({ label }: { label: string[] }): ReactNode {
-  const { data, error } = useLive<Preview>(
-    `${useProject().path}/silences/preview`,
-    { label },
+  const { project } = useProject();
+  const { data, error } = useLive(
+    '/projects/{project}/silences/preview',
+    { project, query: { label } },
     { placeholderData: keepPreviousData },
   );
   if (error) return <Notice tone="warn">{error.message}</Notice>;
@@ -55,7 +48,7 @@ function Matches({ label }: { label: string[] }): ReactNode {
 
 function tryLabels(text: string): string[] | Error {
   try {
-    return pairsOf(parseLabels(text));
+    return labelPairs(parseLabels(text));
   } catch (error) {
     if (error instanceof Error) return error;
     throw error;
@@ -63,7 +56,7 @@ function tryLabels(text: string): string[] | Error {
 }
 
 function Selector({ labels }: { labels: Labels }): ReactNode {
-  const [pairs, setPairs] = useState<string[] | Error>(pairsOf(labels));
+  const [pairs, setPairs] = useState<string[] | Error>(labelPairs(labels));
   return (
     <>
       <LabelsField
@@ -133,14 +126,14 @@ export function AddSilence({
   labels?: Labels;
   button?: ButtonProps;
 }): ReactNode {
-  const { path, isOperator } = useProject();
+  const { project, isOperator } = useProject();
   if (!isOperator) return null;
   return (
     <FormDialog
       title="Add a silence"
       button={button}
       submitText="Add"
-      submit={(form) => send('POST', `${path}/silences`, silenceOf(form))}
+      submit={(form) => send('POST', '/projects/{project}/silences', { project, body: silenceOf(form) })}
       onDone={() => toast('The silence is added.')}
     >
       <Field label="Reason" name="reason" placeholder="Kernel upgrade" required />

@@ -1,9 +1,9 @@
 import { BellOff, CalendarClock, Plus } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import type { Silence } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import type { Silence } from '../../api/types.js';
 import { formatActor, formatSpan } from '../../support/format.js';
 import { Badge, LabelChips } from '../../ui/badge.js';
 import { FormDialog } from '../../ui/dialog.js';
@@ -31,19 +31,14 @@ function SilenceBadge({ silence: { state, window } }: { silence: Silence }): Rea
   );
 }
 
-function EndSilence({
-  silence: { id, reason, schedule },
-  path,
-}: {
-  silence: Silence;
-  path: string;
-}): ReactNode {
+function EndSilence({ silence: { id, reason, schedule } }: { silence: Silence }): ReactNode {
+  const { project } = useProject();
   return (
     <FormDialog
       title="End this silence?"
       button={{ children: 'End', 'aria-label': `End ${reason}` }}
       submitText="End now"
-      submit={() => send('DELETE', `${path}/${id}`)}
+      submit={() => send('DELETE', '/projects/{project}/silences/{id}', { project, id })}
       danger
     >
       <p>
@@ -55,8 +50,7 @@ function EndSilence({
 }
 
 export function SilencesPage(): ReactNode {
-  const { path: projectPath, isOperator } = useProject();
-  const path = `${projectPath}/silences`;
+  const { project, isOperator } = useProject();
   const [ended, setEnded] = useState(false);
   return (
     <Page
@@ -69,7 +63,7 @@ export function SilencesPage(): ReactNode {
         actions={<Checkbox label="Show ended" checked={ended} onChange={() => setEnded(!ended)} />}
       >
         <PagedTable
-          list={usePaged<Silence>(path, { ended: String(ended) })}
+          list={usePaged('/projects/{project}/silences', { project, query: { ended: String(ended) } })}
           keyOf={byId}
           empty={
             <Empty icon={BellOff} title="Nothing is silenced">
@@ -96,10 +90,7 @@ export function SilencesPage(): ReactNode {
             Ends: ({ endsAt }) =>
               endsAt ? <Moment time={endsAt} /> : <span className="muted">Keeps recurring</span>,
           }}
-          actions={
-            isOperator &&
-            ((silence) => silence.state !== 'ended' && <EndSilence silence={silence} path={path} />)
-          }
+          actions={isOperator && ((silence) => silence.state !== 'ended' && <EndSilence silence={silence} />)}
         />
       </Card>
     </Page>
