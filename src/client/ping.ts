@@ -2,7 +2,15 @@ import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { Refusal } from './errors.js';
 import type { Status } from './options.js';
-import { fieldOf, intervalMsOf, MAX_ANSWER_BYTES, sendUnreferenced, type Target, urlOf } from './wire.js';
+import {
+  fieldOf,
+  intervalMsOf,
+  MAX_ANSWER_BYTES,
+  PROBLEM_TYPE_PREFIX,
+  sendUnreferenced,
+  type Target,
+  urlOf,
+} from './wire.js';
 
 /** Without a suffix it is a heartbeat. */
 export interface Ping {
@@ -29,6 +37,12 @@ async function bodyOf(response: IncomingMessage): Promise<string> {
   return body;
 }
 
+function isUnknownCredential(type: unknown, { statusCode, headers }: IncomingMessage): boolean {
+  // A 0.1.0 server's problems have no type. Of its 404s, only those of a ping route have this header.
+  if (type === 'about:blank') return statusCode === 404 && 'ping-body-limit' in headers;
+  return type === `${PROBLEM_TYPE_PREFIX}unknown_credential`;
+}
+
 function unknownCredential({ enrolment, create }: Target): string {
   if (!enrolment) return 'the token is unknown or revoked, or its agent was removed';
   return create ? 'the key is unknown or revoked' : 'the key was revoked or the agent removed';
@@ -45,11 +59,12 @@ export async function ping(
   if (status) url.searchParams.set('status', status);
   const response = await post(url, body, abandoned);
   const { statusCode = 0, headers } = response;
-  const detail = fieldOf(await bodyOf(response), 'detail');
+  const answer = await bodyOf(response);
+  const detail = fieldOf(answer, 'detail');
   const intervalMs = intervalMsOf(headers['stillhere-interval']);
   if (statusCode < 300 && intervalMs) return intervalMs;
   if (typeof detail !== 'string') throw new Error(`HTTP ${statusCode}, which is not Stillhere's answer`);
-  if (statusCode === 404 && detail.startsWith('Unknown ')) throw new Refusal(unknownCredential(target));
+  if (isUnknownCredential(fieldOf(answer, 'type'), response)) throw new Refusal(unknownCredential(target));
   if (statusCode === 400 || statusCode === 409) throw new Refusal(detail);
   throw new Error(`HTTP ${statusCode}: ${detail}`);
 }

@@ -9,6 +9,7 @@ export interface Target extends Credential {
 }
 
 export const MAX_ANSWER_BYTES = 16_384;
+export const PROBLEM_TYPE_PREFIX = 'urn:stillhere:problem:';
 
 /** Leaves out a user name and password. */
 export function nameOf(server: URL): string {

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import { ZodError, z } from 'zod';
+import { PROBLEM_TYPE_PREFIX } from '../client/wire.js';
 import type { Engine } from '../db/engine.js';
 import { codeOf, messageOf, Refusal, type RefusalKind } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
@@ -16,14 +17,19 @@ export const Problem = z.object({
 });
 export type Problem = z.output<typeof Problem>;
 
-const STATUS_OF: Record<RefusalKind, number> = {
+type ProblemKind = RefusalKind | 'internal';
+
+/** Each key ends the `type` of a problem, so it is public. */
+const STATUS_OF: Record<ProblemKind, number> = {
   invalid: 400,
   unauthenticated: 401,
   forbidden: 403,
   not_found: 404,
+  unknown_credential: 404,
   conflict: 409,
   too_large: 413,
   too_many: 429,
+  internal: 500,
   unavailable: 503,
 };
 
@@ -37,12 +43,14 @@ const FRAMEWORK_DETAILS: Record<string, string> = {
   FST_ERR_MAX_PARAM_LENGTH: 'The path is too long: an id is at most 200 characters.',
 };
 
-export function problem(status: number, detail: string): Problem {
-  return { type: 'about:blank', title: STATUS_CODES[status] ?? 'Error', status, detail };
+/** Without a kind, it takes the first that has this status. */
+export function problem(status: number, detail: string, kind?: ProblemKind): Problem {
+  const name = kind ?? Object.entries(STATUS_OF).find(([, each]) => each === status)?.[0] ?? 'invalid';
+  return { type: PROBLEM_TYPE_PREFIX + name, title: STATUS_CODES[status] ?? 'Error', status, detail };
 }
 
 export function problemFor(error: unknown, engine: Engine): Problem {
-  if (error instanceof Refusal) return problem(STATUS_OF[error.kind], error.message);
+  if (error instanceof Refusal) return problem(STATUS_OF[error.kind], error.message, error.kind);
   if (error instanceof ZodError) return problem(400, describeIssues(error, 'request'));
   if (engine.isOutage(error)) return problem(503, 'The database is not available. Try again.');
   const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;

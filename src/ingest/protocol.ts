@@ -57,7 +57,8 @@ export function answerTo(
 ): { status: 200 | 201; body: string; interval: number } {
   if (!receipt) {
     const hint = credential.agent ? 'key or agent. Add ?create=1 to enrol a new agent' : 'token';
-    throw new Refusal('not_found', `Unknown ${hint}.`);
+    // Version 0.1.0 of the SDK recognises this refusal by its first word.
+    throw new Refusal('unknown_credential', `Unknown ${hint}.`);
   }
   const interval = intervalSecondsOf(receipt, defaults);
   return receipt.created ? { status: 201, body: 'Created', interval } : { status: 200, body: 'OK', interval };

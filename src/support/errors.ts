@@ -3,6 +3,7 @@ export type RefusalKind =
   | 'unauthenticated'
   | 'forbidden'
   | 'not_found'
+  | 'unknown_credential'
   | 'conflict'
   | 'too_large'
   | 'too_many'
