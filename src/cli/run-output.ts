@@ -5,12 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { setImmediate, setTimeout } from 'node:timers/promises';
+import { OUTPUT_BYTES } from '../client/wire.js';
 import { codeOf } from '../support/errors.js';
 
-/** What the server keeps. */
-const TAIL_BYTES = 10_000;
 /** More than a pipe can hold, so a command's last output is read even if nobody is taking it yet. */
-const LAST_OUTPUT_BYTES = 2 * 1024 * 1024;
+const DRAIN_BYTES = 2 * 1024 * 1024;
 /** For a pipe that stays open after the command. A logger that it started may be a moment behind. */
 const LINGER_MS = 500;
 
@@ -72,7 +71,7 @@ class Relay {
 
   /** Resolves once all that the command wrote has been read. */
   async drain(): Promise<void> {
-    this.#slackBytes = LAST_OUTPUT_BYTES;
+    this.#slackBytes = DRAIN_BYTES;
     this.#source.resume();
     // On a busy machine the timer can come before the read that was due first.
     await Promise.race([this.#closed, setTimeout(LINGER_MS).then(() => setImmediate())]);
@@ -135,7 +134,7 @@ export class Output {
         : [child.stdout, child.stderr][at];
       if (!source) continue;
       source.on('data', (chunk: Buffer) => {
-        this.#tail = Buffer.concat([this.#tail, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
+        this.#tail = Buffer.concat([this.#tail, chunk.subarray(-OUTPUT_BYTES)]).subarray(-OUTPUT_BYTES);
       });
       this.#relays.push(new Relay(source, destination, pipe?.spare));
     }

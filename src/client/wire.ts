@@ -9,6 +9,8 @@ export interface Target extends Credential {
 }
 
 export const MAX_ANSWER_BYTES = 16_384;
+/** The server keeps this much of the end of a ping's body. */
+export const OUTPUT_BYTES = 10_000;
 export const PROBLEM_TYPE_PREFIX = 'urn:stillhere:problem:';
 
 /** Leaves out a user name and password. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { hashSecret } from '../access/secrets.js';
 import { AgentId } from '../agents/fields.js';
 import { LabelPairs } from '../agents/labels.js';
+import { OUTPUT_BYTES } from '../client/wire.js';
 import { Refusal } from '../support/errors.js';
 import { Name } from '../support/fields.js';
 import { SECOND, toSeconds } from '../support/time.js';
@@ -34,9 +35,6 @@ const MAX_INTERVAL_MS = 30 * SECOND;
 export function intervalSecondsOf({ timeoutMs }: Receipt, defaults: Thresholds): number {
   return toSeconds(Math.min(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3), MAX_INTERVAL_MS));
 }
-
-/** The part of a ping's body that is kept, as in Healthchecks. */
-export const OUTPUT_BYTES = 10_000;
 
 /** Names and values in turn. */
 export const PING_HEADERS = [

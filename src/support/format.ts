@@ -1,3 +1,6 @@
+/** Sends a ping. The retry delay is fixed, since curl's doubling one would outlast a server's restart by far. */
+export const CURL = 'curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
+
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }

@@ -33,12 +33,12 @@ const UNITS: [string, number][] = [
   ['s', SECOND],
 ];
 
-/** The two largest units, such as `3 h 12 min`. */
-export function formatDuration(ms: number): string {
+/** Gives only the largest units, by default two, such as `3 h 12 min`. */
+export function formatDuration(ms: number, units = 2): string {
   const first = UNITS.findIndex(([, size]) => ms >= size);
   if (first === -1) return `${Math.max(0, Math.round(ms))} ms`;
   let rest = ms;
-  return UNITS.slice(first, first + 2)
+  return UNITS.slice(first, first + units)
     .flatMap(([unit, size]) => {
       const count = Math.floor(rest / size);
       rest -= count * size;

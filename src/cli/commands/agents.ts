@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Agent, AgentChanges, IssuedToken, JobEvent } from '#api';
 import { Refusal } from '../../support/errors.js';
-import { formatLabels, labelPairs } from '../../support/format.js';
+import { CURL, formatLabels, labelPairs } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import type { ApiClient } from '../api-client.js';
 import {
@@ -20,9 +20,6 @@ import {
   withThresholds,
 } from '../options.js';
 import { ago, type Columns, show, showFields, showTable } from '../output.js';
-
-/** A fixed delay, because curl's doubling one would keep an agent away long after a restart. */
-const CURL = 'curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
 
 const COLUMNS: Columns<Agent> = {
   Id: (agent) => agent.id,

@@ -5,7 +5,7 @@ import { send } from '../api/client.js';
 import { useLive } from '../api/queries.js';
 import { useSession } from '../api/session.js';
 import { requiredOf, textOf } from '../support/form-values.js';
-import { formatCount, formatSpan } from '../support/format.js';
+import { formatCount, formatSeconds } from '../support/format.js';
 import { Badge } from '../ui/badge.js';
 import { FormDialog } from '../ui/dialog.js';
 import { Field } from '../ui/fields.js';
@@ -93,7 +93,7 @@ function Health({ system }: { system: System }): ReactNode {
               columns={{
                 From: ({ startedAt }) => <Moment time={startedAt} />,
                 Length: ({ seconds }) =>
-                  seconds < 0 ? `The clock stepped back ${formatSpan(-seconds)}` : formatSpan(seconds),
+                  seconds < 0 ? `The clock stepped back ${formatSeconds(-seconds)}` : formatSeconds(seconds),
               }}
             />
           </Card>
@@ -104,8 +104,8 @@ function Health({ system }: { system: System }): ReactNode {
               Version: system.version,
               Database: system.database === 'sqlite' ? 'SQLite' : 'PostgreSQL',
               'Public URL': <code>{system.publicUrl}</code>,
-              'Default timeout': formatSpan(defaults.timeoutSeconds),
-              'Default grace': formatSpan(defaults.graceSeconds),
+              'Default timeout': formatSeconds(defaults.timeoutSeconds),
+              'Default grace': formatSeconds(defaults.graceSeconds),
             }}
           />
         </Card>

@@ -1,26 +1,13 @@
 import { formatCount } from '../../../src/support/format.js';
+import { formatDuration, SECOND } from '../../../src/support/time.js';
 
 export { formatCount, labelPairs } from '../../../src/support/format.js';
 
-const UNITS = [
-  ['d', 86_400],
-  ['h', 3600],
-  ['min', 60],
-  ['s', 1],
-] as const;
-
-/** The largest units only: `1 min 30 s`, `3 d 4 h`. */
-export function formatSpan(seconds: number, parts = 2): string {
-  const largest = UNITS.findIndex(([, size]) => seconds >= size);
-  if (largest === -1) return `${Math.max(0, Number(seconds.toFixed(3)))} s`;
-  return UNITS.map(([unit, size], at) => ({
-    unit,
-    amount: Math.floor((seconds % (UNITS[at - 1]?.[1] ?? Number.POSITIVE_INFINITY)) / size),
-  }))
-    .slice(largest, largest + parts)
-    .filter(({ amount }) => amount > 0)
-    .map(({ amount, unit }) => `${amount} ${unit}`)
-    .join(' ');
+/** The API gives seconds. Less than one stays in seconds, so that a counter starts at `0 s`. */
+export function formatSeconds(seconds: number, units?: number): string {
+  return seconds < 1
+    ? `${Math.max(0, Number(seconds.toFixed(3)))} s`
+    : formatDuration(seconds * SECOND, units);
 }
 
 export function formatMoment(time: string | number): string {

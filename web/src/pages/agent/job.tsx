@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import type { Agent, JobEvent } from '#api';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { ScheduleText } from '../../ui/schedule.js';
@@ -56,7 +56,7 @@ function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode 
         <span className="muted">
           {[
             exitCode !== null && `Exit code ${exitCode}`,
-            durationSeconds !== null && `Took ${formatSpan(durationSeconds)}`,
+            durationSeconds !== null && `Took ${formatSeconds(durationSeconds)}`,
           ]
             .filter(Boolean)
             .join(' · ')}

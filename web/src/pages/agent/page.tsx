@@ -5,7 +5,7 @@ import type { Agent } from '#api';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { Chips, LabelChips } from '../../ui/badge.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Field } from '../../ui/fields.js';
@@ -22,7 +22,7 @@ import { Timeline } from './timeline.js';
 import { Tokens } from './tokens.js';
 
 function threshold(effective: number, own: number | null): string {
-  return formatSpan(effective, 4) + (own === null ? ' (default)' : '');
+  return formatSeconds(effective, 4) + (own === null ? ' (default)' : '');
 }
 
 function Details({ agent }: { agent: Agent }): ReactNode {
@@ -35,10 +35,11 @@ function Details({ agent }: { agent: Agent }): ReactNode {
           Timeout: !schedule && threshold(effective.timeoutSeconds, agent.timeoutSeconds),
           Grace: threshold(effective.graceSeconds, agent.graceSeconds),
           'Pages after':
-            !schedule && `${formatSpan(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
-          'Longest run': agent.maxRunSeconds && formatSpan(agent.maxRunSeconds, 4),
-          'First contact': agent.firstContactSeconds && `Within ${formatSpan(agent.firstContactSeconds, 4)}`,
-          'Stable period': agent.stableSeconds && formatSpan(agent.stableSeconds, 4),
+            !schedule && `${formatSeconds(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
+          'Longest run': agent.maxRunSeconds && formatSeconds(agent.maxRunSeconds, 4),
+          'First contact':
+            agent.firstContactSeconds && `Within ${formatSeconds(agent.firstContactSeconds, 4)}`,
+          'Stable period': agent.stableSeconds && formatSeconds(agent.stableSeconds, 4),
           Parent: agent.parent && <AgentLink id={agent.parent} />,
           Ephemeral: agent.ephemeral && 'Yes',
           Pings: agent.postOnly && 'POST only',

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from 'react';
 import type { Agent, AgentTimeline } from '#api';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatActor, formatMoment, formatSpan, plural } from '../../support/format.js';
+import { formatActor, formatMoment, formatSeconds, plural } from '../../support/format.js';
 import { Segments } from '../../ui/fields.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, Table } from '../../ui/table.js';
@@ -48,7 +48,7 @@ function Bar({ agent, timeline }: { agent: Agent; timeline: AgentTimeline }): Re
   // Rounded down, so that any outage keeps it from reading 100%.
   const uptime = `${Math.max(0, Math.floor((1 - downShare) * 10_000) / 100)}%`;
   const isNew = agent.condition === 'new';
-  const gist = `${plural(timeline.episodes.length, 'outage')} in ${formatSpan(Math.round(spanMs / 1000))}`;
+  const gist = `${plural(timeline.episodes.length, 'outage')} in ${formatSeconds(Math.round(spanMs / 1000))}`;
   return (
     <div className="card-body timeline">
       <p className="muted">

@@ -1,5 +1,6 @@
 import type { ReactNode } from 'react';
 import type { Answer } from '#api';
+import { CURL } from '../../../../src/support/format.js';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
@@ -22,9 +23,8 @@ export function createAgent(project: string, form: FormData): Promise<Connectabl
   });
 }
 
-/** With retries, so that a restart of the server loses no beat. */
 export function curlLine(url: string): string {
-  return `curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors "${url}"`;
+  return `${CURL} "${url}"`;
 }
 
 export function Credentials({ pingUrl, token }: Omit<Connectable, 'id'>): ReactNode {

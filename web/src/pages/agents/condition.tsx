@@ -2,7 +2,7 @@ import { type ReactNode, use } from 'react';
 import type { Agent, Condition, ConditionCounts } from '#api';
 import { StaleContext } from '../../api/staleness.js';
 import { useNow } from '../../support/clock.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
 import { EpisodeBadge } from '../incidents/episode.js';
 
@@ -22,7 +22,7 @@ export function totalOf(counts: ConditionCounts): number {
 
 function Countdown({ until }: { until: string }): ReactNode {
   const seconds = Math.ceil((Date.parse(until) - useNow()) / 1000);
-  return seconds > 0 ? ` · pages in ${formatSpan(seconds)}` : ' · about to page';
+  return seconds > 0 ? ` · pages in ${formatSeconds(seconds)}` : ' · about to page';
 }
 
 export function ConditionBadge({ agent: { condition, pagesAt, episode } }: { agent: Agent }): ReactNode {

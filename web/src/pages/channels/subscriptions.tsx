@@ -5,7 +5,7 @@ import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
 import { choiceOf, choicesOf, labelsOf, numberOf, requiredOf } from '../../support/form-values.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { LabelChips } from '../../ui/badge.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Checkbox, LabelsField, NumberField, SelectField } from '../../ui/fields.js';
@@ -91,7 +91,7 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
           Agents: ({ selector }) => <LabelChips labels={selector} none="All" />,
           Severity: ({ severity }) => SEVERITIES[severity],
           Reminders: ({ remindSeconds }) =>
-            remindSeconds ? `Every ${formatSpan(remindSeconds)}` : <span className="muted">None</span>,
+            remindSeconds ? `Every ${formatSeconds(remindSeconds)}` : <span className="muted">None</span>,
         }}
         actions={
           isAdmin &&

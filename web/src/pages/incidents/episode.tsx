@@ -3,7 +3,7 @@ import { BellOff } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { Episode } from '#api';
 import { useProject } from '../../api/session.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { Elapsed } from '../../ui/time.js';
 
@@ -31,12 +31,12 @@ export function EpisodeBadge({
     return (
       <Badge tone={heldBy ? 'info' : 'bad'} icon={heldBy ? BellOff : undefined}>
         <span>
-          Down for <Elapsed since={since} parts={1} />
+          Down for <Elapsed since={since} units={1} />
           {heldBy && ' · held'}
         </span>
       </Badge>
     );
-  const duration = formatSpan(Math.round(durationSeconds));
+  const duration = formatSeconds(Math.round(durationSeconds));
   return endReason === 'unregistered' ? (
     <Badge tone="neutral">Removed after {duration}</Badge>
   ) : (

@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 import type { Episode } from '#api';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatSpan } from '../../support/format.js';
+import { formatSeconds } from '../../support/format.js';
 import { LabelChips } from '../../ui/badge.js';
 import { Card, Facts, Loaded, Notice, Page } from '../../ui/layout.js';
 import { Moment } from '../../ui/time.js';
@@ -57,7 +57,7 @@ function ItsIncident({ id }: { id: string }): ReactNode {
 
 function because({ reason, detail, silentSeconds, timeoutSeconds, graceSeconds }: Episode): string {
   if (reason !== 'silence') return `${REASONS[reason].title}. ${detail ?? ''}`;
-  return `It was silent for ${formatSpan(silentSeconds)}, with a timeout of ${formatSpan(timeoutSeconds)} and a grace of ${formatSpan(graceSeconds)}.`;
+  return `It was silent for ${formatSeconds(silentSeconds)}, with a timeout of ${formatSeconds(timeoutSeconds)} and a grace of ${formatSeconds(graceSeconds)}.`;
 }
 
 export function EpisodePage(): ReactNode {
@@ -94,7 +94,7 @@ export function EpisodePage(): ReactNode {
                 Because: because(episode),
                 'Not watching':
                   episode.gapSeconds !== null &&
-                  `${formatSpan(Math.abs(episode.gapSeconds))}, which did not count as silence.`,
+                  `${formatSeconds(Math.abs(episode.gapSeconds))}, which did not count as silence.`,
                 Ended: episode.endedAt && <Moment time={episode.endedAt} />,
               }}
             />

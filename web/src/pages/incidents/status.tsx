@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import type { Episode, Incident, IncidentMessage, Subscription } from '#api';
 import { send } from '../../api/client.js';
 import { useProject } from '../../api/session.js';
-import { formatActor, formatCount, formatSpan } from '../../support/format.js';
+import { formatActor, formatCount, formatSeconds } from '../../support/format.js';
 import { Badge } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
 import { Elapsed } from '../../ui/time.js';
@@ -33,7 +33,7 @@ export function IncidentGist({
     const seconds = Math.round((Date.parse(endedAt) - Date.parse(silentSince)) / 1000);
     return (
       <span>
-        Lasted {formatSpan(seconds)} · ended <Elapsed since={endedAt} parts={1} /> ago
+        Lasted {formatSeconds(seconds)} · ended <Elapsed since={endedAt} units={1} /> ago
       </span>
     );
   }

@@ -37,7 +37,7 @@ function PoolState({ pool: { state, belowSince } }: { pool: Pool }): ReactNode {
         {belowSince && (
           <>
             {' '}
-            for <Elapsed since={belowSince} parts={1} />
+            for <Elapsed since={belowSince} units={1} />
           </>
         )}
       </span>

@@ -4,7 +4,7 @@ import type { Firing, Rule } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatSpan, humanize, plural } from '../../support/format.js';
+import { formatSeconds, humanize, plural } from '../../support/format.js';
 import { Badge, LabelChips, type Tone } from '../../ui/badge.js';
 import { ActionButton } from '../../ui/button.js';
 import { RemoveButton } from '../../ui/dialog.js';
@@ -110,7 +110,7 @@ export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): R
             Does: rule.actions
               .map((action) => (action.type === 'webhook' ? `Call ${action.target}` : humanize(action.type)))
               .join(', '),
-            Breaker: `At most ${plural(breaker.maxFirings, 'firing')} in ${formatSpan(breaker.windowSeconds)}`,
+            Breaker: `At most ${plural(breaker.maxFirings, 'firing')} in ${formatSeconds(breaker.windowSeconds)}`,
           }}
         />
         <div>

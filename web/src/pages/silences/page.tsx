@@ -4,7 +4,7 @@ import type { Silence } from '#api';
 import { send } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatActor, formatSpan } from '../../support/format.js';
+import { formatActor, formatSeconds } from '../../support/format.js';
 import { Badge, LabelChips } from '../../ui/badge.js';
 import { FormDialog } from '../../ui/dialog.js';
 import { Checkbox } from '../../ui/fields.js';
@@ -82,7 +82,7 @@ export function SilencesPage(): ReactNode {
               schedule ? (
                 <>
                   <ScheduleText {...schedule} />{' '}
-                  <small>For {formatSpan(durationSeconds ?? 0)} each time</small>
+                  <small>For {formatSeconds(durationSeconds ?? 0)} each time</small>
                 </>
               ) : (
                 <Moment time={startsAt} />
