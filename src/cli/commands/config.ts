@@ -1,8 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { describeResult } from '../config/diff.js';
 import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { print, show, showProgress } from '../output.js';
-import { describeResult } from './config-diff.js';
 
 interface ApplyOptions extends ApiOptions {
   file: string;
@@ -16,7 +16,7 @@ async function apply(options: ApplyOptions): Promise<void> {
     const { configJsonSchema } = await import('../../config/sections.js');
     return print(JSON.stringify(configJsonSchema(), null, 2));
   }
-  const { readConfigFile } = await import('./config-file.js');
+  const { readConfigFile } = await import('../config/file.js');
   showProgress(`Reading ${options.file}`);
   const file = await readConfigFile(options.file, process.env).finally(() => showProgress(''));
   const api = await connect(options);
@@ -30,7 +30,7 @@ async function apply(options: ApplyOptions): Promise<void> {
 }
 
 async function exportFile(options: ApiOptions & { output?: string }): Promise<void> {
-  const { formatConfig } = await import('./config-file.js');
+  const { formatConfig } = await import('../config/file.js');
   const api = await connect(options);
   const text = formatConfig(await api.call('GET', '/projects/{project}/config', {}), options.json);
   if (options.output) await writeFile(options.output, text);

@@ -3,7 +3,7 @@ import type { ConnectOptions } from '../../client/index.js';
 import { settingsOf } from '../../client/options.js';
 import { DAY, MINUTE, toMs } from '../../support/time.js';
 import { collectPair, type Pairs, parseSeconds } from '../options.js';
-import { type Ending, endAs, runChild } from '../run-child.js';
+import { type Ending, endAs, runChild } from '../run/child.js';
 
 interface RunOptions {
   pingUrl?: string;
@@ -66,7 +66,7 @@ async function run(program: string, args: string[], options: RunOptions): Promis
   // A mistake in the settings is refused before the command starts.
   const [settings, retryMs] = [settingsOf(connectOptions), retryMsOf(options)];
   if (!options.job) endAs(await runService(program, args, connectOptions));
-  const { runJob } = await import('../run-job.js');
+  const { runJob } = await import('../run/job.js');
   endAs(await runJob(program, args, settings, retryMs));
 }
 

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { closeSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
-import { codeOf, messageOf } from '../support/errors.js';
+import { codeOf, messageOf } from '../../support/errors.js';
 
 /** An exit code, or the signal that killed it. */
 export type Ending = number | NodeJS.Signals;

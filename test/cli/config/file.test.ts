@@ -1,14 +1,14 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { formatConfig, readConfigFile } from '../../src/cli/commands/config-file.js';
-import { ConfigFile } from '../../src/cli/commands/config-yaml.js';
-import { MAX_CONFIG_BYTES } from '../../src/config/limits.js';
-import { configJsonSchema } from '../../src/config/sections.js';
-import { temporaryFolder } from '../helpers/databases.js';
-import { ADMIN_TOKEN } from '../helpers/http.js';
-import { cli } from '../helpers/programs/processes.js';
-import { startWorld } from '../helpers/world.js';
+import { formatConfig, readConfigFile } from '../../../src/cli/config/file.js';
+import { ConfigFile } from '../../../src/cli/config/yaml.js';
+import { MAX_CONFIG_BYTES } from '../../../src/config/limits.js';
+import { configJsonSchema } from '../../../src/config/sections.js';
+import { temporaryFolder } from '../../helpers/databases.js';
+import { ADMIN_TOKEN } from '../../helpers/http.js';
+import { cli } from '../../helpers/programs/processes.js';
+import { startWorld } from '../../helpers/world.js';
 
 const SAMPLE = readFileSync('test/fixtures/stillhere.yaml', 'utf8');
 const SECRETS = { GATEWAY_TOKEN: 'hunter2-hunter2', OPS_URL: 'http://127.0.0.1:9/hunter2' };

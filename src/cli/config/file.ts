@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
 import { codeOf, messageOf, Refusal } from '../../support/errors.js';
 import type { Environment } from '../settings.js';
-import { ConfigFile, escapeVariables } from './config-yaml.js';
+import { ConfigFile, escapeVariables } from './yaml.js';
 
 async function readBytes(path: string): Promise<Buffer> {
   const parts: Buffer[] = [];

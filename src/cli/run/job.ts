@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Messenger } from '../client/messenger.js';
-import type { Settings } from '../client/options.js';
-import { type Ending, exitCodeOf, runChild, warn } from './run-child.js';
-import { Output } from './run-output.js';
+import { Messenger } from '../../client/messenger.js';
+import type { Settings } from '../../client/options.js';
+import { type Ending, exitCodeOf, runChild, warn } from './child.js';
+import { Output } from './output.js';
 
 const PATIENCE_MS = 10_000;
 /** Whoever asks this process to stop will soon kill it, and its report with it. */

@@ -1,8 +1,8 @@
 import { describe, expect, it, vi } from 'vitest';
-import { startRelay } from '../helpers/agents.js';
-import { freePort } from '../helpers/net/ports.js';
-import { CLI, cli, start } from '../helpers/programs/processes.js';
-import { startWorld } from '../helpers/world.js';
+import { startRelay } from '../../helpers/agents.js';
+import { freePort } from '../../helpers/net/ports.js';
+import { CLI, cli, start } from '../../helpers/programs/processes.js';
+import { startWorld } from '../../helpers/world.js';
 
 const JOB = [CLI, 'run', '--job'];
 

@@ -5,8 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { setImmediate, setTimeout } from 'node:timers/promises';
-import { OUTPUT_BYTES } from '../client/wire.js';
-import { codeOf } from '../support/errors.js';
+import { OUTPUT_BYTES } from '../../client/wire.js';
+import { codeOf } from '../../support/errors.js';
 
 /** More than a pipe can hold, so a command's last output is read even if nobody is taking it yet. */
 const DRAIN_BYTES = 2 * 1024 * 1024;

@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { isPassedOn } from '../../src/cli/run-child.js';
-import { temporaryFolder } from '../helpers/databases.js';
-import { freePort } from '../helpers/net/ports.js';
-import { lacks, requireProgram } from '../helpers/programs/installed.js';
-import { CLI, cli, start } from '../helpers/programs/processes.js';
-import { startWorld } from '../helpers/world.js';
+import { isPassedOn } from '../../../src/cli/run/child.js';
+import { temporaryFolder } from '../../helpers/databases.js';
+import { freePort } from '../../helpers/net/ports.js';
+import { lacks, requireProgram } from '../../helpers/programs/installed.js';
+import { CLI, cli, start } from '../../helpers/programs/processes.js';
+import { startWorld } from '../../helpers/world.js';
 
 async function serverDown() {
   return { STILLHERE_PING_URL: `http://127.0.0.1:${await freePort()}/ping/sha_hunter2` };
