@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
 import { defineConfig, type Plugin } from 'vite';
 
-/** The server sends these as they are, so a page load costs it no compression. */
+/** Compresses the assets at build time, so that the server need not do it for each page load. */
 const precompress: Plugin = {
   name: 'precompress',
   writeBundle({ dir = '' }, bundle) {
@@ -27,7 +27,7 @@ export default defineConfig({
     emptyOutDir: true,
     // The content security policy allows no font in a data: URL.
     assetsInlineLimit: 0,
-    // One file on purpose: a page must still open after the server is lost or upgraded.
+    // The bundle is not split, so that a tab can still open any page after the server is lost or upgraded.
     chunkSizeWarningLimit: 700,
     license: { fileName: 'assets/licenses.md' },
     // "use client" in libraries means nothing without server rendering.

@@ -42,7 +42,7 @@ export class DataFolder {
     return lines.map((line) => line.trim()).filter(Boolean);
   }
 
-  /** Makes the file with a random value unless it exists. Of processes that race, one wins for all. */
+  /** Creates the file with a random value unless it exists. Processes that race all get the same value. */
   ensure(name: FileName): void {
     if (existsSync(this.pathOf(name))) return;
     this.#publish(name, [randomSecret()], (draft, path) => {
@@ -58,7 +58,7 @@ export class DataFolder {
     this.#publish(name, lines, renameSync);
   }
 
-  /** An owner-only file that root writes here would otherwise be closed to the server. */
+  /** When run as root, gives a file to the folder's owner; otherwise the server could not read it. */
   giveToOwner(file: string): void {
     if (process.geteuid?.() !== 0) return;
     const { uid, gid } = statSync(this.path);

@@ -56,7 +56,7 @@ addAuditCommands(program);
 addStorageCommands(program);
 addDoctorCommand(program);
 
-// A reader that has had enough, such as `head`, is not an error.
+// A reader that closes the pipe early, such as `head`, is not an error.
 process.stdout.on('error', (error) => {
   if (codeOf(error) !== 'EPIPE') throw error;
 });

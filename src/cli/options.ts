@@ -9,7 +9,7 @@ export interface ApiOptions extends OutputOptions {
   project: string;
 }
 
-/** A subcommand that calls the API. */
+/** Adds a subcommand that calls the API. */
 export function apiCommand(parent: Command, usage: string, description: string, example: string): Command {
   return parent
     .command(usage)
@@ -19,7 +19,7 @@ export function apiCommand(parent: Command, usage: string, description: string, 
     .addHelpText('after', `\nExample:\n  stillhere ${example}`);
 }
 
-/** Loaded on use, as is everything heavy, so that `--help` and other commands start quickly. */
+/** The client is imported only when needed, so that `--help` and local commands start quickly. */
 export async function connect({ project }: ApiOptions): Promise<ApiClient> {
   const { ApiClient } = await import('./api-client.js');
   return new ApiClient(process.env, project);

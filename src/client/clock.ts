@@ -1,4 +1,4 @@
-/** Paces the beats. */
+/** The source of the SDK's time and timers. */
 export interface Clock {
   /** Milliseconds from an arbitrary start. Never steps. */
   now(): number;
@@ -15,8 +15,8 @@ export const systemClock: Clock = {
   },
 };
 
-/** Gives up on a task that is late or stopped, and tells the task so through its signal. */
-export async function within<T>(
+/** Rejects if the task is late or `stopped` fires, and then aborts the signal that the task was given. */
+export async function withTimeout<T>(
   { clock, stopped }: { clock: Clock; stopped: AbortSignal },
   limitMs: number,
   task: (abandoned: AbortSignal) => T | Promise<T>,

@@ -11,7 +11,7 @@ export class StillhereError extends Error {
   }
 }
 
-/** Stillhere itself, and not a proxy, turned a heartbeat down. */
+/** A heartbeat was refused by Stillhere itself, rather than by a proxy. */
 export class Refusal extends Error {}
 
 export function reasonOf(error: unknown): string {

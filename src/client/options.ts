@@ -27,11 +27,11 @@ export interface ConnectOptions {
   name?: string | undefined;
   /** A newly enrolled agent's labels. */
   labels?: Readonly<Record<string, string>> | undefined;
-  /** Without it, the status on the server is left as it is. */
+  /** If this is left out, the status on the server stays as it is. */
   status?: Status | undefined;
-  /** Asked before each beat after the first. Unless it gives true within an interval, the beat is left out. */
+  /** Called before each heartbeat after the first. Unless it gives true within an interval, none is sent. */
   health?: (() => boolean | Promise<boolean>) | undefined;
-  /** Told once of each kind of trouble, until a beat is stored again. The default is `console.warn`. */
+  /** Called once for each error code, until a heartbeat is stored again. The default is `console.warn`. */
   onError?: ((error: StillhereError) => unknown) | undefined;
   clock?: Clock | undefined;
 }
@@ -42,7 +42,7 @@ export interface Credential {
 }
 
 export interface Settings {
-  /** Each ends with a slash. */
+  /** Each URL ends with a slash. */
   servers: [URL, ...URL[]];
   credential: Credential;
   status: Status | undefined;
@@ -112,7 +112,7 @@ function credentialOf({ token, key, id, name, labels }: ConnectOptions): Credent
 /** Throws a TypeError that names the bad option. */
 export function settingsOf(options: ConnectOptions): Settings {
   check(typeof options === 'object' && options !== null, 'options', 'must be an object');
-  // A misspelt `health` would otherwise let a stuck worker go on beating.
+  // A misspelt `health` would otherwise let a stuck worker go on sending heartbeats.
   for (const option of Object.keys(options)) check(KNOWN.has(option), option, 'is not an option');
   const { status, health, onError, clock = systemClock } = options;
   check(status === undefined || STATUSES.includes(status), 'status', STATUS_RULE);

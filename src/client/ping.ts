@@ -12,7 +12,7 @@ import {
   urlOf,
 } from './wire.js';
 
-/** Without a suffix it is a heartbeat. */
+/** A ping without a suffix is a plain heartbeat. */
 export interface Ping {
   status?: Status | undefined;
   suffix?: string;
@@ -23,7 +23,7 @@ export interface Ping {
 function post(url: URL, body: Ping['body'], signal: AbortSignal): Promise<IncomingMessage> {
   const send = url.protocol === 'https:' ? httpsRequest : httpRequest;
   return new Promise((resolve, reject) => {
-    // A connection of its own: a pooled one may be dead, or be shared with the host's requests.
+    // Each ping opens a connection: a pooled one may be dead, or busy with the application's requests.
     sendUnreferenced(send(url, { method: 'POST', agent: false, signal }, resolve).on('error', reject), body);
   });
 }

@@ -4,7 +4,7 @@ import { fieldOf, intervalMsOf, MAX_ANSWER_BYTES, sendUnreferenced, type Target,
 
 export const CLOSE_REVOKED = 4401;
 
-/** `ws` holds the process while a peer finishes closing, by default for 30 s. */
+/** `ws` keeps the process alive while a peer finishes closing, by default for 30 s. */
 const CLOSING = { closeTimeout: 100 };
 
 /** One WebSocket, with at most one unanswered heartbeat. Opening it is a heartbeat. */
@@ -47,7 +47,7 @@ export class Socket {
     return this.#answer();
   }
 
-  /** With no closing handshake, which a dead peer would never finish. */
+  /** Closes without the closing handshake, which a dead peer would never finish. */
   drop(): void {
     this.#socket.terminate();
   }

@@ -13,14 +13,14 @@ export const MAX_ANSWER_BYTES = 16_384;
 export const OUTPUT_BYTES = 10_000;
 export const PROBLEM_TYPE_PREFIX = 'urn:stillhere:problem:';
 
-/** Leaves out a user name and password. */
+/** A server's address for messages, without any user name and password. */
 export function nameOf(server: URL): string {
   return server.origin + server.pathname.slice(0, -1);
 }
 
 export function urlOf({ server, enrolment, create }: Target, path: string): URL {
   const url = new URL(path, server);
-  // In the query, because a proxy may decode a path and so break an id that holds a slash.
+  // The id goes in the query, because a proxy may decode a path and so break an id that holds a slash.
   if (enrolment) url.searchParams.set('id', enrolment.id);
   if (!enrolment || !create) return url;
   url.searchParams.set('create', '1');
@@ -29,7 +29,7 @@ export function urlOf({ server, enrolment, create }: Target, path: string): URL 
   return url;
 }
 
-/** Every answer of Stillhere's gives an interval, and a captive portal's or a catch-all page's does not. */
+/** Undefined if there is no interval, which tells a captive portal's answer from Stillhere's. */
 export function intervalMsOf(seconds: unknown): number | undefined {
   return Number(seconds) > 0 ? Number(seconds) * 1000 : undefined;
 }
@@ -45,7 +45,7 @@ export function fieldOf(json: string, name: string): unknown {
 
 /** Sends a request whose socket does not keep the process alive. */
 export function sendUnreferenced(request: ClientRequest, body?: Buffer | string): void {
-  // Trying a host's next address replaces the socket's handle, so it is released again once connected.
+  // Trying a host's next address replaces the socket's handle, so unref it again once it has connected.
   request.on('socket', (socket) => socket.unref().once('connect', () => socket.unref()));
   request.end(body);
 }

@@ -12,7 +12,7 @@ import type { Receipt } from './ingest.js';
 
 /** What goes with an enrolment key, in the query of a ping or of a WebSocket. */
 export const EnrolmentQuery = z.object({
-  id: AgentId.optional().describe('The agent that an enrolment key beats for.'),
+  id: AgentId.optional().describe('The agent that an enrolment key sends heartbeats for.'),
   create: z.enum(['1', 'true', '0', 'false']).optional().describe('1 registers the agent if it is new.'),
   name: Name.optional().describe("A new agent's name."),
   label: LabelPairs.optional().describe("A new agent's label as name=value; repeat it for several."),
@@ -28,15 +28,15 @@ export function credentialOf(
   return { hash, agent: { id, name, labels: label }, create: create === '1' || create === 'true' };
 }
 
-/** An agent hears of a lowered timeout only at its next beat, which must come well within the default grace. */
+/** An agent learns of a lowered timeout at its next heartbeat, which must come well within the default grace. */
 const MAX_INTERVAL_MS = 30 * SECOND;
 
-/** At most a third of the timeout, so that two beats in a row can be lost. */
+/** At most a third of the timeout, so that two heartbeats in a row can be lost. */
 export function intervalSecondsOf({ timeoutMs }: Receipt, defaults: Thresholds): number {
   return toSeconds(Math.min(Math.ceil((timeoutMs ?? defaults.timeoutMs) / 3), MAX_INTERVAL_MS));
 }
 
-/** Names and values in turn. */
+/** The headers of every answer to a ping, as alternating names and values. */
 export const PING_HEADERS = [
   'cache-control',
   'no-store',

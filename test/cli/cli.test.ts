@@ -108,11 +108,11 @@ it("prints an enrolment key's whole ping URL", async () => {
   expect((await call('GET', url)).status).toBe(201);
 });
 
-it('mends a channel in place, and names the option that is wrong', async () => {
+it('fixes a channel in place, and names the option that is wrong', async () => {
   const env = await installation('sqlite');
   await serve(env);
   const run = (line: string) => cli(env, ...line.split(' '));
-  const [old, mended] = [await startReceiver(), await startReceiver()];
+  const [old, fixed] = [await startReceiver(), await startReceiver()];
   const [added, conflict, migration] = await Promise.all([
     run(`channels add ops --url ${old.url} --events agent.offline,server.gap`),
     run(`channels add quiet --url ${old.url} --no-subscribe --remind 1h`),
@@ -121,7 +121,7 @@ it('mends a channel in place, and names the option that is wrong', async () => {
   expect(added.stdout).toContain('subscribed to agent.offline, server.gap.');
   expect(conflict.stderr).toMatch(/--no-subscribe.* cannot be used with .*--remind/);
   expect(migration.stderr).toBe('stillhere: --to: must start with postgres://\n');
-  expect((await run(`channels set ops --url ${mended.url}`)).stdout).toContain(new URL(mended.url).host);
+  expect((await run(`channels set ops --url ${fixed.url}`)).stdout).toContain(new URL(fixed.url).host);
 });
 
 // Only root can write a file for another user.

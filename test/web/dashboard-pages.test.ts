@@ -41,7 +41,7 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     await checkBothLooks('Agents, an incident and the bell', 'html');
     await page.keyboard.press('Escape');
     await user.region('Agent list').getByRole('link').first().click();
-    await user.sees('Would hear');
+    await user.sees('Would be told');
     await checkBothLooks('An agent', 'main');
     // These are made of the same parts and colours, so only their width is checked again on a phone.
     for (const section of ['Incidents', 'Rules', 'Members', 'Keys', 'Audit log', 'System', 'Channels']) {

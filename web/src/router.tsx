@@ -19,7 +19,7 @@ import { Shell } from './shell/shell.js';
 
 type Search = Record<string, unknown>;
 
-/** Everything stays text, so an agent named 007 or true keeps its name. */
+/** Keeps values as strings. The router's own parser reads JSON, and would change an id such as 1e3. */
 function parseSearch(query: string): Search {
   const parameters = new URLSearchParams(query);
   return Object.fromEntries([...parameters.keys()].map((name) => [name, parameters.getAll(name)]));

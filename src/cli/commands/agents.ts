@@ -51,7 +51,7 @@ const RUN_COLUMNS: Columns<JobEvent> = {
   Signal: (event) => event.kind,
   'Exit code': (event) => event.exitCode,
   Took: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
-  // A job's output must not be able to drive the terminal.
+  // Control characters are replaced, so that a job's output cannot send escape codes to the terminal.
   'Last line': ({ output }) =>
     output
       ?.trimEnd()
@@ -96,7 +96,7 @@ function withFields(command: Command): Command {
       parseSeconds,
     )
     .option('--parent <id>', 'do not page for it while this agent is down')
-    .option('--enrolment-key <id>', 'let this enrolment key beat for it too')
+    .option('--enrolment-key <id>', 'let this enrolment key send heartbeats for it too')
     .option('--post-only', 'ignore pings by other methods, such as link previews');
 }
 
@@ -115,7 +115,7 @@ function fieldsOf(options: FieldOptions): AgentChanges {
   };
 }
 
-/** A `--no-…` form gives false. */
+/** Commander gives false for `--no-cron` and `--no-parent`. */
 type SetOptions = Omit<FieldOptions, 'cron' | 'parent'> & { cron?: string | false; parent?: string | false };
 
 /** The API replaces a schedule as a whole, so the half that is not given comes from the agent. */
@@ -179,7 +179,11 @@ export function addAgentCommands(program: Command): void {
       'agents set worker-1 --grace 5m',
     ),
   )
-    .addOption(new Option('--no-cron', 'make it an agent that beats, with no schedule').conflicts('timeZone'))
+    .addOption(
+      new Option('--no-cron', 'make it an agent that sends heartbeats, with no schedule').conflicts(
+        'timeZone',
+      ),
+    )
     .option('--no-parent', 'page for it whatever other agents do')
     .option('--no-ephemeral', 'keep it until it is removed')
     .option('--no-post-only', 'take pings by any method')

@@ -62,7 +62,7 @@ async function addChannel(name: string, options: AddOptions): Promise<Subscribed
     });
     return { ...channel, subscriptions: [subscription] };
   } catch (error) {
-    // A channel that hears nothing would look like a working one.
+    // Remove the channel again: with no subscription it would look fine and receive nothing.
     await api.call('DELETE', '/projects/{project}/channels/{id}', { id: channel.id });
     throw error;
   }
@@ -75,7 +75,7 @@ async function setChannel(nameOrId: string, options: SetOptions): Promise<Channe
   if (name === undefined && url === undefined && !set)
     throw new Refusal('invalid', 'Give --name, --url or --set.');
   const settings = Object.entries(set ?? {}).map(([setting, value]) => [setting, value || null]);
-  // Settings count as a mending, which a new name alone is not.
+  // Sending `config` marks a broken channel as fixed, so a mere rename must leave it out.
   const config = url === undefined && !set ? undefined : { url, ...Object.fromEntries(settings) };
   const api = await connect(options);
   const { id } = await api.find('/projects/{project}/channels', 'channel', nameOrId);
@@ -98,12 +98,12 @@ export function addChannelCommands(program: Command): void {
     )
     .option('--url <url>', 'where it sends')
     .option('--set <name=value>', 'another setting of this type; repeat it for several', collectPair)
-    .option('--label <name=value>', 'hear only of agents with this label; repeat it for several', collectPair)
+    .option('--label <name=value>', 'only agents with this label; repeat it for several', collectPair)
     .option('--severity <severity>', 'critical (the default), error, warning or info')
     .option('--remind <duration>', 'repeat an outage this often until it is acknowledged', parseSeconds)
     .option(
       '--events <list>',
-      'what it hears, with commas between: agent.offline and agent.online (the default), server.gap, rule.tripped',
+      'what it receives, with commas between: agent.offline and agent.online (the default), server.gap, rule.tripped',
       (list) => list.trim().split(/\s*,\s*/),
     )
     .addOption(
@@ -123,7 +123,7 @@ export function addChannelCommands(program: Command): void {
   apiCommand(
     channels,
     'set <name>',
-    'change or mend a channel, which keeps what it has yet to deliver',
+    'change or fix a channel, which keeps what it has yet to deliver',
     'channels set ops --url https://example.com/new-hook',
   )
     .option('--name <name>', 'a new name')
@@ -150,7 +150,7 @@ export function addChannelCommands(program: Command): void {
       options,
       items,
       COLUMNS,
-      'No channels, so nobody would hear of an outage. Add one with `stillhere channels add`.',
+      'No channels, so nobody would be told of an outage. Add one with `stillhere channels add`.',
     );
   });
 

@@ -45,7 +45,7 @@ export function addEnrolmentKeyCommands(program: Command): void {
   apiCommand(
     keys,
     'revoke <id>',
-    'revoke a key; its agents can no longer beat with it',
+    'revoke a key; its agents can no longer send heartbeats with it',
     'enrolment-keys revoke ek_4f0c1e9ab27d55e0',
   ).action(async (id: string, options: ApiOptions) => {
     await (await connect(options)).call('DELETE', '/projects/{project}/enrolment-keys/{id}', { id });

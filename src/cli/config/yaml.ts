@@ -26,7 +26,7 @@ export function escapeVariables(text: string): string {
   return text.replaceAll('${', () => '$${');
 }
 
-/** An anchor's value, and how much each alias of it adds. */
+/** An anchor's value, and the bytes that each alias of it adds. */
 interface Anchored {
   node: Node;
   value: unknown;
@@ -43,17 +43,17 @@ function mergedBy(entry: Entry): Alias.Parsed[] {
   return nameOf(entry) === '<<' && sources.every((source) => isAlias(source)) ? sources : [];
 }
 
-function wordSyntaxError({ code, message }: YAMLError, lineText: string): string {
+function describeSyntaxError({ code, message }: YAMLError, lineText: string): string {
   if (code === 'MULTIPLE_DOCS') return 'must be one YAML document, and a second starts here';
   if (/[{[].*[^'"]\$\{/.test(lineText)) return 'inside { } or [ ], a ${NAME} must be in quotes';
   if (lineText.includes('\u00A0'))
     return 'has a no-break space, as text from a web page can; type a plain one';
-  // The library quotes the text at fault, which may be a secret.
+  // The parser's message quotes the faulty text, which may be a secret, so cut that off.
   return message.replace(/: ["!].*/s, '');
 }
 
 /**
- * A configuration file, with its aliases and variables filled in. The library's own conversion takes
+ * A configuration file, with its aliases and variables filled in. The parser's own conversion takes
  * quadratic time over aliases and duplicate keys, and refuses a hundred uses of one anchor.
  */
 export class ConfigFile {
@@ -83,7 +83,7 @@ export class ConfigFile {
     );
     for (const [line, error] of [...firstOfLine].toReversed()) {
       const lineText = text.slice(this.#lines.lineStarts[line - 1], this.#lines.lineStarts[line]);
-      this.#faults.push(`${name}:${line}: ${wordSyntaxError(error, lineText.slice(0, 1000))}`);
+      this.#faults.push(`${name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
     }
     this.#throwIfFaulty();
     if (!isMap(contents)) throw new Refusal('invalid', `${name}: must have sections, such as "agents:"`);
@@ -92,7 +92,7 @@ export class ConfigFile {
     this.content = Object.fromEntries(sections.filter(([section]) => !section.startsWith('x-')));
   }
 
-  /** Puts the file and the line before each of the server's `agents[2].timeout: reason`. */
+  /** Puts the file and line before each fault that the server found, such as `agents[2].timeout: reason`. */
   withLines(error: unknown): unknown {
     if (!(error instanceof Refusal) || error.kind !== 'invalid') return error;
     const located = error.message.split('\n').map((fault) => {
@@ -117,7 +117,7 @@ export class ConfigFile {
       if (fault.startsWith(field) && /^[.[:]/.test(fault.slice(field.length)))
         return this.#find(fault, entry.value, inner) ?? entry.key;
     }
-    // One level only: merges of merges could be searched for an exponential time.
+    // Only one level of merges is searched, since nested ones could take exponential time.
     const merged = node.items.flatMap(mergedBy).map((alias) => this.#targets.get(alias));
     const field = (entry: Entry): string => z.core.toDotPath([...path, nameOf(entry) ?? '']);
     const source = merged.find(
@@ -138,7 +138,7 @@ export class ConfigFile {
     if (this.#faults.length > 0) throw new Refusal('invalid', listFaults(this.#faults));
   }
 
-  /** Counts about what the JSON will take. An alias shares its value, so a bomb is refused unexpanded. */
+  /** Estimates the size as JSON, so that a file whose aliases blow up is refused without expanding them. */
   #grow(node: Node, size: number): void {
     this.#size += size;
     if (this.#size > MAX_CONFIG_BYTES)
@@ -194,7 +194,7 @@ export class ConfigFile {
   }
 
   #readScalar(node: Node, value: unknown, path: Path): unknown {
-    // JSON would turn it into null, which means the default.
+    // JSON would turn NaN or Infinity into null, which the server takes to mean the default.
     if (typeof value === 'number' && !Number.isFinite(value))
       this.#fault(node, path, 'must be a finite number');
     if (typeof value !== 'string') return value;
@@ -203,7 +203,7 @@ export class ConfigFile {
       if (found === '$${') return '${';
       const given = name && Object.hasOwn(this.#env, name) ? this.#env[name] : undefined;
       if (!name) this.#fault(node, path, 'a variable must look like ${NAME}; write $${ for a literal ${');
-      // CI systems give a secret that is missing as an empty variable.
+      // An empty variable is refused too, because that is how CI systems pass a missing secret.
       else if (!given)
         this.#fault(node, path, `the environment variable ${name} is ${given === '' ? 'empty' : 'not set'}`);
       this.#grow(node, given?.length ?? 0);

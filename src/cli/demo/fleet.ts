@@ -13,7 +13,7 @@ interface Member {
   labels: { zone: string; role: string };
 }
 
-/** In seconds of each loop. */
+/** `from` and `to` are seconds since the start of each loop. */
 const TROUBLE: { from: number; to: number; news: string; hits(member: Member): boolean }[] = [
   {
     from: 3,
@@ -41,7 +41,7 @@ const TROUBLE: { from: number; to: number; news: string; hits(member: Member): b
   },
 ];
 
-/** Real agents on real sockets, some of which stop beating now and then. The result stops them all. */
+/** Connects real agents, some of which go silent now and then. Returns a function that stops them. */
 export function startFleet(
   url: string,
   key: string,
@@ -58,7 +58,7 @@ export function startFleet(
       })),
     ),
   );
-  // The job takes this one's place, so that the zones are the same size.
+  // One agent is left out to make room for the demo's job, so that all zones are the same size.
   const agents = members
     .filter(({ id }) => id !== 'api-8.eu-central')
     .map((member) => {

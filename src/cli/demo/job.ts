@@ -8,7 +8,7 @@ const CRON = '* * * * *';
 const RUN_SECONDS = 8;
 const OUTPUT = 'Dumping orders... 48,210 rows\nDumping customers... 9,377 rows\nUploaded 31.4 MB\n';
 
-/** A job that runs now and then every minute, reporting its start and its output. The result stops it. */
+/** Runs a job at once and then every minute, with pings. Returns a function that stops it. */
 export async function startJob(api: ApiClient, clock: Clock): Promise<() => void> {
   const { pingUrl } = await api.call('POST', '/projects/{project}/agents', {
     body: {
@@ -18,7 +18,7 @@ export async function startJob(api: ApiClient, clock: Clock): Promise<() => void
       graceSeconds: 90,
     },
   });
-  // A ping is lost only when the demo is stopping.
+  // Errors are ignored, since a ping fails only while the demo is stopping.
   const ping = (signal: string, body?: string): Promise<void> =>
     request(`${pingUrl}/${signal}`, { method: 'POST', body })
       .then((reply) => reply.body.dump())

@@ -4,19 +4,19 @@ import { constants } from 'node:os';
 import { isatty } from 'node:tty';
 import { codeOf, messageOf } from '../../support/errors.js';
 
-/** An exit code, or the signal that killed it. */
+/** A child's exit code, or the signal that killed it. */
 export type Ending = number | NodeJS.Signals;
 
 export interface Outcome {
   ending: Ending;
-  /** It succeeded, or ended of a SIGTERM or SIGINT that this process was sent. */
+  /** The child succeeded, or was ended by a SIGTERM or SIGINT that this process received. */
   isClean: boolean;
-  /** Why it could not start. */
+  /** Why the child could not start. */
   failure?: string;
 }
 
 export interface Child {
-  /** Absent if it could not start. */
+  /** Undefined if the child could not start. */
   process: ChildProcess | undefined;
   ended: Promise<Outcome>;
   /** Resolves at this process's first SIGTERM or SIGINT, past or future. */
@@ -35,7 +35,7 @@ const PASSED_ON = [
 ] as const;
 /** A terminal sends these to its whole foreground group, which the child is in. */
 const FROM_TERMINAL = new Set(['SIGINT', 'SIGQUIT', 'SIGWINCH']);
-/** Dying of any other could write a core dump of this process over the child's. */
+/** The signals that this process dies of too. Any other could write a core dump over the child's. */
 const RAISED_AGAIN = new Set(['SIGHUP', 'SIGINT', 'SIGTERM', 'SIGKILL', 'SIGUSR1', 'SIGUSR2', 'SIGALRM']);
 const TERMINALS_AT_START = [0, 1, 2].filter(isatty);
 
@@ -48,9 +48,9 @@ function isInForeground(): boolean {
   return group === foregroundGroup;
 }
 
-/** Node does not say who sent a signal, so one that a terminal could have sent is taken to be the terminal's. */
+/** Node does not say who sent a signal, so assume that the terminal did whenever it could have. */
 export function isPassedOn(signal: NodeJS.Signals, pid: number, inForeground: () => boolean): boolean {
-  // A container is stopped by a signal to its first process alone, and a lost one is worse than a double.
+  // Only a container's first process gets the stop signal, so it passes all on, at the risk of repeating one.
   return pid === 1 || !FROM_TERMINAL.has(signal) || !inForeground();
 }
 
@@ -58,12 +58,12 @@ export function warn(message: string): void {
   process.stderr.write(`stillhere: ${message}\n`);
 }
 
-/** As a shell gives it. */
+/** The exit code that a shell would report. */
 export function exitCodeOf(ending: Ending): number {
   return typeof ending === 'number' ? ending : 128 + constants.signals[ending];
 }
 
-/** Says why, and gives the code that a shell would. */
+/** Prints why the program failed, and gives the exit code that a shell would. */
 function reportFailure(program: string, error: unknown): Outcome {
   const isMissing = codeOf(error) === 'ENOENT';
   const failure = `${program}: ${isMissing ? 'command not found' : messageOf(error)}`;
@@ -73,8 +73,8 @@ function reportFailure(program: string, error: unknown): Outcome {
 
 /** Starts a program on this process's terminal and, by default, its streams. Passes signals on to it. */
 export function runChild(program: string, args: string[], output: (number | 'pipe')[] = [1, 2]): Child {
-  // Node makes a pipe non-blocking on first use, for the child too. Starting the child undoes that,
-  // so the first use is here. A log that cannot be written is no reason to leave the child.
+  // Node makes a pipe non-blocking on first use, which would affect the child. Spawning resets that,
+  // so touch stderr first. Its errors are ignored, so that a broken log cannot orphan the child.
   process.stderr.on('error', () => {});
   let child: ChildProcess | undefined;
   for (const signal of PASSED_ON) {
@@ -94,7 +94,7 @@ export function runChild(program: string, args: string[], output: (number | 'pip
   try {
     child = spawn(program, args, { stdio: ['inherit', ...output] });
   } catch (error) {
-    // Node emits the commonest failures, and throws the rest.
+    // `spawn` reports common failures as an 'error' event, but throws the others.
     return { process: undefined, ended: Promise.resolve(reportFailure(program, error)), askedToStop };
   }
   const started = child.pid !== undefined;
@@ -105,7 +105,7 @@ export function runChild(program: string, args: string[], output: (number | 'pip
     });
     child.on('error', (error) => {
       const outcome = reportFailure(program, error);
-      // A child that could not be signalled is still running.
+      // After the start, an error means that a signal could not be sent, and the child is still running.
       if (!started) resolve(outcome);
     });
   });
@@ -114,13 +114,13 @@ export function runChild(program: string, args: string[], output: (number | 'pip
 
 /** Ends this process as the child ended, so that a shell or a supervisor sees no difference. */
 export function endAs(ending: Ending): never {
-  // On exit Node restores each open terminal's settings, and aborts if it has hung up.
+  // On exit Node restores each terminal's settings, and aborts if one has hung up, so close those first.
   for (const descriptor of TERMINALS_AT_START) if (!isatty(descriptor)) closeSync(descriptor);
   if (typeof ending === 'number') process.exit(ending);
   if (RAISED_AGAIN.has(ending)) {
     process.removeAllListeners(ending);
     process.kill(process.pid, ending);
   }
-  // A container's first process outlives its own signal, and also ends here.
+  // A container's first process is not killed by its own signal, so it reaches this line too.
   process.exit(exitCodeOf(ending));
 }

@@ -8,12 +8,12 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import { OUTPUT_BYTES } from '../../client/wire.js';
 import { codeOf } from '../../support/errors.js';
 
-/** More than a pipe can hold, so a command's last output is read even if nobody is taking it yet. */
+/** More than a pipe holds, so the command's last output is read even while our own reader is blocked. */
 const DRAIN_BYTES = 2 * 1024 * 1024;
-/** For a pipe that stays open after the command. A logger that it started may be a moment behind. */
+/** How long to keep reading a pipe that outlives the command, whose logger may still be writing. */
 const LINGER_MS = 500;
 
-/** `spare` is a second reading end, for whoever takes over. */
+/** `spare` is a second reading end, for the `cat` that takes over if the pipe outlives this process. */
 interface Pipe {
   reader: number;
   writer: number;
@@ -21,8 +21,8 @@ interface Pipe {
 }
 
 /**
- * Node's own "pipes" are sockets, on which a script's `>/dev/stderr` fails. They have to do where
- * there is no `mkfifo` or no temporary folder, since the command must run regardless.
+ * Makes FIFOs, because Node's own "pipes" are sockets, on which a script's `>/dev/stderr` fails.
+ * Without `mkfifo` or a temporary folder it makes none, and the command runs on Node's pipes.
  */
 function realPipes(count: number): Pipe[] {
   let folder: string | undefined;
@@ -49,7 +49,7 @@ function isOneDestination(): boolean {
 
 type Destination = typeof process.stdout | typeof process.stderr;
 
-/** Copies one of the command's streams, no faster than it is taken. */
+/** Copies one of the command's streams, no faster than the destination accepts it. */
 class Relay {
   readonly #source: Readable;
   readonly #destination: Destination;
@@ -64,7 +64,7 @@ class Relay {
     this.#destination = destination;
     this.#spare = spare;
     this.#closed = new Promise((resolve) => source.on('close', resolve));
-    // A write's own callback deals with its failure, and a source that fails closes.
+    // Errors need no handling here: each write's callback gets its own, and a failed source closes.
     destination.on('error', () => {});
     source.on('error', () => {}).on('data', (chunk: Buffer) => this.#write(chunk));
   }
@@ -73,7 +73,7 @@ class Relay {
   async drain(): Promise<void> {
     this.#slackBytes = DRAIN_BYTES;
     this.#source.resume();
-    // On a busy machine the timer can come before the read that was due first.
+    // On a busy machine the timer can fire before a pending read, so wait one more turn of the event loop.
     await Promise.race([this.#closed, setTimeout(LINGER_MS).then(() => setImmediate())]);
   }
 
@@ -84,7 +84,7 @@ class Relay {
     this.#source.destroy();
     await this.#written;
     if (!isInUse || this.#spare === undefined) return;
-    // With no reader left, a process that the command left behind would die of its next write.
+    // A background process that the command started would get SIGPIPE with no reader, so `cat` takes over.
     spawn('cat', { stdio: [this.#spare, this.#destination.fd, 'ignore'], detached: true })
       .on('error', () => {})
       .unref();
@@ -103,7 +103,7 @@ class Relay {
     });
   }
 
-  /** The command learns that its reader has gone as it would have without us. */
+  /** Closes every reading end, so that the command gets SIGPIPE just as it would without this relay. */
   #breakPipe(): void {
     this.#source.destroy();
     if (this.#spare !== undefined) closeSync(this.#spare);
@@ -140,7 +140,7 @@ export class Output {
     }
   }
 
-  /** For after the command has ended. */
+  /** The end of the output. Call it after the command has ended. */
   async tail(): Promise<Buffer> {
     await Promise.all(this.#relays.map((relay) => relay.drain()));
     return this.#tail;

@@ -8,7 +8,7 @@ const WRITE_TIMEOUT_MS = 120_000;
 class ApiError extends Error {
   constructor(
     message: string,
-    /** 0 unless Stillhere itself answered. */
+    /** The HTTP status, or 0 if the answer did not come from Stillhere itself. */
     readonly status: number,
   ) {
     super(message);
@@ -54,14 +54,14 @@ async function call<Result>(
   throw new ApiError(problem.detail, response.status);
 }
 
-/** `mayShare` lets the server give an answer that it has just worked out for someone else. */
+/** With `mayShare`, the server may reuse an answer that it has just computed for another request. */
 export function read<P extends Path<'GET'>>(
   path: P,
   input: Input<'GET', P>,
   mayShare = false,
 ): Promise<Answer<'GET', P>> {
   const headers = { 'cache-control': mayShare ? 'max-stale' : 'no-cache' };
-  // With no-store, max-stale speaks to the server alone and never to the browser's own cache.
+  // no-store keeps the browser's own cache out of it, so that max-stale applies only to the server.
   return call(path, input, { headers, cache: 'no-store' }, READ_TIMEOUT_MS);
 }
 

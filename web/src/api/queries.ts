@@ -13,7 +13,7 @@ import type { Answer, Input, Item, List, ListPath, Path } from '#api';
 import { isLoggedOut, isRefusal, read } from './client.js';
 
 export const POLL_MS = 3000;
-/** Longer than the server keeps a shared answer. */
+/** How long polls bypass shared answers after a change: longer than the server keeps one. */
 const OWN_CHANGE_MS = 15_000;
 
 export const SESSION_KEY = ['/session'];
@@ -25,7 +25,7 @@ export const queryClient: QueryClient = new QueryClient({
     },
   }),
   defaultOptions: {
-    // The next poll is the retry. A browser that believes it is offline may still reach this server.
+    // No retries, since the next poll is one. Poll even when offline, as the server may be on the local network.
     queries: { retry: false, networkMode: 'always', gcTime: 5000, staleTime: 1000 },
     mutations: { networkMode: 'always' },
   },
@@ -33,7 +33,7 @@ export const queryClient: QueryClient = new QueryClient({
 
 let changedAt = Number.NEGATIVE_INFINITY;
 
-/** After a change, a shared answer could undo it on the screen, so polls ask for fresh ones for a while. */
+/** Asks for fresh answers for a while after a change, since an older shared one would seem to undo it. */
 export function poll<P extends Path<'GET'>>(path: P, input: Input<'GET', P>): Promise<Answer<'GET', P>> {
   return read(path, input, performance.now() - changedAt > OWN_CHANGE_MS);
 }
@@ -64,7 +64,7 @@ export interface Paged<Row> {
   next?: () => void;
 }
 
-/** One live page of a list at a time. Other parameters start again from the first. */
+/** Polls one page of a list at a time. A change of input goes back to the first page. */
 export function usePaged<P extends ListPath>(path: P, input: Input<'GET', P>): Paged<Item<P>>;
 export function usePaged(path: ListPath, input: Input<'GET', ListPath>): Paged<unknown> {
   const list = JSON.stringify([path, input]);

@@ -3,14 +3,14 @@ import { everySecond } from '../support/clock.js';
 import { isRefusal } from './client.js';
 import { queryClient } from './queries.js';
 
-/** Three missed polls. */
+/** A page is stale after three missed polls. */
 const STALE_AFTER_MS = 10_000;
 
 export const StaleContext = createContext(false);
 
 /**
- * When the oldest thing on the screen was last confirmed, if that is too long ago. The summary goes by
- * its age alone, which also catches a request that hangs and a laptop that slept.
+ * The time of the oldest data on the screen if the page is stale, and otherwise undefined. The summary
+ * is judged by its age rather than by errors, which also catches a hung request and a laptop that slept.
  */
 export function useStaleSince(summaryUpdatedAt: number): number | undefined {
   const [openedAt] = useState(Date.now);

@@ -36,7 +36,7 @@ export function TrustBanner({ staleSince }: { staleSince: number | undefined }):
   );
 }
 
-export function UnheardBanner(): ReactNode {
+export function NobodyPagedBanner(): ReactNode {
   const { project, summary, isAdmin } = useProject();
   if (summary?.wouldBeHeard !== false) return null;
   return (

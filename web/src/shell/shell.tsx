@@ -8,7 +8,7 @@ import { StaleContext, useStaleSince } from '../api/staleness.js';
 import { NotFound } from '../pages/entry/home.js';
 import { noteServerTime } from '../support/clock.js';
 import { Dialog } from '../ui/dialog.js';
-import { TrustBanner, UnheardBanner } from './banners.js';
+import { NobodyPagedBanner, TrustBanner } from './banners.js';
 import { Bell } from './bell.js';
 import { Brand } from './brand.js';
 import { sectionAt } from './sections.js';
@@ -66,7 +66,7 @@ function ProjectShell({ id: project, name, role }: Session['projects'][number]):
         <div className="shell" data-stale={stale}>
           <aside className="sidebar">
             <div className="sidebar-content">
-              {/* A link to a fragment would leave the page, because of the base element. */}
+              {/* This is a button because the base element would make a #fragment link leave the page. */}
               <button type="button" className="skip visually-hidden" onClick={() => main.current?.focus()}>
                 Skip to content
               </button>
@@ -81,7 +81,7 @@ function ProjectShell({ id: project, name, role }: Session['projects'][number]):
             </header>
             <main ref={main} tabIndex={-1}>
               <div className="banner">
-                <UnheardBanner />
+                <NobodyPagedBanner />
               </div>
               <Outlet />
             </main>

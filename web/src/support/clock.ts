@@ -19,7 +19,7 @@ export function everySecond(listener: () => void): () => void {
 /** Countdowns follow the server's clock, since the browser's may be minutes off. */
 export function noteServerTime(time: string): void {
   const aheadMs = Date.parse(time) - Date.now();
-  // Smaller differences are only latency, and would make a countdown stutter.
+  // A difference under a second is only latency, and following it would make countdowns stutter.
   if (Math.abs(aheadMs - serverAheadMs) < 1000) return;
   serverAheadMs = aheadMs;
   tick();

@@ -41,7 +41,7 @@ export function numberOf(form: FormData, name: string): number | undefined {
   return text === undefined ? undefined : Number(text);
 }
 
-/** A `datetime-local` field, which is in the browser's time zone. */
+/** Reads a `datetime-local` field, which is in the browser's time zone, as an ISO time. */
 export function instantOf(form: FormData, name: string): string | undefined {
   const text = textOf(form, name);
   return text && new Date(text).toISOString();

@@ -24,12 +24,12 @@ export function humanize(name: string): string {
   return words.replace(/\b(url|id|api|tls|smtp)\b|^./g, (found) => found.toUpperCase());
 }
 
-/** A person by their username alone. Keys and tokens keep the name that the audit log gives them. */
+/** Shows a user as the bare username. Keys and tokens keep the name that the audit log gives them. */
 export function formatActor(actor: string): string {
   return actor.replace(/^user:/, '');
 }
 
-/** Without the noise of binary fractions: 0.07 is 7. */
+/** Rounds off floating-point error, so that 0.07 gives 7 rather than 7.000000000000001. */
 export function toPercent(share: number): number {
   return Number((share * 100).toPrecision(12));
 }

@@ -25,7 +25,7 @@ export function Button({ icon: Icon, variant = 'plain', label, children, ...rest
   );
 }
 
-/** Makes a change at one click, and says how it went. */
+/** Runs an action on a click, and shows its outcome in a toast. */
 export function ActionButton({
   action,
   done,

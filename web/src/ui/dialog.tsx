@@ -82,7 +82,7 @@ export function FormDialog<Result>({ title, button, ...steps }: FormDialogProps<
   );
 }
 
-/** Asks first, and says what goes with it. */
+/** Asks for confirmation before it removes something. The children explain the consequences. */
 export function RemoveButton({
   verb = 'Remove',
   what,

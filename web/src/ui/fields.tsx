@@ -43,7 +43,7 @@ export function SecondsField({
   return <NumberField label={`${label} in seconds`} defaultValue={seconds ?? undefined} {...rest} />;
 }
 
-/** Fields that few need. They are submitted even while folded, and unfold if the browser refuses one. */
+/** Rarely needed fields. They are submitted even while collapsed, and expand if one fails validation. */
 export function MoreOptions({ children }: { children: ReactNode }): ReactNode {
   return (
     <details

@@ -12,7 +12,7 @@ export interface FormProps<Result> {
   children?: ReactNode;
 }
 
-/** The server validates. What was typed stays in place beside its refusal. */
+/** Leaves validation to the server. After a refusal it shows the message and keeps what was typed. */
 export function Form<Result>({
   submit,
   submitText,

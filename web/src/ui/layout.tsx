@@ -105,7 +105,7 @@ export function Facts({ facts }: { facts: Record<string, ReactNode> }): ReactNod
   );
 }
 
-/** What was loaded stays through a lost connection, under the stale banner, but not through a refusal. */
+/** Keeps showing loaded data while the server is unreachable, but replaces it with a refusal's message. */
 export function Loaded<Data>({
   query: { data, error },
   children,

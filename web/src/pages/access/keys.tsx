@@ -122,7 +122,7 @@ function EnrolmentKeys(): ReactNode {
             <>
               {revealKey(made)}
               <Copyable text={curlLine(`${serverUrl(`ping/${made.key}`)}/$(hostname)?create=1`)}>
-                This line enrols a machine under its host name, and beats for it.
+                This line enrols a machine under its host name, and sends a heartbeat for it.
               </Copyable>
             </>
           )}

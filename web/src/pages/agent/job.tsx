@@ -75,7 +75,7 @@ function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode 
   );
 }
 
-/** An agent without a schedule may report runs too. */
+/** Also shown for an agent without a schedule, once it has reported a run. */
 export function Signals({ agent }: { agent: Agent }): ReactNode {
   const { project } = useProject();
   const query = useLive('/projects/{project}/agents/{id}/events', { project, id: agent.id });
@@ -90,7 +90,7 @@ export function Signals({ agent }: { agent: Agent }): ReactNode {
           ) : (
             <ul>
               {items.map((event, at) => (
-                // Signals have no id. Counted from the oldest, a row keeps its key as new ones arrive.
+                // Signals have no id. Those of the same time are numbered from the oldest, so that keys stay stable.
                 <Signal
                   key={`${event.at} ${items.slice(at).filter((each) => each.at === event.at).length}`}
                   event={event}

@@ -20,7 +20,7 @@ export function Paging({ id }: { id: string }): ReactNode {
             </div>
             <Facts
               facts={{
-                'Would hear':
+                'Would be told':
                   recipients.length === 0
                     ? 'Only the bell'
                     : recipients.map((channel) => (

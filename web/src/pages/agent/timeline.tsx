@@ -30,7 +30,7 @@ function Bar({ agent, timeline }: { agent: Agent; timeline: AgentTimeline }): Re
       start: since,
       end: endedAt,
     })),
-    // A job is not late from its last success, but only from its slot.
+    // Jobs get no late stretch: they are late from when a run was due, not from `lastSeen`.
     ...(agent.condition === 'late' && agent.lastSeen && !agent.schedule
       ? [{ look: 'warn', name: 'Late', start: agent.lastSeen, end: null }]
       : []),

@@ -145,7 +145,7 @@ export function AgentFields({ agent }: Editing): ReactNode {
   );
 }
 
-/** An emptied field clears its value. One that the form does not show keeps it. */
+/** Null for an empty field, which clears the value; undefined for a hidden one, which keeps it. */
 function secondsOf(form: FormData, name: string): number | null | undefined {
   return form.has(name) ? (numberOf(form, name) ?? null) : undefined;
 }

@@ -40,7 +40,7 @@ export function Credentials({ pingUrl, token }: Omit<Connectable, 'id'>): ReactN
   );
 }
 
-/** The line to run, and then its first heartbeat as it arrives. */
+/** Shows a new agent's credentials, and waits for its first heartbeat. */
 export function Connect(created: Connectable): ReactNode {
   const { project } = useProject();
   const { data: agent } = useLive(

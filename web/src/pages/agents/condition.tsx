@@ -6,13 +6,13 @@ import { formatSeconds } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
 import { EpisodeBadge } from '../incidents/episode.js';
 
-/** The worst first. */
+/** Ordered with the worst condition first. */
 export const CONDITIONS: Condition[] = ['down', 'late', 'online', 'new'];
 
 export const LOOKS: Record<Condition, { title: string; tone: Tone; meaning: string }> = {
   down: { title: 'Down', tone: 'bad', meaning: 'Confirmed outage' },
   late: { title: 'Late', tone: 'warn', meaning: 'Silent, within grace' },
-  online: { title: 'Online', tone: 'good', meaning: 'Beating on time' },
+  online: { title: 'Online', tone: 'good', meaning: 'Reporting on time' },
   new: { title: 'New', tone: 'neutral', meaning: 'No heartbeat yet' },
 };
 

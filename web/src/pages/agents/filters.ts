@@ -18,7 +18,7 @@ function showList(): void {
   if (list && list.getBoundingClientRect().top > innerHeight - 100) list.scrollIntoView();
 }
 
-/** They live in the URL, so a view can be shared and Back undoes a click. */
+/** The filters live in the URL, so that a view can be shared and Back undoes a click. */
 export function useFilters(): [Filters, (changes: Partial<Filters>) => void] {
   const { search, condition, groupBy, label = [] } = useSearch({ from: '/in/p/$project/' });
   const navigate = useNavigate({ from: '/p/$project/' });

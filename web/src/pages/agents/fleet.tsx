@@ -13,7 +13,7 @@ const MAX_CELLS = 48;
 const FIRST_GROUPS = 12;
 const LIKELY_LABELS = ['zone', 'region', 'site', 'cluster', 'env'];
 
-/** A cell for each agent, or shares of a large group. One agent in trouble always gets a cell. */
+/** One cell for each agent, scaled down in a large group. A condition that any agent has gets a cell. */
 function cellsOf(counts: ConditionCounts): Condition[] {
   const scale = Math.min(1, MAX_CELLS / totalOf(counts));
   const sizeOf = (condition: Condition): number => Math.ceil(counts[condition] * scale);
@@ -63,7 +63,7 @@ function Groups({ name }: { name: string }): ReactNode {
   return (
     <Loaded query={query}>
       {({ groups, groupCount }) => {
-        // A few groups keep their places. Among many, trouble must not be out of sight.
+        // When some groups are hidden, sort the worst first so that they show. Otherwise keep a stable order.
         const many = groups.length > FIRST_GROUPS;
         const ordered = many ? groups.toSorted((a, b) => b.down - a.down || b.late - a.late) : groups;
         const shown = showAll ? ordered : ordered.slice(0, FIRST_GROUPS);

@@ -44,7 +44,7 @@ function usePageOffset(element: HTMLElement | null): number {
   return offset;
 }
 
-function Rows({ agents, hasMore, see }: AgentPages): ReactNode {
+function Rows({ agents, hasMore, setVisibleRows }: AgentPages): ReactNode {
   const [list, setList] = useState<HTMLElement | null>(null);
   const scrollMargin = usePageOffset(list);
   const virtualizer = useWindowVirtualizer({
@@ -55,7 +55,7 @@ function Rows({ agents, hasMore, see }: AgentPages): ReactNode {
     useFlushSync: false,
   });
   const rows = virtualizer.getVirtualItems();
-  useEffect(() => see(rows[0]?.index ?? 0, rows.at(-1)?.index ?? 0));
+  useEffect(() => setVisibleRows(rows[0]?.index ?? 0, rows.at(-1)?.index ?? 0));
   if (agents.length === 0) return <Empty icon={SearchX} title="No agent matches" />;
   return (
     <>
@@ -93,7 +93,7 @@ export function AgentList(): ReactNode {
   const [{ search, condition, label }, filter] = useFilters();
   const filters = { search, condition, label };
   return (
-    // It keeps its height while a search loads, so that the page does not jump.
+    // The section keeps its height while a search loads, so that the page does not jump.
     <section id={LIST_ID} className="agent-list" aria-label="Agent list">
       <div className="card">
         <div className="toolbar">

@@ -12,8 +12,8 @@ export interface AgentPages {
   first: UseQueryResult<List<Agent>> | undefined;
   agents: Agent[];
   hasMore: boolean;
-  /** Tells it which rows are on the screen. */
-  see: (firstRow: number, lastRow: number) => void;
+  /** Reports which rows are on the screen. */
+  setVisibleRows: (firstRow: number, lastRow: number) => void;
 }
 
 /** A list that grows as it is scrolled. Only the pages on the screen are polled. */
@@ -25,7 +25,7 @@ export function usePagesInView(project: string, filters: AgentQuery): AgentPages
       ...live(AGENTS, { project }),
       queryKey: keyOf(page),
       enabled: view.from <= page && page <= view.to,
-      // Each poll starts where the page before now ends, since agents enter and leave a filtered list.
+      // Agents enter and leave a filtered list, so each poll takes the previous page's latest cursor.
       async queryFn(): Promise<List<Agent>> {
         const cursor = queryClient.getQueryData<List<Agent>>(keyOf(page - 1))?.nextCursor;
         return page > 0 && !cursor
@@ -50,7 +50,7 @@ export function usePagesInView(project: string, filters: AgentQuery): AgentPages
     first: results[0],
     agents: ordered.map(({ agent }) => agent),
     hasMore,
-    see(firstRow, lastRow) {
+    setVisibleRows(firstRow, lastRow) {
       const lastPage = hasMore ? loaded : Math.max(0, loaded - 1);
       const to = ordered[lastRow]?.page ?? lastPage;
       const from = ordered[firstRow]?.page ?? Math.max(0, to - 1);

@@ -85,7 +85,7 @@ export function SettingFields({
   });
 }
 
-/** Undefined if none was filled in. */
+/** The channel settings in a form, or undefined if none was filled in. */
 export function settingsOf(form: FormData): Record<string, string> | undefined {
   const names = [...form.keys()].filter((name) => name.startsWith(PREFIX) && textOf(form, name));
   return names.length > 0

@@ -38,7 +38,7 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
   return (
     <Card
       title="Subscriptions"
-      about="Which channel hears of what."
+      about="Which channel is told of what."
       actions={
         isAdmin && (
           <FormDialog
@@ -84,7 +84,7 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
       <PagedTable
         list={list}
         keyOf={byId}
-        empty="A channel hears nothing until it is subscribed."
+        empty="A channel receives nothing until it is subscribed."
         columns={{
           Channel: ({ channelId }) => <strong>{names[channelId] ?? channelId}</strong>,
           Events: ({ events }) => events.map(eventName).join(', '),
@@ -100,7 +100,7 @@ export function Subscriptions({ channels }: { channels: Channel[] }): ReactNode 
               what="this subscription"
               remove={() => send('DELETE', '/projects/{project}/subscriptions/{id}', { project, id })}
             >
-              The channel still hears the end of outages that it has been told of.
+              The channel is still told when the outages that it knows of end.
             </RemoveButton>
           ))
         }

@@ -16,7 +16,7 @@ interface Opened {
   link: LinkDetails;
 }
 
-/** Replaces the address, which takes the token out of the browser's history. */
+/** Uses the link, then replaces the address, which takes its token out of the browser's history. */
 async function redeem({ token, link }: Opened, form = new FormData()): Promise<null> {
   await send('POST', '/links/redeem', {
     body: {
@@ -67,7 +67,7 @@ async function open(token: string): Promise<LinkDetails | null> {
 
 export function JoinPage(): ReactNode {
   const token = useLocation().hash;
-  // Static, since a link that has just been used would be refused if it were inspected again.
+  // Never refetched, since the server refuses to inspect a link that has just been used.
   const { data: link, error } = useQuery({
     queryKey: ['link', token],
     queryFn: () => open(token),

@@ -62,7 +62,7 @@ export function AgentLink({ id, name = id }: { id: string; name?: string }): Rea
   );
 }
 
-/** The agent or pool that an episode is about. An agent's own id may start with `pool:` too. */
+/** Links to an episode's agent or pool. An agent's id may start with `pool:` too, so both ids are checked. */
 export function SubjectLink({
   episodeId,
   agentId,

@@ -4,7 +4,7 @@ import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
 import { IncidentRow } from './row.js';
 
-/** The newest few, for the top of another page. */
+/** The newest open incidents, for the top of the agents page. */
 export function OpenIncidents(): ReactNode {
   const { project } = useProject();
   const { data } = useLive('/projects/{project}/incidents', { project, query: { state: 'open', limit: 3 } });

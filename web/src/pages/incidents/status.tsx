@@ -59,7 +59,7 @@ export function DeliveryBadge({
   );
 }
 
-/** The button, or who has pressed it. */
+/** The Acknowledge button, or the name of whoever acknowledged. */
 export function Acknowledge({
   kind,
   subject,

@@ -16,7 +16,7 @@ export const TRIGGERS: Record<Rule['trigger'], string> = {
 
 function actionsOf(form: FormData, rule?: Rule): NewRule['actions'] {
   const firstNotify = rule?.actions.find(({ type }) => type === 'notify');
-  // The API allows more than this form shows, and saving must not drop it.
+  // A rule may have actions that this form does not show, and saving must keep them.
   const actions: NewRule['actions'] =
     rule?.actions.filter((action) => action.type !== 'webhook').filter((action) => action !== firstNotify) ??
     [];

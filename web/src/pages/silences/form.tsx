@@ -71,7 +71,7 @@ function Selector({ labels }: { labels: Labels }): ReactNode {
       ) : (
         <>
           <Matches label={pairs} />
-          {/* Otherwise the shortcut from an agent without labels would mute the project at one click. */}
+          {/* Without this confirmation, Silence on an agent with no labels would mute the whole project. */}
           {pairs.length === 0 && (
             <Checkbox label="Silence the whole project" hint="With no labels, nothing pages." required />
           )}

@@ -1,19 +1,19 @@
-import { type Clock, within } from './clock.js';
+import { type Clock, withTimeout } from './clock.js';
 import { Refusal, reasonOf } from './errors.js';
 import type { Settings } from './options.js';
-import { Pacing } from './pacing.js';
 import { type Ping, ping } from './ping.js';
+import { Timing } from './timing.js';
 import { nameOf } from './wire.js';
 
-export interface Effort {
-  /** For each answer. */
-  patienceMs: number;
+export interface RetryPolicy {
+  /** How long to wait for each answer. */
+  answerTimeoutMs: number;
   /** Ends the retries. Each server is still tried once, and a request in flight is still awaited. */
-  enough: AbortSignal;
+  stopRetrying: AbortSignal;
   /** Ends everything at once. */
   stopped: AbortSignal;
-  /** Every server has failed once, and retries begin. */
-  onTrouble?: (reason: string) => void;
+  /** Called when every server has failed once, and retries begin. */
+  onRetrying?: (reason: string) => void;
 }
 
 function pause(clock: Clock, delayMs: number, cutShort: AbortSignal[]): Promise<void> {
@@ -29,9 +29,9 @@ function pause(clock: Clock, delayMs: number, cutShort: AbortSignal[]): Promise<
 }
 
 /** Gets a goodbye or a job's signal to one of the servers, over HTTP. It does not keep the process alive. */
-export class Messenger {
+export class PingSender {
   readonly #settings: Settings;
-  readonly #pacing = new Pacing();
+  readonly #timing = new Timing();
   #server: URL;
 
   constructor(settings: Settings, firstServer = settings.servers[0]) {
@@ -39,10 +39,10 @@ export class Messenger {
     this.#server = firstServer;
   }
 
-  /** Resolves to nothing once it is stored, or else to why it was not. */
-  async send(message: Ping & { create: boolean }, effort: Effort): Promise<Error | undefined> {
+  /** Resolves to undefined once the ping is stored, or else to why it was not. */
+  async send(message: Ping & { create: boolean }, policy: RetryPolicy): Promise<Error | undefined> {
     const { servers, credential, clock } = this.#settings;
-    const { patienceMs, enough, stopped, onTrouble } = effort;
+    const { answerTimeoutMs, stopRetrying, stopped, onRetrying } = policy;
     const reasons = new Map<URL, string>();
     const summary = (): string =>
       [...reasons.values()].join(' or ').replaceAll(credential.secret, '[secret]');
@@ -50,7 +50,9 @@ export class Messenger {
       const server = this.#server;
       const target = { ...credential, server, create: message.create };
       try {
-        await within({ clock, stopped }, patienceMs, (abandoned) => ping(target, message, abandoned));
+        await withTimeout({ clock, stopped }, answerTimeoutMs, (abandoned) =>
+          ping(target, message, abandoned),
+        );
         return undefined;
       } catch (error) {
         if (!stopped.aborted || !reasons.has(server))
@@ -58,12 +60,12 @@ export class Messenger {
         if (error instanceof Refusal) return new Refusal(summary());
       }
       this.#server = servers[servers.indexOf(server) + 1] ?? servers[0];
-      const laps = tries / servers.length;
-      if (Number.isInteger(laps) && !enough.aborted && !stopped.aborted) {
-        if (laps === 1) onTrouble?.(summary());
-        await pause(clock, this.#pacing.backoffMs(laps), [enough, stopped]);
+      const cycles = tries / servers.length;
+      if (Number.isInteger(cycles) && !stopRetrying.aborted && !stopped.aborted) {
+        if (cycles === 1) onRetrying?.(summary());
+        await pause(clock, this.#timing.backoffMs(cycles), [stopRetrying, stopped]);
       }
-      if (stopped.aborted || (Number.isInteger(laps) && enough.aborted)) return new Error(summary());
+      if (stopped.aborted || (Number.isInteger(cycles) && stopRetrying.aborted)) return new Error(summary());
     }
   }
 }

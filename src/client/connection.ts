@@ -1,13 +1,13 @@
-import { type Clock, within } from './clock.js';
+import { type Clock, withTimeout } from './clock.js';
 import { type ErrorCode, Refusal, reasonOf } from './errors.js';
 import type { Settings, Status } from './options.js';
-import type { Pacing } from './pacing.js';
 import { ping } from './ping.js';
 import { CLOSE_REVOKED, Socket } from './socket.js';
+import type { Timing } from './timing.js';
 import { nameOf, type Target } from './wire.js';
 
-export interface LinkOptions extends Pick<Settings, 'servers' | 'credential'> {
-  pacing: Pacing;
+export interface ConnectionOptions extends Pick<Settings, 'servers' | 'credential'> {
+  timing: Timing;
   clock: Clock;
   stopped: AbortSignal;
   report(code: ErrorCode, message: string): void;
@@ -16,52 +16,52 @@ export interface LinkOptions extends Pick<Settings, 'servers' | 'credential'> {
   onRevoked(): void;
 }
 
-/** The server's timeout is at least this long, so it clears no agent away sooner. */
+/** An agent's timeout is at least this many intervals, so the server never removes it for silence sooner. */
 const INTERVALS_IN_TIMEOUT = 3;
 
 /**
- * Gets heartbeats to a server. Its routes form a ring: a WebSocket to each server, then HTTP to
- * each. It stays on a route that works, and takes the next after a failure. So a refused upgrade
- * proves nothing about the token, whose header a proxy may have stripped: only HTTP's answer does.
+ * Gets heartbeats to a server. It tries its routes in a cycle, a WebSocket to each server and then
+ * HTTP to each, and stays on one that works. Only an HTTP answer counts as a refusal of the token,
+ * because a proxy may have stripped the Authorization header from a WebSocket upgrade.
  */
-export class Link {
-  readonly #options: LinkOptions;
+export class Connection {
+  readonly #options: ConnectionOptions;
   readonly #reasons = new Map<URL, string>();
   #route = 0;
   #socket: Socket | undefined;
   #failures = 0;
   #refused = false;
-  /** When the last heartbeat was stored, by both clocks: only the wall's runs while the machine sleeps. */
+  /** When the last heartbeat was stored. Only the wall clock counts time that the machine spent asleep. */
   #stored = { at: -Infinity, wallAt: -Infinity };
   #wasRemoved = false;
   #failedUpgrades = 0;
   #upgradeAt = -Infinity;
 
-  constructor(options: LinkOptions) {
+  constructor(options: ConnectionOptions) {
     this.#options = options;
     options.stopped.addEventListener('abort', () => this.#dropSocket());
   }
 
   /** Every route has failed since the last stored heartbeat. */
   get isDown(): boolean {
-    return this.#laps > 0;
+    return this.#cycles > 0;
   }
 
   get needsSocket(): boolean {
     return !this.#isHttp && !this.#socket;
   }
 
-  /** The one that works, or is next to be tried. */
+  /** The server that works, or that is next to be tried. */
   get server(): URL {
     const { servers } = this.#options;
     return servers[this.#route % servers.length] ?? servers[0];
   }
 
-  /** The pause that a failed beat calls for. */
+  /** How long to wait after a failed heartbeat. */
   retryMs(): number {
-    const { pacing } = this.#options;
-    if (this.#failures % this.#routes > 0) return pacing.nextRouteMs();
-    return this.#refused ? pacing.retryMs : pacing.backoffMs(this.#laps);
+    const { timing } = this.#options;
+    if (this.#failures % this.#routes > 0) return timing.nextRouteMs();
+    return this.#refused ? timing.retryMs : timing.backoffMs(this.#cycles);
   }
 
   /** Tries the current route, and says whether the heartbeat was stored. */
@@ -79,15 +79,15 @@ export class Link {
     }
   }
 
-  /** Follows a beat over HTTP, so that trying a WebSocket again never makes one late. */
+  /** Tries a WebSocket again. It runs just after an HTTP heartbeat, so a failure cannot delay one. */
   async upgrade(status: Status | undefined): Promise<void> {
-    const { clock, pacing, servers } = this.#options;
+    const { clock, timing, servers } = this.#options;
     if (!this.#isHttp || clock.now() < this.#upgradeAt) return;
     try {
       await this.#attempt(() => this.#beatOnSocket(status));
       this.#route -= servers.length;
     } catch {
-      this.#upgradeAt = clock.now() + pacing.upgradeWaitMs(++this.#failedUpgrades);
+      this.#upgradeAt = clock.now() + timing.upgradeWaitMs(++this.#failedUpgrades);
     }
   }
 
@@ -95,7 +95,7 @@ export class Link {
     return 2 * this.#options.servers.length;
   }
 
-  get #laps(): number {
+  get #cycles(): number {
     return Math.floor(this.#failures / this.#routes);
   }
 
@@ -103,12 +103,12 @@ export class Link {
     return this.#route >= this.#options.servers.length;
   }
 
-  /** An agent that vanishes while it is beating was removed on purpose. After a silence it may have been cleared. */
+  /** Enrols again only after a silence: an agent that vanished while it reported was removed on purpose. */
   get #mayEnrol(): boolean {
-    const { credential, clock, pacing } = this.#options;
+    const { credential, clock, timing } = this.#options;
     const silentMs = Math.max(clock.now() - this.#stored.at, Date.now() - this.#stored.wallAt);
     return (
-      !!credential.enrolment && !this.#wasRemoved && silentMs >= INTERVALS_IN_TIMEOUT * pacing.intervalMs
+      !!credential.enrolment && !this.#wasRemoved && silentMs >= INTERVALS_IN_TIMEOUT * timing.intervalMs
     );
   }
 
@@ -117,9 +117,9 @@ export class Link {
   }
 
   async #attempt(send: (abandoned: AbortSignal) => Promise<number>): Promise<void> {
-    const { pacing, clock } = this.#options;
+    const { timing, clock } = this.#options;
     try {
-      pacing.learn(await within(this.#options, pacing.patienceMs(this.#laps), send));
+      timing.setIntervalMs(await withTimeout(this.#options, timing.answerTimeoutMs(this.#cycles), send));
     } catch (error) {
       this.#dropSocket();
       throw error;
