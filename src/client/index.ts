@@ -8,7 +8,7 @@ export type { ConnectOptions, Status } from './options.js';
 export interface ConnectedAgent {
   /** Sends the status at once, and again after every reconnect. */
   readonly setStatus: (status: Status) => void;
-  /** Stops heartbeats, after up to 2 s for a first one or a status that is still unsent. Never rejects. */
+  /** Stops heartbeats, after up to 2 s for a first one or a status that is unsent. Never rejects. */
   readonly close: () => Promise<void>;
   /** Closes, then tells the server, which removes an ephemeral agent. Takes at most 5 s, and never rejects. */
   readonly goodbye: () => Promise<void>;

@@ -28,7 +28,7 @@ export function credentialOf(
   return { hash, agent: { id, name, labels: label }, create: create === '1' || create === 'true' };
 }
 
-/** An agent learns of a lowered timeout at its next heartbeat, which must come well within the default grace. */
+/** An agent learns of a lowered timeout at its next heartbeat, which must come within the default grace. */
 const MAX_INTERVAL_MS = 30 * SECOND;
 
 /** At most a third of the timeout, so that two heartbeats in a row can be lost. */

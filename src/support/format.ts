@@ -1,4 +1,4 @@
-/** Sends a ping. The retry delay is fixed, since curl's doubling one would outlast a server's restart by far. */
+/** Sends a ping. The retry delay is fixed, or curl would go on waiting long after a server's restart. */
 export const CURL = 'curl -fsS -m 10 --retry 200 --retry-delay 5 --retry-all-errors';
 
 export function formatCount(count: number): string {

@@ -4,21 +4,16 @@ import { Refusal } from '../../support/errors.js';
 import { CURL, formatLabels, labelPairs } from '../../support/format.js';
 import { formatDuration, toMs } from '../../support/time.js';
 import type { ApiClient } from '../api-client.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import {
-  type ApiOptions,
-  apiCommand,
-  collectPair,
-  connect,
-  type Pairs,
-  parseNumber,
-  parseSeconds,
   type ScheduleOptions,
   scheduleOf,
   type ThresholdOptions,
   thresholdFields,
   withSchedule,
   withThresholds,
-} from '../options.js';
+} from '../field-options.js';
+import { collectPair, type Pairs, parseNumber, parseSeconds } from '../options.js';
 import { ago, type Columns, show, showFields, showTable } from '../output.js';
 
 const COLUMNS: Columns<Agent> = {
@@ -179,11 +174,7 @@ export function addAgentCommands(program: Command): void {
       'agents set worker-1 --grace 5m',
     ),
   )
-    .addOption(
-      new Option('--no-cron', 'make it an agent that sends heartbeats, with no schedule').conflicts(
-        'timeZone',
-      ),
-    )
+    .addOption(new Option('--no-cron', 'expect heartbeats from it, with no schedule').conflicts('timeZone'))
     .option('--no-parent', 'page for it whatever other agents do')
     .option('--no-ephemeral', 'keep it until it is removed')
     .option('--no-post-only', 'take pings by any method')

@@ -3,15 +3,8 @@ import type { Channel, NewChannel, NewSubscription, Subscription } from '#api';
 import { Refusal } from '../../support/errors.js';
 import { formatLabels } from '../../support/format.js';
 import { unchecked } from '../../support/unchecked.js';
-import {
-  type ApiOptions,
-  addRemoveCommand,
-  apiCommand,
-  collectPair,
-  connect,
-  type Pairs,
-  parseSeconds,
-} from '../options.js';
+import { type ApiOptions, addRemoveCommand, apiCommand, connect } from '../api-command.js';
+import { collectPair, type Pairs, parseSeconds } from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
 interface AddOptions extends ApiOptions {

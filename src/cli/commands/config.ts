@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { describeResult } from '../config/diff.js';
-import { type ApiOptions, apiCommand, connect } from '../options.js';
 import { print, show, showProgress } from '../output.js';
 
 interface ApplyOptions extends ApiOptions {

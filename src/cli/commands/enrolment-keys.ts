@@ -1,14 +1,8 @@
 import type { Command } from 'commander';
 import type { EnrolmentKey } from '#api';
 import { formatLabels } from '../../support/format.js';
-import {
-  type ApiOptions,
-  apiCommand,
-  connect,
-  type ThresholdOptions,
-  thresholdFields,
-  withThresholds,
-} from '../options.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
+import { type ThresholdOptions, thresholdFields, withThresholds } from '../field-options.js';
 import { ago, type Columns, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<EnrolmentKey> = {

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { Episode, Incident } from '#api';
 import { formatDuration, toMs } from '../../support/time.js';
-import { type ApiOptions, apiCommand, connect, parseNumber } from '../options.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
+import { parseNumber } from '../options.js';
 import { ago, type Columns, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<Episode> = {

@@ -1,16 +1,8 @@
 import type { Command } from 'commander';
 import type { Pool } from '#api';
 import { formatLabels } from '../../support/format.js';
-import {
-  type ApiOptions,
-  addRemoveCommand,
-  apiCommand,
-  collectPair,
-  connect,
-  type Pairs,
-  parseNumber,
-  parseSeconds,
-} from '../options.js';
+import { type ApiOptions, addRemoveCommand, apiCommand, connect } from '../api-command.js';
+import { collectPair, type Pairs, parseNumber, parseSeconds } from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
 interface AddOptions extends ApiOptions {

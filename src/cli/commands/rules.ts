@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Rule } from '#api';
-import { type ApiOptions, apiCommand, connect } from '../options.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { type Columns, show, showTable } from '../output.js';
 
 function stateOf({ enabled, dryRun, breaker }: Rule): string {

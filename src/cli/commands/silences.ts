@@ -2,17 +2,9 @@ import type { Command } from 'commander';
 import type { Silence, SilencePreview } from '#api';
 import { Refusal } from '../../support/errors.js';
 import { formatCount, formatLabels, labelPairs } from '../../support/format.js';
-import {
-  type ApiOptions,
-  apiCommand,
-  collectPair,
-  connect,
-  type Pairs,
-  parseSeconds,
-  type ScheduleOptions,
-  scheduleOf,
-  withSchedule,
-} from '../options.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
+import { type ScheduleOptions, scheduleOf, withSchedule } from '../field-options.js';
+import { collectPair, type Pairs, parseSeconds } from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
 interface AddOptions extends ApiOptions, ScheduleOptions {

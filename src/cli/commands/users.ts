@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { IssuedLink, Role, User } from '#api';
 import { notFound } from '../../support/errors.js';
-import { type ApiOptions, apiCommand, connect } from '../options.js';
+import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { ago, type Columns, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<User> = {

@@ -25,7 +25,7 @@ export const queryClient: QueryClient = new QueryClient({
     },
   }),
   defaultOptions: {
-    // No retries, since the next poll is one. Poll even when offline, as the server may be on the local network.
+    // The next poll serves as the retry. Polls go on while offline, since the server may be local.
     queries: { retry: false, networkMode: 'always', gcTime: 5000, staleTime: 1000 },
     mutations: { networkMode: 'always' },
   },

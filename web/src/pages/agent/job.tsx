@@ -90,7 +90,7 @@ export function Signals({ agent }: { agent: Agent }): ReactNode {
           ) : (
             <ul>
               {items.map((event, at) => (
-                // Signals have no id. Those of the same time are numbered from the oldest, so that keys stay stable.
+                // Signals have no id. Numbering simultaneous ones from the oldest keeps keys stable.
                 <Signal
                   key={`${event.at} ${items.slice(at).filter((each) => each.at === event.at).length}`}
                   event={event}
