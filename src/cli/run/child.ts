@@ -7,7 +7,7 @@ import { codeOf, messageOf } from '../../support/errors.js';
 /** A child's exit code, or the signal that killed it. */
 export type Ending = number | NodeJS.Signals;
 
-export interface Outcome {
+interface Outcome {
   ending: Ending;
   /** The child succeeded, or was ended by a SIGTERM or SIGINT that this process received. */
   isClean: boolean;
