@@ -9,9 +9,8 @@ const OUTPUT = new URL('../api-types/generated.d.ts', import.meta.url);
 /** The clients add this prefix themselves, and call nothing outside it. */
 const PREFIX = '/api/v1';
 
-// No request is served, so the routes need no database or other service. Every property of this is itself.
-const placeholder: object = new Proxy({}, { get: () => placeholder });
-const options = { replica: placeholder, adminTokens: [], trustedProxies: [] };
+// No request is served, so the routes need no database or other service.
+const options = { db: {}, adminTokens: [], trustedProxies: [] };
 // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- Declaring the routes reads no other option.
 const app = await buildApp(options as unknown as AppOptions);
 await app.ready();

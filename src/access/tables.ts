@@ -17,7 +17,7 @@ declare module '../db/schema.js' {
   }
 }
 
-export interface AgentTokenTable {
+interface AgentTokenTable {
   hash: string;
   id: string;
   agentKey: number;

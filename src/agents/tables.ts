@@ -57,7 +57,7 @@ export interface AgentDetailTable extends ColumnsOf<typeof DETAIL_FIELDS> {
 }
 
 /** An index of each agent's type, labels and capabilities. */
-export interface AgentTagTable {
+interface AgentTagTable {
   agentKey: number;
   name: string;
   value: string;

@@ -4,7 +4,7 @@ import { ROWS_PER_STATEMENT } from '../db/database.js';
 import { chunks, pluck } from '../support/collections.js';
 import type { Labels } from './labels.js';
 
-export interface Tag {
+interface Tag {
   name: string;
   value: string;
 }
@@ -20,7 +20,7 @@ export function labelTagName(label: string): string {
 }
 
 /** What an agent can be found by. A search asks for agents that have all of its own tags. */
-export function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] {
+function tagsOf({ type, labels = {}, capabilities = [] }: Tagged): Tag[] {
   return [
     ...(type ? [{ name: 'type', value: type }] : []),
     ...Object.entries(labels).map(([name, value]) => ({ name: labelTagName(name), value })),

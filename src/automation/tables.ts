@@ -31,7 +31,7 @@ export interface ActionResult {
   result: string;
 }
 
-export interface FiringTable {
+interface FiringTable {
   seq: Generated<number>;
   ruleId: string;
   episodeSeq: number;

@@ -1,6 +1,6 @@
 import type { Dialect, Expression, RawBuilder, SqlBool } from 'kysely';
 
-export type ColumnValues = Record<string, readonly number[] | readonly string[]>;
+type ColumnValues = Record<string, readonly number[] | readonly string[]>;
 
 /** Everything in which SQLite and PostgreSQL differ. Queries are written once, on top of this. */
 export interface Engine {

@@ -4,9 +4,9 @@ import { fromJson } from '../db/json.js';
 import { SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
-import { composeMessage, type StoredMessage } from './compose.js';
-import type { Composing, Drafter } from './draft.js';
-import type { Message } from './message.js';
+import { composeMessage, type StoredMessage } from './messages/compose.js';
+import type { Composing, Drafter } from './messages/draft.js';
+import type { Message } from './messages/message.js';
 import { SEND_TIMEOUT_MS } from './net/transport.js';
 
 /** The right to make one send. A channel has one at a time, which is what keeps its order. */

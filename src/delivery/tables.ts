@@ -57,7 +57,7 @@ export interface DeliveryTable {
 }
 
 /** One request, which carries one or more deliveries. */
-export interface MessageTable {
+interface MessageTable {
   seq: Generated<number>;
   key: string;
   channelId: string;
@@ -77,7 +77,7 @@ export interface MessageTable {
   repeatsLeft: number | null;
 }
 
-export interface AttemptTable {
+interface AttemptTable {
   messageSeq: number;
   number: number;
   at: number;

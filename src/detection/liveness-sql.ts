@@ -29,7 +29,7 @@ export function timeoutAt({ defaults }: WatchedTime): RawBuilder<number> {
   return sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
 }
 
-export function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
+function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
   return sql`coalesce(agents."graceMs", case when agents.schedule is not null then ${sql.lit(JOB_GRACE_MS)} end, ${defaults.graceMs})`;
 }
 

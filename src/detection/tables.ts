@@ -70,7 +70,7 @@ export const SIGNALS = ['start', 'success', 'failure', 'log'] as const;
 export type SignalKind = (typeof SIGNALS)[number];
 
 /** The last few signals of each job. */
-export interface JobEventTable {
+interface JobEventTable {
   agentKey: number;
   number: number;
   kind: SignalKind;

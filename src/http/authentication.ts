@@ -11,7 +11,7 @@ import { notFound, Refusal } from '../support/errors.js';
 import { toSeconds } from '../support/time.js';
 
 /** Who may call a route: anyone, anyone known, a member of any project, a role in its project, a metrics scraper or an instance admin. */
-export type Access = 'public' | 'known' | 'member' | Role | 'metrics' | 'instance';
+type Access = 'public' | 'known' | 'member' | Role | 'metrics' | 'instance';
 
 declare module 'fastify' {
   interface FastifyContextConfig {

@@ -1,5 +1,5 @@
 import type { Labels } from '../agents/labels.js';
-import type { Words } from '../delivery/message.js';
+import type { Words } from '../delivery/messages/message.js';
 import type { Episode } from '../detection/episodes/episodes.js';
 import type { EpisodeReason } from '../detection/tables.js';
 import { formatCount, formatLabels } from '../support/format.js';

@@ -22,14 +22,14 @@ export interface WatchTable {
   recheckBelowKey: number;
 }
 
-export interface GapTable {
+interface GapTable {
   seq: Generated<number>;
   startedAt: number;
   /** Before `startedAt` if the clock stepped back. */
   endedAt: number;
 }
 
-export interface ReplicaTable {
+interface ReplicaTable {
   id: string;
   address: string;
   startedAt: number;

@@ -13,7 +13,7 @@ let browser: Promise<Browser> | undefined;
 afterAll(async () => (await browser)?.close());
 
 /** One person's browser. The test fails on any console error, which is also how a CSP violation shows. */
-export class Visit {
+class Visit {
   /** Console errors that are meant. Chromium logs the answer "nobody is logged in" as one. */
   readonly expected = [/status of 401 .*\/api\/v1\/session$/];
 

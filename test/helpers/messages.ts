@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { typeOf } from '../../src/delivery/channel-store.js';
-import type { Message, Thread } from '../../src/delivery/message.js';
+import type { Message, Thread } from '../../src/delivery/messages/message.js';
 import { HttpTransport, outsideFor, resultOfFailure } from '../../src/delivery/net/transport.js';
 
 export const HOSTILE =

@@ -11,7 +11,7 @@ export interface Tracing {
   sql?: boolean;
 }
 
-export type Rule = 'no missed page' | 'one page' | 'no false page' | 'one message' | 'closes what it opens';
+type Rule = 'no missed page' | 'one page' | 'no false page' | 'one message' | 'closes what it opens';
 
 export interface Violation {
   rule: Rule | 'governed rules' | 'audit' | 'no crash';

@@ -29,7 +29,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'no false page',
   },
   'end-before-opening': {
-    file: 'src/delivery/batches.ts',
+    file: 'src/delivery/messages/batches.ts',
     find: '.where((eb) => eb.not(awaitsEarlierNews))',
     replace: '',
     breaks: 'closes what it opens',
@@ -71,7 +71,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'no missed page',
   },
   'no-batching': {
-    file: 'src/delivery/batches.ts',
+    file: 'src/delivery/messages/batches.ts',
     find: '.limit(MAX_EPISODES)',
     replace: '.limit(1)',
     breaks: 'one message',

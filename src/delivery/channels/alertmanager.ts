@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { HttpUrl } from '../../support/fields.js';
 import { formatLabels } from '../../support/format.js';
 import { DAY, MINUTE, toIso } from '../../support/time.js';
-import type { Message } from '../message.js';
+import type { Message } from '../messages/message.js';
 import type { ChannelType } from './common/channel-type.js';
 import { asSecret, endpointAt, hostOf } from './common/fields.js';
 import { type Faults, judge } from './common/replies.js';

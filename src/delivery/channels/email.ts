@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { z } from 'zod';
 import { line } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
-import type { Message } from '../message.js';
+import type { Message } from '../messages/message.js';
 import type { MailRequest } from '../net/smtp.js';
 import type { ChannelType, SendResult } from './common/channel-type.js';
 import { asSecret, wholeNumber } from './common/fields.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
-import type { Words } from '../message.js';
+import type { Words } from '../messages/message.js';
 import type { ChannelType } from './common/channel-type.js';
 import { asSecret, hostOf } from './common/fields.js';
 import { type Faults, judge } from './common/replies.js';

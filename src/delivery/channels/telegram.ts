@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
-import type { Message } from '../message.js';
+import type { Message } from '../messages/message.js';
 import { type HttpReply, retryAfterOf } from '../net/transport.js';
 import type { ChannelType, SendResult } from './common/channel-type.js';
 import { asSecret, endpointAt, hostOf, wholeNumber } from './common/fields.js';

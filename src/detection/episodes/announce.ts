@@ -6,7 +6,7 @@ import type { EpisodeRow } from './episodes.js';
 
 /** The events that automation rules can act on. */
 export const TRIGGERS = ['worker.offline', 'worker.online', 'job.failed'] as const;
-export type Trigger = (typeof TRIGGERS)[number];
+type Trigger = (typeof TRIGGERS)[number];
 
 /** A pool pages people instead of its members. Rules still get each member's events, so that they can restart it. */
 function consumersOf(heldBy: HoldReason | null): OutboxConsumer[] {

@@ -9,7 +9,7 @@ import { forgetOverdueRuns } from '../jobs/runs.js';
 import type { Detection } from '../services.js';
 import type { EndReason } from '../tables.js';
 
-export const SCAN_SIZE = 2000;
+const SCAN_SIZE = 2000;
 
 const agentsAnchor = sql<
   number | null

@@ -26,7 +26,7 @@ export const INSTALL = {
 
 export type Program = keyof typeof INSTALL;
 
-export function findProgram(name: Program) {
+function findProgram(name: Program) {
   const postgres = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES).toSorted().toReversed() : [];
   const folders = [
     CONDA_PROGRAMS,

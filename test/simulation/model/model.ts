@@ -1,4 +1,4 @@
-import type { SharedDatabase } from '../database.js';
+import type { SharedDatabase } from '../cluster/database.js';
 import { AgentRecord } from './agents.js';
 import { type FiringRow, Firings } from './firings.js';
 import type { History } from './history.js';

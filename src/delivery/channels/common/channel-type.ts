@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Message } from '../../message.js';
+import type { Message } from '../../messages/message.js';
 import type { Outside } from '../../net/transport.js';
 
 /** An error is shown to users and logged, so it holds no secret. */

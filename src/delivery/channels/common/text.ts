@@ -1,4 +1,4 @@
-import type { Words } from '../../message.js';
+import type { Words } from '../../messages/message.js';
 
 export const LINK_TEXT = 'Open in Stillhere';
 const MAX_LINES = 30;

@@ -19,18 +19,17 @@ import type { Uses } from '../../api.js';
 import { type Api, NoContent } from '../../api.js';
 import { optionalPrincipalOf, principalOf, sessionTokenOf, setSessionCookie } from '../../authentication.js';
 
-export const Session = z.object({
+const Session = z.object({
   actor: z.string(),
   user: z.object({ id: z.string(), username: z.string() }).nullable().describe('Null for a token.'),
   instanceAdmin: z.boolean(),
   projects: z.array(z.object({ id: z.string(), name: z.string(), role: Role })),
 });
-export type Session = z.output<typeof Session>;
+type Session = z.output<typeof Session>;
 
-export const LinkDetails = OneTimeLink.extend({
+const LinkDetails = OneTimeLink.extend({
   username: z.string().nullable().describe('Whom a reset or a login is for.'),
 });
-export type LinkDetails = z.output<typeof LinkDetails>;
 
 const LinkToken = z.strictObject({ token: z.string().max(200) });
 const open = { access: 'public' } as const;

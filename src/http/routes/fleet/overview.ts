@@ -22,7 +22,7 @@ import { type Api, IN_PROJECT, ItemParams, itemRoute, NoContent, ProjectParams }
 import { principalOf } from '../../authentication.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
-export const Summary = z.object({
+const Summary = z.object({
   now: Timestamp,
   watching: z
     .boolean()
@@ -35,15 +35,13 @@ export const Summary = z.object({
   failingChannels: z.array(z.string()).describe('The channels whose last send failed.'),
   wouldBeHeard: z.boolean().describe('Whether any working channel is subscribed to outages.'),
 });
-export type Summary = z.output<typeof Summary>;
 
-export const AgentTimeline = z.object({
+const AgentTimeline = z.object({
   from: Timestamp,
   to: Timestamp,
   episodes: z.array(Episode),
   gaps: z.array(GapView),
 });
-export type AgentTimeline = z.output<typeof AgentTimeline>;
 
 export function overviewRoutes(
   api: Api,

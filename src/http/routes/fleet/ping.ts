@@ -1,18 +1,12 @@
 import type { Readable } from 'node:stream';
 import type { FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { z } from 'zod';
-import { AgentId, Status } from '../../../agents/fields.js';
-import { OUTPUT_BYTES } from '../../../client/wire.js';
-import type { Signal } from '../../../detection/jobs/runs.js';
+import { AgentId } from '../../../agents/fields.js';
+import { PingQuery, pingOf, tailOf } from '../../../ingest/dialects/healthchecks.js';
+import { KumaAnswer, KumaQuery, kumaPingOf } from '../../../ingest/dialects/kuma.js';
 import type { Credential } from '../../../ingest/identities.js';
-import type { Ping, Receipt } from '../../../ingest/ingest.js';
-import {
-  answerTo,
-  credentialOf,
-  EnrolmentQuery,
-  PING_HEADERS,
-  SIGNAL_SUFFIX,
-} from '../../../ingest/protocol.js';
+import type { Ping } from '../../../ingest/ingest.js';
+import { answerTo, credentialOf, PING_HEADERS, SIGNAL_SUFFIX } from '../../../ingest/protocol.js';
 import { chunks } from '../../../support/collections.js';
 import type { Api, Uses } from '../../api.js';
 

@@ -14,11 +14,10 @@ import { pluck, single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
 import { type Api, creationRoute, IN_PROJECT, itemRoute, listRoute, ProjectParams } from '../../api.js';
 
-export const Preview = z.object({
+const Preview = z.object({
   count: z.number(),
   sample: z.array(z.string()).describe('The first ten ids.'),
 });
-export type Preview = z.output<typeof Preview>;
 
 const operator = { access: 'operator' } as const;
 

@@ -18,7 +18,6 @@ const ApplyResult = z.object({
   dryRun: z.boolean(),
   changes: z.array(Change.extend({ ...ShownOnce.partial().shape, secret: z.string().optional() })),
 });
-export type ApplyResult = z.output<typeof ApplyResult>;
 
 export function configRoutes(
   api: Api,

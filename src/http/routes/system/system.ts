@@ -8,7 +8,7 @@ import { MAX_ADVANCE_MS } from '../../../time/steady-time.js';
 import type { Api, Uses } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
-export const System = z.object({
+const System = z.object({
   version: z.string(),
   database: z.enum(['sqlite', 'postgres']),
   publicUrl: z.string(),
@@ -29,7 +29,6 @@ export const System = z.object({
   oldestPendingAt: Timestamp.nullable(),
   gaps: z.array(GapView).describe('The latest 20.'),
 });
-export type System = z.output<typeof System>;
 
 export function systemRoutes(
   api: Api,

@@ -1,8 +1,8 @@
-import { toJson } from '../db/json.js';
-import { newId } from '../support/ids.js';
+import { toJson } from '../../db/json.js';
+import { newId } from '../../support/ids.js';
+import { typeOf } from '../channel-store.js';
+import { isOfThread } from '../deliveries.js';
 import { draftBatch } from './batches.js';
-import { typeOf } from './channel-store.js';
-import { isOfThread } from './deliveries.js';
 import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 

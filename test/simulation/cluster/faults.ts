@@ -1,4 +1,4 @@
-import { HOUR, SECOND } from '../../src/support/time.js';
+import { HOUR, SECOND } from '../../../src/support/time.js';
 import type { Cluster } from './cluster.js';
 
 const STEP_FAULTS = ['crash', 'freeze', 'error'] as const;

@@ -1,13 +1,13 @@
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
-import { AuditLog } from '../../src/audit/log.js';
-import type { Database } from '../../src/db/database.js';
-import { createPools, deletePools, poolStore } from '../../src/detection/pools/pools.js';
-import { createSilences, endSilence } from '../../src/paging/holds/silences.js';
-import { SECOND } from '../../src/support/time.js';
-import type { Cluster } from './cluster.js';
+import { DEFAULT_PROJECT } from '../../../src/agents/projects.js';
+import { AuditLog } from '../../../src/audit/log.js';
+import type { Database } from '../../../src/db/database.js';
+import { createPools, deletePools, poolStore } from '../../../src/detection/pools/pools.js';
+import { createSilences, endSilence } from '../../../src/paging/holds/silences.js';
+import { SECOND } from '../../../src/support/time.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Model } from '../model/model.js';
+import { PoolRecord } from '../model/pool.js';
 import { someSelector } from './fleet.js';
-import type { Model } from './model/model.js';
-import { PoolRecord } from './model/pool.js';
 import { operate } from './operator.js';
 
 /** Makes a pool of one zone, and now and then removes it again. */

@@ -1,7 +1,7 @@
-import type { Labels } from '../agents/labels.js';
-import type { Notice } from '../db/schema.js';
-import type { Episode } from '../detection/episodes/episodes.js';
-import type { Severity } from './tables.js';
+import type { Labels } from '../../agents/labels.js';
+import type { Notice } from '../../db/schema.js';
+import type { Episode } from '../../detection/episodes/episodes.js';
+import type { Severity } from '../tables.js';
 
 /** A message's place in the story of one incident. */
 export interface Thread {

@@ -1,8 +1,8 @@
-import { issueTokens, makeToken } from '../../src/access/agent-tokens.js';
-import { createAgents } from '../../src/agents/commands.js';
-import type { NewAgent } from '../../src/agents/fields.js';
-import { DEFAULT_PROJECT } from '../../src/agents/projects.js';
-import type { AuditedTransaction, Database } from '../../src/db/database.js';
+import { issueTokens, makeToken } from '../../../src/access/agent-tokens.js';
+import { createAgents } from '../../../src/agents/commands.js';
+import type { NewAgent } from '../../../src/agents/fields.js';
+import { DEFAULT_PROJECT } from '../../../src/agents/projects.js';
+import type { AuditedTransaction, Database } from '../../../src/db/database.js';
 
 /** Runs commands as someone who sets the fleet up. As in the library, their audit rows are dropped. */
 export function operate<Result>(db: Database, work: (tx: AuditedTransaction) => Promise<Result>) {

@@ -1,7 +1,7 @@
-import { Refusal } from '../../src/support/errors.js';
-import type { Cluster } from './cluster.js';
-import type { AgentRecord } from './model/agents.js';
-import { type Process, unlessInjected } from './process.js';
+import { Refusal } from '../../../src/support/errors.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { type Process, unlessInjected } from '../cluster/process.js';
+import type { AgentRecord } from '../model/agents.js';
 
 /** How long it waits for an answer before it tries the next replica as well. */
 export const RETRY_MS = 300;

@@ -1,7 +1,7 @@
-import { type HttpReply, type HttpRequest, SEND_TIMEOUT_MS } from '../../src/delivery/net/transport.js';
-import { SECOND } from '../../src/support/time.js';
-import type { Context } from './context.js';
-import type { Request, Sender } from './model/pages.js';
+import { type HttpReply, type HttpRequest, SEND_TIMEOUT_MS } from '../../../src/delivery/net/transport.js';
+import { SECOND } from '../../../src/support/time.js';
+import type { Context } from '../context.js';
+import type { Request, Sender } from '../model/pages.js';
 
 const FAILURES = ['503', '429', '400', 'refused', 'hang', 'answer lost'] as const;
 type Failure = (typeof FAILURES)[number];

@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
-import { episodesBySeq, toEpisode } from '../detection/episodes/episodes.js';
-import { pluck } from '../support/collections.js';
+import { episodesBySeq, toEpisode } from '../../detection/episodes/episodes.js';
+import { pluck } from '../../support/collections.js';
 import { linkTo } from './dashboard-url.js';
 import { type Composing, type Draft, draftOf } from './draft.js';
 import type { Message } from './message.js';

@@ -1,12 +1,16 @@
-import type { Database } from '../../src/db/database.js';
-import { createChannels, NewChannel } from '../../src/delivery/channel-store.js';
-import { createSubscriptions, deleteSubscriptions, NewSubscription } from '../../src/paging/subscriptions.js';
-import { SECOND } from '../../src/support/time.js';
-import type { Cluster } from './cluster.js';
+import type { Database } from '../../../src/db/database.js';
+import { createChannels, NewChannel } from '../../../src/delivery/channel-store.js';
+import {
+  createSubscriptions,
+  deleteSubscriptions,
+  NewSubscription,
+} from '../../../src/paging/subscriptions.js';
+import { SECOND } from '../../../src/support/time.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { PASSING_FAILURES } from '../cluster/receivers.js';
+import type { Model } from '../model/model.js';
 import { someSelector } from './fleet.js';
-import type { Model } from './model/model.js';
 import { operate } from './operator.js';
-import { PASSING_FAILURES } from './receivers.js';
 
 /** Makes webhook channels, which subscribe and unsubscribe as the run goes on, and a pager that hears all. */
 export async function startSubscriptions(

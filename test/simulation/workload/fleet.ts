@@ -1,15 +1,15 @@
 import { sql } from 'kysely';
-import { updateAgents } from '../../src/agents/commands.js';
-import { deleteAgentRows } from '../../src/agents/store.js';
-import type { Database } from '../../src/db/database.js';
-import { SECOND, toMs } from '../../src/support/time.js';
+import { updateAgents } from '../../../src/agents/commands.js';
+import { deleteAgentRows } from '../../../src/agents/store.js';
+import type { Database } from '../../../src/db/database.js';
+import { SECOND, toMs } from '../../../src/support/time.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Feature } from '../features.js';
+import { AgentRecord } from '../model/agents.js';
+import type { Labels, Outages } from '../model/outages.js';
+import type { Random } from '../random.js';
 import { Agent } from './agent.js';
-import type { Cluster } from './cluster.js';
-import type { Feature } from './features.js';
-import { AgentRecord } from './model/agents.js';
-import type { Labels, Outages } from './model/outages.js';
 import { addAgent, operate } from './operator.js';
-import type { Random } from './random.js';
 
 const ZONES = ['a', 'b'];
 

@@ -1,10 +1,10 @@
-import { NewRule } from '../../src/automation/rule.js';
-import { createRules, switchAutomation, updateRules } from '../../src/automation/rule-store.js';
-import type { Database } from '../../src/db/database.js';
-import { SECOND } from '../../src/support/time.js';
-import type { Cluster } from './cluster.js';
+import { NewRule } from '../../../src/automation/rule.js';
+import { createRules, switchAutomation, updateRules } from '../../../src/automation/rule-store.js';
+import type { Database } from '../../../src/db/database.js';
+import { SECOND } from '../../../src/support/time.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Firings, RuleRecord } from '../model/firings.js';
 import { someSelector } from './fleet.js';
-import type { Firings, RuleRecord } from './model/firings.js';
 import { operate } from './operator.js';
 
 /** Makes a webhook rule for each trigger, and works the kill switch and dry-run as the run goes on. */

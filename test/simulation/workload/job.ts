@@ -1,10 +1,10 @@
-import { NewAgent } from '../../src/agents/fields.js';
-import type { Database } from '../../src/db/database.js';
-import { MINUTE, SECOND } from '../../src/support/time.js';
+import { NewAgent } from '../../../src/agents/fields.js';
+import type { Database } from '../../../src/db/database.js';
+import { MINUTE, SECOND } from '../../../src/support/time.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { JobRecord } from '../model/job.js';
+import type { Outages } from '../model/outages.js';
 import { RETRY_MS, unlessUnavailable } from './agent.js';
-import type { Cluster } from './cluster.js';
-import { JobRecord } from './model/job.js';
-import type { Outages } from './model/outages.js';
 import { addAgent, operate } from './operator.js';
 
 const [GRACE_SECONDS, MAX_RUN_SECONDS] = [2, 4];

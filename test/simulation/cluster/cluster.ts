@@ -1,9 +1,9 @@
-import type { ReplicaSettings } from '../../src/runtime/settings.js';
-import type { Keyring } from '../../src/support/keyring.js';
-import type { Context } from './context.js';
+import type { ReplicaSettings } from '../../../src/runtime/settings.js';
+import type { Keyring } from '../../../src/support/keyring.js';
+import type { Context } from '../context.js';
+import type { History } from '../model/history.js';
 import type { SharedDatabase } from './database.js';
 import { Faults } from './faults.js';
-import type { History } from './model/history.js';
 import { Process, unlessInjected } from './process.js';
 import type { Receivers } from './receivers.js';
 

@@ -1,16 +1,16 @@
-import type { HttpReply, HttpRequest } from '../../src/delivery/net/transport.js';
-import { Replica } from '../../src/runtime/replica.js';
-import type { Clock } from '../../src/support/async/clock.js';
+import type { HttpReply, HttpRequest } from '../../../src/delivery/net/transport.js';
+import { Replica } from '../../../src/runtime/replica.js';
+import type { Clock } from '../../../src/support/async/clock.js';
+import type { Sender } from '../model/pages.js';
 import type { Cluster } from './cluster.js';
 import type { Client } from './database.js';
 import type { StepFault } from './faults.js';
-import type { Sender } from './model/pages.js';
 
 /** Long enough for a heartbeat to get in. */
 const HESITATION_MS = 300;
 
 /** An error that the simulation caused. Any other in a replica's log is a fault of the product. */
-export class Injected extends Error {
+class Injected extends Error {
   constructor(readonly code: string) {
     super(`injected ${code}`);
   }

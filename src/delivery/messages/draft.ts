@@ -1,11 +1,11 @@
 import type { Expression, Selectable, SqlBool } from 'kysely';
-import type { Transaction } from '../db/database.js';
-import { fromJson } from '../db/json.js';
-import { toIso } from '../support/time.js';
-import type { ChannelRow } from './channel-store.js';
+import type { Transaction } from '../../db/database.js';
+import { fromJson } from '../../db/json.js';
+import { toIso } from '../../support/time.js';
+import type { ChannelRow } from '../channel-store.js';
+import type { DeliveryTable } from '../tables.js';
 import { linkTo } from './dashboard-url.js';
 import type { Message } from './message.js';
-import type { DeliveryTable } from './tables.js';
 
 export type DeliveryRow = Selectable<DeliveryTable>;
 

@@ -1,8 +1,8 @@
 import Sqlite from 'better-sqlite3';
 import { type CompiledQuery, type DatabaseConnection, type Driver, type QueryResult, sql } from 'kysely';
-import { Database } from '../../src/db/database.js';
-import { sqliteEngine } from '../../src/db/engines/sqlite.js';
-import type { Scheduler } from './scheduler.js';
+import { Database } from '../../../src/db/database.js';
+import { sqliteEngine } from '../../../src/db/engines/sqlite.js';
+import type { Scheduler } from '../scheduler.js';
 
 const SQLITE = sqliteEngine(':memory:');
 
