@@ -8,25 +8,15 @@ import { setParents } from './parents.js';
 import type { KeyedAgent } from './store.js';
 import { deleteAgentRows, insertAgents, updateAgentRows } from './store.js';
 
-/** Sets the agents' parents, and records the change to each. */
-async function finish(tx: AuditedTransaction, action: string, agents: KeyedAgent[]): Promise<number[]> {
-  await setParents(
-    tx,
-    tx.project,
-    agents.flatMap(({ key, parent }) => (parent === undefined ? [] : [{ key, parent }])),
-  );
+function recordEach(tx: AuditedTransaction, action: string, agents: KeyedAgent[]): void {
   for (const { id, key: _key, ...fields } of agents) {
     const details: Record<string, unknown> = fields;
     for (const name of CONCEALED_FIELDS) details[name] &&= '(changed)';
     tx.record(action, id, details);
   }
-  return pluck(agents, 'key');
 }
 
-async function lockAll<Each extends { id: string }>(
-  tx: AuditedTransaction,
-  agents: Each[],
-): Promise<(Each & { key: number })[]> {
+async function lockAll(tx: AuditedTransaction, agents: NewAgent[]): Promise<KeyedAgent[]> {
   const keys = await lockAgentsById(tx, tx.project, pluck(agents, 'id'));
   return agents.map((agent) => {
     const key = keys.get(agent.id);
@@ -35,24 +25,39 @@ async function lockAll<Each extends { id: string }>(
   });
 }
 
-/** Gives their keys. A parent may be anywhere in the list. */
-export async function createAgents(tx: AuditedTransaction, agents: NewAgent[]): Promise<number[]> {
+async function insertAll(tx: AuditedTransaction, agents: NewAgent[]): Promise<KeyedAgent[]> {
   const additions = agents.map((agent) => ({ project: tx.project, agent }));
   const keys = await insertAgents(tx, additions);
-  const added = additions.map((addition) => {
+  return additions.map((addition) => {
+    const { agent } = addition;
     const key = keys.get(addition);
     if (key === undefined)
-      throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(addition.agent.id)}`);
-    return { ...addition.agent, key };
+      throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(agent.id)}`);
+    return { ...agent, key };
   });
-  return finish(tx, 'agent.created', added);
 }
 
-/** Changes only the fields that are given, and gives the agents' keys. */
-export async function updateAgents(tx: AuditedTransaction, changes: NewAgent[]): Promise<number[]> {
-  const agents = await lockAll(tx, changes);
-  await updateAgentRows(tx, agents);
-  return finish(tx, 'agent.updated', agents);
+/**
+ * Adds some agents and changes the given fields of others, and gives the keys of all in that order.
+ * It takes both lists, because parents are checked as they will stand after the whole change.
+ */
+export async function saveAgents(
+  tx: AuditedTransaction,
+  { create = [], update = [] }: { create?: NewAgent[]; update?: NewAgent[] },
+): Promise<number[]> {
+  const updated = await lockAll(tx, update);
+  const created = await insertAll(tx, create);
+  const all = [...created, ...updated];
+  // Parents come first, because the project's lock is taken before that of the credentials' version.
+  await setParents(
+    tx,
+    tx.project,
+    all.flatMap(({ key, parent }) => (parent === undefined ? [] : [{ key, parent }])),
+  );
+  await updateAgentRows(tx, updated);
+  recordEach(tx, 'agent.created', created);
+  recordEach(tx, 'agent.updated', updated);
+  return pluck(all, 'key');
 }
 
 export async function deleteAgents(tx: AuditedTransaction, ids: string[]): Promise<void> {
@@ -67,9 +72,10 @@ export async function deleteAgents(tx: AuditedTransaction, ids: string[]): Promi
 /** Adds or updates the agent. Either way its staleness window starts, and a new agent stays new. */
 export async function registerAgent(tx: AuditedTransaction, agent: NewAgent): Promise<void> {
   if ((await lockAgentsById(tx, tx.project, [agent.id])).size > 0)
-    return restartStalenessWindow(tx, single(await updateAgents(tx, [agent])));
-  const [key] = (await insertAgents(tx, [{ project: tx.project, agent }])).values();
-  // If another process has just added it, this one updates it instead.
-  if (key === undefined) return registerAgent(tx, agent);
-  await finish(tx, 'agent.created', [{ ...agent, key }]);
+    return restartStalenessWindow(tx, single(await saveAgents(tx, { update: [agent] })));
+  await saveAgents(tx, { create: [agent] }).catch((error: unknown) => {
+    // Another process has just added it, so this one updates it instead.
+    if (error instanceof Refusal && error.kind === 'conflict') return registerAgent(tx, agent);
+    throw error;
+  });
 }

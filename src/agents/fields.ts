@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Field } from '../db/fields.js';
 import { FieldTable, flag, json, nullable, seconds, text } from '../db/fields.js';
 import { Schedule, ShownSchedule } from '../support/cron.js';
 import { line, Name } from '../support/fields.js';
@@ -101,8 +102,9 @@ export const AGENT_FIELDS = new FieldTable({
       'People hear that it is back only once it has stayed up this long.',
     ),
   },
-  // It is in neither table: `parents.ts` stores the parent's key, and `selectAgents` turns that back into its id.
+  // `parents.ts` stores the parent's key, and `selectAgents` turns that back into its id.
   parent: {
+    table: 'neither',
     ...nullable(text('parent')),
     schema: AgentId.nullish().describe('The id of an agent whose outage explains its own.'),
   },
@@ -121,7 +123,7 @@ export const AGENT_FIELDS = new FieldTable({
       .optional()
       .describe('Pings by other methods are ignored, so link previews do not count.'),
   },
-});
+} satisfies Record<string, Field & { table: string }>);
 export const HOT_FIELDS = AGENT_FIELDS.storedIn('agents');
 export const DETAIL_FIELDS = AGENT_FIELDS.storedIn('agent_details');
 

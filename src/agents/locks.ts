@@ -8,7 +8,7 @@ import { SECOND } from '../support/time.js';
 import type { AgentRef } from './fields.js';
 import { selectById } from './select.js';
 
-/** Locks are always taken in one order, so that none deadlock: agents by key, episodes, the audit head. */
+/** Locks are taken in one order: agents by key, the project, the credentials' version, episodes, the audit head. */
 export function lockAgents(
   { query, engine }: Queries,
   keys: readonly number[],
@@ -59,6 +59,7 @@ export async function lockAgentsById(
   project: string,
   ids: string[],
 ): Promise<Map<string, number>> {
+  if (ids.length === 0) return new Map();
   const rows = await selectById(tx, project, ids).orderBy('key').modifyEnd(tx.engine.lockRows).execute();
   return new Map(rows.map(({ id, key }) => [id, key]));
 }

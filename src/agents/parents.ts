@@ -2,7 +2,7 @@ import type { Transaction } from '../db/database.js';
 import { groupBy, indexBy, pluck } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import { lockProject } from './projects.js';
-import { selectById } from './select.js';
+import { PARENT_ID, selectById } from './select.js';
 
 const MAX_ANCESTORS = 32;
 
@@ -43,11 +43,19 @@ async function ancestryAfter(
 export async function setParents(
   tx: Transaction,
   project: string,
-  children: { key: number; parent: string | null }[],
+  wanted: { key: number; parent: string | null }[],
 ): Promise<void> {
+  if (wanted.length === 0) return;
+  const current = await tx.query
+    .selectFrom('agents')
+    .select(['key', PARENT_ID.as('parent')])
+    .where(tx.engine.isAnyOf('key', pluck(wanted, 'key')))
+    .execute();
+  const byKey = indexBy(current, ({ key }) => key);
+  const children = wanted.filter(({ key, parent }) => parent !== byKey.get(key)?.parent);
   if (children.length === 0) return;
   // Two changes that are each harmless could together close a cycle, so they take turns.
-  if (children.some(({ parent }) => parent !== null)) await lockProject(tx, project);
+  await lockProject(tx, project);
   const found = await selectById(
     tx,
     project,

@@ -45,15 +45,15 @@ export function selectById(
     .where(db.engine.isAnyOf('id', ids));
 }
 
+export const PARENT_ID = sql<
+  string | null
+>`(select id from agents as parent where parent.key = agents."parentKey")`;
+
 export function selectAgents(db: Queries, project: string, wanted?: Tagged, keys?: number[]): AgentSelect {
   return selectAgentKeys(db, project, wanted, keys)
     .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
     .selectAll(['agents', 'agent_details'])
-    .select(
-      sql<string | null>`(select id from agents as parent where parent.key = agents."parentKey")`.as(
-        'parent',
-      ),
-    );
+    .select(PARENT_ID.as('parent'));
 }
 
 /** The stored status, or UNKNOWN once the agent has been unseen for longer than the window. */

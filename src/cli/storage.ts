@@ -44,7 +44,7 @@ export interface Opening {
 async function holdsData(databaseUrl: string): Promise<boolean> {
   const db = new Database(await engineFor(databaseUrl));
   try {
-    return (await db.retrying(() => tableNames(db))).includes('stillhere_format');
+    return (await db.retrying(() => tableNames(db))).includes('stillhere_projects');
   } finally {
     await db.close();
   }

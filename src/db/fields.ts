@@ -113,7 +113,7 @@ export class FieldTable<Of extends Fields> {
 
   /** For an update: the columns of the values that are given. */
   toColumns(values: Partial<Values<Of>>): Partial<Columns<Of>> {
-    return this.#collect((field, name) => encode(field, values[name]), 'by column');
+    return this.#collect((field, name) => encode(field, values[name]), 'column');
   }
 
   /** For an insert: every column, with the default where no value is given. */
@@ -121,17 +121,20 @@ export class FieldTable<Of extends Fields> {
     const given: Record<string, unknown> = values;
     return this.#collect(
       (field, name) => encode(field, given[name] === undefined ? field.default : given[name]),
-      'by column',
+      'column',
     );
   }
 
   /** Makes an object with a value for each field, and leaves out those that are undefined. */
   // oxlint-disable-next-line typescript/no-unnecessary-type-parameters -- each caller's own type names the result
-  #collect<Result>(valueOf: (field: Field, name: string) => unknown, keys?: 'by column'): Result {
+  #collect<Result>(
+    valueOf: (field: Field, name: string) => unknown,
+    keyedBy: 'name' | 'column' = 'name',
+  ): Result {
     const result: Record<string, unknown> = {};
     for (const [name, field] of this.#entries) {
       const value = valueOf(field, name);
-      if (value !== undefined) result[keys ? field.column : name] = value;
+      if (value !== undefined) result[keyedBy === 'column' ? field.column : name] = value;
     }
     // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the compiler cannot follow a loop over a mapped type
     return result as Result;

@@ -23,6 +23,7 @@ import { agentRoutes } from './routes/fleet/agents.js';
 import { overviewRoutes } from './routes/fleet/overview.js';
 import { pingRoutes } from './routes/fleet/ping.js';
 import { poolRoutes } from './routes/fleet/pools.js';
+import { bellRoutes } from './routes/paging/bell.js';
 import { channelRoutes } from './routes/paging/channels.js';
 import { historyRoutes } from './routes/paging/history.js';
 import { incidentRoutes } from './routes/paging/incidents.js';
@@ -52,6 +53,7 @@ const GUARDED_ROUTES = [
   channelRoutes,
   historyRoutes,
   incidentRoutes,
+  bellRoutes,
   poolRoutes,
   silenceRoutes,
   ruleRoutes,

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { deleteAgents, registerAgent, updateAgents } from '../agents/commands.js';
+import { deleteAgents, registerAgent, saveAgents } from '../agents/commands.js';
 import type { StoredStatus } from '../agents/fields.js';
 import { NewAgent, Status } from '../agents/fields.js';
 import type { AuditedTransaction } from '../db/database.js';
@@ -44,7 +44,7 @@ export function createRegistry({ db, project, tracer, calls }: Scope): Registry 
         const id = checkId(givenId, span);
         const status = check('status', Status, givenStatus);
         span?.setAttribute('agent.status', status);
-        await write((tx) => updateAgents(tx, [{ id, status }]).catch(ignoreUnknownId));
+        await write((tx) => saveAgents(tx, { update: [{ id, status }] }).catch(ignoreUnknownId));
       }),
   };
 }

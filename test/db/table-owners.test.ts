@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
+import { DIRECTORY, migrate } from '../../src/db/migrate.js';
 import { tableNames } from '../../src/db/migrations/migration.js';
 import { engineFor, openDatabase } from '../../src/db/open.js';
 
@@ -17,7 +18,8 @@ it('lets only the folder that declares a table write to it', async () => {
     const declared = /interface Schema \{\n([\s\S]*?)\n *\}\n/.exec(text)?.[1] ?? '';
     for (const [, table] of declared.matchAll(/^ +(\w+): /gm)) owners.set(table, folder);
   }
-  const db = await openDatabase(await engineFor('memory:'));
+  const db = await openDatabase(await engineFor('memory:'), [DIRECTORY]);
+  await migrate(db);
   const tables = (await tableNames(db)).filter((name) => !name.startsWith('sqlite_'));
   await db.close();
   expect([...owners.keys()].toSorted()).toEqual(tables.toSorted());

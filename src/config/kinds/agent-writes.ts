@@ -1,14 +1,16 @@
 import type { NewToken } from '../../access/agent-tokens.js';
 import { issueTokens, makeToken } from '../../access/agent-tokens.js';
-import { createAgents, deleteAgents, updateAgents } from '../../agents/commands.js';
+import { deleteAgents, saveAgents } from '../../agents/commands.js';
 import { AGENT_FIELDS, type NewAgent } from '../../agents/fields.js';
 import { ancestryFault } from '../../agents/parents.js';
 import { zip } from '../../support/collections.js';
+import { Refusal } from '../../support/errors.js';
 import { changedFields } from '../diff.js';
 import {
   type Change,
   type Listed,
   listedValues,
+  outdatedPlan,
   type Planning,
   type Steps,
   type Stored,
@@ -71,7 +73,10 @@ export async function prepareAgents(
         tx,
         deletes.map(({ stored }) => stored.item.id),
       );
-      const keys = [...(await createAgents(tx, added)), ...(await updateAgents(tx, changed))];
+      const keys = await saveAgents(tx, { create: added, update: changed }).catch((error: unknown) => {
+        // The plan has checked all that this can refuse, so the agents have changed since.
+        throw error instanceof Refusal ? outdatedPlan() : error;
+      });
       const issued: [number, NewToken][] = [];
       for (const [{ item, change }, key] of zip([...creates, ...updates], keys)) {
         const token = tokens.get(change);

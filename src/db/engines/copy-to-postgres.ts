@@ -2,6 +2,8 @@ import type Sqlite from 'better-sqlite3';
 import { sql } from 'kysely';
 import { Refusal } from '../../support/errors.js';
 import type { Transaction } from '../database.js';
+import { DIRECTORY } from '../migrate.js';
+import { DIRECTORY_VERSION } from '../migrations/directory.js';
 
 const BATCH_SIZE = 2000;
 
@@ -15,6 +17,14 @@ async function requireUnused(tx: Transaction): Promise<void> {
   if (head?.seq !== 0 || agent) {
     throw new Refusal('conflict', 'The PostgreSQL database already holds Stillhere data. Give an empty one.');
   }
+}
+
+/** Columns that a newer library added to the file would have no place in the copy. */
+async function matchDirectoryVersion(source: Sqlite.Database, tx: Transaction): Promise<void> {
+  const version = source.prepare(`select version from ${DIRECTORY_VERSION}`).pluck().get();
+  if (version !== DIRECTORY.migrations.length)
+    throw new Refusal('conflict', 'A newer library has used this database. Upgrade Stillhere first.');
+  await DIRECTORY.writeVersion(tx, version);
 }
 
 /** Fills an unused PostgreSQL schema from a SQLite file of the same format, and gives the number of rows. */
@@ -31,6 +41,7 @@ export async function copyToPostgres(
     )
     .pluck()
     .all();
+  if (tables.includes(DIRECTORY_VERSION)) await matchDirectoryVersion(source, tx);
   for (const table of tables.toReversed()) await sql`delete from ${sql.id(table)}`.execute(tx.query);
 
   let copied = 0;

@@ -24,7 +24,7 @@ export function snapshot(source: string, target: string): void {
   let file: Sqlite.Database | undefined;
   try {
     file = new Sqlite(source, { fileMustExist: true });
-    file.prepare('select version from stillhere_format').get();
+    file.prepare('select id from stillhere_projects').get();
     writeFileSync(target, '', { flag: 'wx', mode: 0o600 });
     file.pragma('synchronous = full');
     file.prepare('vacuum into ?').run(target);

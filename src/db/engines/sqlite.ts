@@ -10,6 +10,7 @@ import {
   sql,
 } from 'kysely';
 import { LRUCache } from 'lru-cache';
+import { pluck } from '../../support/collections.js';
 import { codeOf } from '../../support/errors.js';
 import type { Engine } from '../engine.js';
 
@@ -17,8 +18,8 @@ const MAX_CACHED_STATEMENTS = 300;
 
 interface Prepared {
   statement: Sqlite.Statement<unknown[], unknown[]>;
-  /** Undefined if it returns no rows. */
-  columns: string[] | undefined;
+  /** The names of the columns that it last returned. */
+  columns: string[];
 }
 
 /**
@@ -29,7 +30,7 @@ class SqliteDriver implements Driver, DatabaseConnection {
   readonly #database: Sqlite.Database;
   readonly #statements = new LRUCache<string, Prepared>({
     max: MAX_CACHED_STATEMENTS,
-    memoMethod: (text) => this.#prepare(text),
+    memoMethod: (text) => ({ statement: this.#database.prepare(text), columns: [] }),
   });
   #turn: Promise<void> = Promise.resolve();
   #endTurn: (() => void) | undefined;
@@ -87,10 +88,17 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 
   async executeQuery<Row>(query: CompiledQuery): Promise<QueryResult<Row>> {
-    const { statement, columns } = this.#statements.memo(query.sql);
-    if (!columns) return { rows: [], numAffectedRows: BigInt(statement.run(query.parameters).changes) };
+    const prepared = this.#statements.memo(query.sql);
+    const { statement } = prepared;
+    if (!statement.reader)
+      return { rows: [], numAffectedRows: BigInt(statement.run(query.parameters).changes) };
+    const arrays = statement.raw().all(query.parameters);
+    // A newer version in another process can add a column, which `select *` then returns too.
+    if (arrays[0] && arrays[0].length !== prepared.columns.length)
+      prepared.columns = pluck(statement.columns(), 'name');
+    const { columns } = prepared;
     // JavaScript builds objects faster than the binding does.
-    const rows = statement.all(query.parameters).map((values) => {
+    const rows = arrays.map((values) => {
       const row: Record<string, unknown> = {};
       for (let at = 0; at < columns.length; at++) row[columns[at] ?? ''] = values[at];
       return row;
@@ -101,12 +109,6 @@ class SqliteDriver implements Driver, DatabaseConnection {
 
   streamQuery(): never {
     throw new Error('Read in pages instead: a stream would hold the only connection.');
-  }
-
-  #prepare(text: string): Prepared {
-    const statement = this.#database.prepare<unknown[], unknown[]>(text);
-    const columns = statement.reader ? statement.raw().columns() : undefined;
-    return { statement, columns: columns?.map(({ name }) => name) };
   }
 }
 

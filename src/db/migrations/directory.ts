@@ -1,8 +1,9 @@
+import type { Transaction } from '../database.js';
 import { readNow } from '../database.js';
 import { directoryTables } from './1-create-schema/directory.js';
 import { vocabularyOf } from './1-create-schema/vocabulary.js';
 import type { Migration } from './migration.js';
-import { createTables, tableNames } from './migration.js';
+import { runStatements } from './migration.js';
 
 /**
  * The migrations of the directory: the tables in `src/agents`, which are all that the library uses.
@@ -10,14 +11,18 @@ import { createTables, tableNames } from './migration.js';
  * add tables, or columns that may be null. One that does more must raise `oldestVersion`.
  */
 export const DIRECTORY_MIGRATIONS: Migration[] = [
-  async (tx) => {
-    // Format 1 has these tables already, and lacks only their version.
-    if (!(await tableNames(tx)).includes('stillhere_format'))
-      await createTables(tx, directoryTables(vocabularyOf(tx.engine, await readNow(tx))));
-    await createTables(
-      tx,
-      `create table stillhere_directory_format (version integer not null, "oldestVersion" integer not null);
-      insert into stillhere_directory_format values (1, 1)`,
-    );
-  },
+  async (tx) => runStatements(tx, directoryTables(vocabularyOf(tx.engine, await readNow(tx)))),
 ];
+
+export const DIRECTORY_VERSION = 'stillhere_directory_format';
+
+export async function createDirectoryVersion(tx: Transaction): Promise<void> {
+  await runStatements(
+    tx,
+    `create table ${DIRECTORY_VERSION} (version integer not null, "oldestVersion" integer not null);
+    insert into ${DIRECTORY_VERSION} values (1, 1)`,
+  );
+  // An application and a server may connect as different roles, and both must read it.
+  if (tx.engine.name === 'postgres')
+    await runStatements(tx, `grant select on ${DIRECTORY_VERSION} to public`);
+}

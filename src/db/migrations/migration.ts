@@ -9,7 +9,7 @@ export async function tableNames({ query, engine }: Queries): Promise<string[]> 
 }
 
 /** Runs statements that are separated by semicolons, unless the application has a table of the same name. */
-export async function createTables(tx: Transaction, statements: string): Promise<void> {
+export async function runStatements(tx: Transaction, statements: string): Promise<void> {
   const clash = (await tableNames(tx)).find((name) => statements.includes(`create table ${name} (`));
   if (clash) {
     throw new Refusal(

@@ -8,14 +8,15 @@ import { createSchema } from './1-create-schema/index.js';
 import { notificationTables } from './1-create-schema/notification.js';
 import { outboxTables } from './1-create-schema/outbox.js';
 import { vocabularyOf } from './1-create-schema/vocabulary.js';
+import { DIRECTORY_VERSION } from './directory.js';
 import type { Migration } from './migration.js';
-import { createTables, tableNames } from './migration.js';
+import { runStatements, tableNames } from './migration.js';
 
 /** Format 1 includes the directory's tables. Where the library has made those, this adds the rest. */
 async function createFormat1(tx: Transaction): Promise<void> {
-  if (!(await tableNames(tx)).includes('stillhere_directory_format')) return createSchema(tx);
+  if (!(await tableNames(tx)).includes(DIRECTORY_VERSION)) return createSchema(tx);
   const vocabulary = vocabularyOf(tx.engine, await readNow(tx));
-  await createTables(
+  await runStatements(
     tx,
     'create table stillhere_format (version integer not null); insert into stillhere_format values (1)',
   );
@@ -27,7 +28,7 @@ async function createFormat1(tx: Transaction): Promise<void> {
     notificationTables,
     automationTables,
   ])
-    await createTables(tx, part(vocabulary));
+    await runStatements(tx, part(vocabulary));
 }
 
 /** The migrations of all the other tables. Each makes the format of its number, and a released one never changes. */

@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { updateAgents } from '../../../src/agents/commands.js';
+import { saveAgents } from '../../../src/agents/commands.js';
 import { deleteAgentRows } from '../../../src/agents/store.js';
 import type { Database } from '../../../src/db/database.js';
 import { SECOND, toMs } from '../../../src/support/time.js';
@@ -152,7 +152,7 @@ export class Fleet {
     const { record } = this.#agents[slot];
     await operate(this.#db, async (tx) => {
       if (record.removed) return;
-      await updateAgents(tx, [{ ...changes, id: record.id }]);
+      await saveAgents(tx, { update: [{ ...changes, id: record.id }] });
       Object.assign(record, 'labels' in changes ? changes : this.#inForce(changes));
       record.editedAt = this.#cluster.history.now;
       this.#cluster.context.note('agent edited', `${record.id} ${JSON.stringify(changes)}`);

@@ -1,5 +1,5 @@
 import { issueTokens, makeToken } from '../../../src/access/agent-tokens.js';
-import { createAgents } from '../../../src/agents/commands.js';
+import { saveAgents } from '../../../src/agents/commands.js';
 import type { NewAgent } from '../../../src/agents/fields.js';
 import { DEFAULT_PROJECT } from '../../../src/agents/projects.js';
 import type { AuditedTransaction, Database } from '../../../src/db/database.js';
@@ -13,7 +13,7 @@ export function operate<Result>(db: Database, work: (tx: AuditedTransaction) => 
 
 /** Gives the new agent's key, and the hash of its token. */
 export async function addAgent(tx: AuditedTransaction, agent: NewAgent) {
-  const [key] = await createAgents(tx, [agent]);
+  const [key] = await saveAgents(tx, { create: [agent] });
   const token = makeToken();
   await issueTokens(tx, [[key, token]]);
   return { key, hash: token.hash };

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { issueTokens, makeToken } from '../../../access/agent-tokens.js';
 import { adoptAgent } from '../../../access/enrolment-keys.js';
 import { GivenSecret } from '../../../access/secrets.js';
-import { createAgents, deleteAgents, updateAgents } from '../../../agents/commands.js';
+import { deleteAgents, saveAgents } from '../../../agents/commands.js';
 import { AgentChanges, type AgentRef, NewAgent } from '../../../agents/fields.js';
 import type { Queries } from '../../../db/database.js';
 import type { Page } from '../../../db/page.js';
@@ -66,7 +66,7 @@ export function agentRoutes(
       const { project } = request.params;
       const agent = request.body;
       const created = await audited(request, project, async (tx) => {
-        const key = single(await createAgents(tx, [agent]));
+        const key = single(await saveAgents(tx, { create: [agent] }));
         if (agent.enrolmentKeyId) await adoptAgent(tx, agent.enrolmentKeyId, key);
         const { token } = single(await issueTokens(tx, [[key, makeToken(agent.token)]]));
         return { ...(await readAgent(tx, { project, id: agent.id })), ...shownOnce(publicUrl(), token) };
@@ -119,7 +119,7 @@ export function agentRoutes(
     (request) => {
       const { params, body } = request;
       return audited(request, params.project, async (tx) => {
-        const key = single(await updateAgents(tx, [{ ...body, id: params.id }]));
+        const key = single(await saveAgents(tx, { update: [{ ...body, id: params.id }] }));
         if (body.enrolmentKeyId) await adoptAgent(tx, body.enrolmentKeyId, key);
         return readAgent(tx, params);
       });

@@ -10,7 +10,7 @@ import {
   LabelCounts,
   NO_AGENTS,
 } from '../../../detection/fleet/counts.js';
-import { countUnread, markRead } from '../../../paging/bell.js';
+import { countUnread } from '../../../paging/bell.js';
 import { countOpenIncidents } from '../../../paging/incidents/incidents.js';
 import { wouldBeHeard } from '../../../reports/coverage.js';
 import { Explanation, explain } from '../../../reports/explanation.js';
@@ -18,7 +18,7 @@ import { Name, Timestamp } from '../../../support/fields.js';
 import { DAY, toIso } from '../../../support/time.js';
 import { GapView, listGaps } from '../../../time/gaps.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, itemRoute, NoContent, ProjectParams } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, itemRoute, ProjectParams } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 import { SharedAnswers } from '../../shared-answers.js';
 
@@ -123,23 +123,5 @@ export function overviewRoutes(
     itemRoute('Why an agent has paged or has not, and who would hear', Explanation),
     async ({ params }) =>
       explain(db, params.project, await requireAgent(db, await watchClock.current(db), params)),
-  );
-
-  api.post(
-    `${IN_PROJECT}/notifications/read`,
-    {
-      config: { access: 'viewer' },
-      schema: {
-        summary: "Mark the bell's items as read, up to this one",
-        params: ProjectParams,
-        body: z.strictObject({ upTo: z.number().int().min(0) }),
-        response: { 204: NoContent },
-      },
-    },
-    async (request, reply) => {
-      const { user } = principalOf(request);
-      if (user) await db.write((tx) => markRead(tx, request.params.project, user.id, request.body.upTo));
-      return reply.code(204).send(null);
-    },
   );
 }

@@ -1,4 +1,3 @@
-import { PageQuery } from '../../../db/page.js';
 import { IncidentMessage, listIncidentMessages } from '../../../delivery/delivery-log.js';
 import {
   Episode,
@@ -7,7 +6,6 @@ import {
   listEpisodes,
   toEpisode,
 } from '../../../detection/episodes/episodes.js';
-import { BellItem, listBell } from '../../../paging/bell.js';
 import {
   acknowledge,
   Incident,
@@ -16,7 +14,7 @@ import {
   toIncident,
 } from '../../../paging/incidents/incidents.js';
 import type { Uses } from '../../api.js';
-import { type Api, IN_PROJECT, ItemParams, itemRoute, listRoute, ProjectParams, pageOf } from '../../api.js';
+import { type Api, IN_PROJECT, ItemParams, itemRoute, listRoute, pageOf } from '../../api.js';
 
 export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>): void {
   api.get(
@@ -81,18 +79,5 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
         return toEpisode(await episodeStore.require(tx, project, id));
       });
     },
-  );
-
-  api.get(
-    `${IN_PROJECT}/notifications`,
-    {
-      schema: {
-        summary: "List the bell's items",
-        params: ProjectParams,
-        querystring: PageQuery,
-        response: { 200: pageOf(BellItem) },
-      },
-    },
-    ({ params, query }) => listBell(db, params.project, query),
   );
 }
