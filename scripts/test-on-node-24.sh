@@ -11,5 +11,5 @@ cd "$copy"
 npm install --no-save --ignore-scripts --engine-strict=false --loglevel=error better-sqlite3@13
 PATH=$node_24/bin:$PATH
 node --version
-# Left out, to keep CI short: the browser's tests, the simulation, chaos, and the second run of each test, on PostgreSQL.
-node node_modules/vitest/vitest.mjs run --exclude 'test/{web,simulation,chaos}/**' -t '^(?!.* on postgres)' "$@"
+# Left out, to keep CI short: the browser's tests, the simulation, chaos, upgrades, and the second run of each test, on PostgreSQL.
+node node_modules/vitest/vitest.mjs run --exclude 'test/{web,simulation,chaos,upgrade}/**' -t '^(?!.* on postgres)' "$@"

@@ -1,4 +1,5 @@
 import type { TestProject } from 'vitest/node';
+import { lacksRelease, RELEASE_IS_MISSING } from '../upgrade/release.js';
 import { INSTALL, lacks, type Program } from './programs/installed.js';
 import { startPostgres } from './programs/postgres.js';
 
@@ -17,7 +18,9 @@ export default async function setup(project: TestProject) {
     .filter(isProgram)
     .filter((name) => lacks(name));
   const warning = missing
-    .map((name) => `!!! SKIPPED: the tests that need ${name}. Install it with: ${INSTALL[name]}`)
+    .map((name) => `the tests that need ${name}. Install it with: ${INSTALL[name]}`)
+    .concat(lacksRelease() ? [RELEASE_IS_MISSING] : [])
+    .map((what) => `!!! SKIPPED: ${what}`)
     .join('\n');
   if (warning && process.env.CI) throw new Error(warning);
   const postgres = lacks('initdb') ? undefined : await startPostgres();

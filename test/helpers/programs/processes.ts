@@ -29,8 +29,8 @@ export async function installation(engine: EngineName, settings: Environment = {
 }
 
 /** Starts the built server, and waits until it listens. */
-export async function serve(env: Environment) {
-  const server = start(process.execPath, [CLI, 'serve'], env);
+export async function serve(env: Environment, main = CLI) {
+  const server = start(process.execPath, [main, 'serve'], env);
   await expect
     .poll(() => server.output.stdout + server.output.stderr)
     .toMatch(/listening on \S+\n|^stillhere: /);
