@@ -1,4 +1,5 @@
 import type { Selectable } from 'kysely';
+import { sql } from 'kysely';
 import { z } from 'zod';
 import { AGENT_FIELDS, NewAgent } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
@@ -6,10 +7,12 @@ import type { Addition } from '../agents/store.js';
 import { insertAgents, setEnrolmentKey } from '../agents/store.js';
 import type { AuditLog } from '../audit/log.js';
 import type { AuditedTransaction, Queries, Transaction } from '../db/database.js';
+import { readNow } from '../db/database.js';
 import { FieldTable } from '../db/fields.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
+import { Store } from '../db/store.js';
 import { indexBy } from '../support/collections.js';
-import { notFound, Refusal } from '../support/errors.js';
+import { Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
@@ -76,15 +79,16 @@ export async function createEnrolmentKey(
   return { ...toEnrolmentKey(row), key };
 }
 
+const keyStore = new Store(
+  'stillhere_enrolment_keys',
+  'working enrolment key',
+  'ek',
+  sql`"revokedAt" is null`,
+);
+
 export async function revokeEnrolmentKey(tx: AuditedTransaction, id: string): Promise<void> {
-  const { numUpdatedRows } = await tx.query
-    .updateTable('stillhere_enrolment_keys')
-    .set({ revokedAt: tx.engine.now() })
-    .where('project', '=', tx.project)
-    .where('id', '=', id)
-    .where('revokedAt', 'is', null)
-    .executeTakeFirstOrThrow();
-  if (numUpdatedRows === 0n) throw notFound('working enrolment key', id);
+  await keyStore.lock(tx, [id]);
+  await keyStore.update(tx, id, { revokedAt: await readNow(tx) });
   await outdateCredentials(tx);
   tx.record('enrolment_key.revoked', id);
 }

@@ -75,13 +75,8 @@ export function listUsers(db: Queries, page: PageQuery): Promise<Page<User>> {
 }
 
 export async function hasInstanceAdmin(db: Queries): Promise<boolean> {
-  return (
-    (await db.query
-      .selectFrom('stillhere_users')
-      .select('id')
-      .where('instanceAdmin', '=', 1)
-      .executeTakeFirst()) !== undefined
-  );
+  const admins = db.query.selectFrom('stillhere_users').select('id').where('instanceAdmin', '=', 1);
+  return (await admins.executeTakeFirst()) !== undefined;
 }
 
 /** Makes changes to who is an instance admin take turns. */

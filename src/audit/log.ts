@@ -94,17 +94,9 @@ export class AuditLog {
       .executeTakeFirstOrThrow();
 
     // Tampering must neither stop a page nor be signed over, so the chain goes on, with the evidence in it.
+    const unverified = { project: null, actor: SYSTEM_ACTOR, action: HEAD_UNVERIFIED };
     const evidence: AuditEntry[] =
-      head && isSigned(this.#keyring, head)
-        ? []
-        : [
-            {
-              project: null,
-              actor: SYSTEM_ACTOR,
-              action: HEAD_UNVERIFIED,
-              details: { ...(head ?? BLANK_HEAD) },
-            },
-          ];
+      head && isSigned(this.#keyring, head) ? [] : [{ ...unverified, details: { ...(head ?? BLANK_HEAD) } }];
     let previous: ChainPosition = { seq: Math.max(head?.seq ?? 0, newest ?? 0), mac: head?.mac ?? '' };
     const rows = [...evidence, ...entries].map(
       ({ project, actor, action, target = null, details = {} }): AuditTable => {

@@ -32,18 +32,6 @@ export async function markBroken(
     .execute();
 }
 
-export async function failingChannelNames(db: Queries, project: string): Promise<string[]> {
-  const rows = await db.query
-    .selectFrom('stillhere_channels')
-    .select('name')
-    .where('project', '=', project)
-    .where('ruleId', 'is', null)
-    .where('lastError', 'is not', null)
-    .orderBy('name')
-    .execute();
-  return pluck(rows, 'name');
-}
-
 /** A rule's hook pages nobody, so it does not count. */
 export async function countBrokenChannels(db: Queries): Promise<number> {
   return (
@@ -54,4 +42,16 @@ export async function countBrokenChannels(db: Queries): Promise<number> {
       .where('brokenAt', 'is not', null)
       .execute()
   ).length;
+}
+
+export async function failingChannelNames(db: Queries, project: string): Promise<string[]> {
+  const rows = await db.query
+    .selectFrom('stillhere_channels')
+    .select('name')
+    .where('project', '=', project)
+    .where('ruleId', 'is', null)
+    .where('lastError', 'is not', null)
+    .orderBy('name')
+    .execute();
+  return pluck(rows, 'name');
 }

@@ -111,6 +111,19 @@ export function itemRoute<Answer>(summary: string, answer: Answer): ItemRoute<An
   return { schema: { summary, params: ItemParams, response: { 200: answer } } };
 }
 
+interface ChangeRoute<Body, Answer> {
+  schema: ItemRoute<Answer>['schema'] & { body: Body };
+}
+
+/** The options of a route that changes one of a project's items. */
+export function changeRoute<Body, Answer>(
+  summary: string,
+  body: Body,
+  answer: Answer,
+): ChangeRoute<Body, Answer> {
+  return { schema: { ...itemRoute(summary, answer).schema, body } };
+}
+
 /** Adds the route that removes one item of a project's list, such as `pools`. */
 export function addRemoval(
   api: Api,

@@ -73,15 +73,8 @@ export async function asPeopleKnowIt(
 export async function queueSettled(db: Database, watchClock: WatchClock): Promise<number> {
   const watched = await watchClock.confirmed(db);
   const isDue = sql<boolean>`"settleAt" <= ${watched.steady}`;
-  if (
-    !(await db.query
-      .selectFrom('agent_offline_alerts')
-      .select('seq')
-      .where(isDue)
-      .limit(1)
-      .executeTakeFirst())
-  )
-    return 0;
+  const anyDue = db.query.selectFrom('agent_offline_alerts').select('seq').where(isDue).limit(1);
+  if (!(await anyDue.executeTakeFirst())) return 0;
   return db.write(async (tx) => {
     const due = await lockEpisodes(tx, isDue)
       .select(['project', 'agentId'])
@@ -98,17 +91,8 @@ export async function queueSettled(db: Database, watchClock: WatchClock): Promis
       await annotateEpisodes(tx, sql`seq = ${seq}`, {
         settleAt: isStable ? QUEUED : watched.steady + RECHECK_MS,
       });
-      if (isStable)
-        await enqueue(tx, [
-          {
-            consumer: 'subscriptions',
-            event: SETTLED,
-            project,
-            agentId,
-            episodeSeq: seq,
-            createdAt: watched.now,
-          },
-        ]);
+      const about = { project, agentId, episodeSeq: seq, createdAt: watched.now };
+      if (isStable) await enqueue(tx, [{ consumer: 'subscriptions', event: SETTLED, ...about }]);
     }
     return due.length;
   });

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { matchesSelector } from '../agents/labels.js';
 import { meetsConditions, Rule, toRule } from '../automation/rule.js';
+import { ruleStore } from '../automation/rule-store.js';
 import type { Queries } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import { MAX_PAGE_SIZE } from '../db/page.js';
@@ -107,15 +108,10 @@ export async function explain(db: Queries, project: string, agent: Agent): Promi
   )) {
     recipients.push({ ...toChannel(await channelStore.require(db, project, channelId)), severity });
   }
-  const rules = await db.query
-    .selectFrom('stillhere_rules')
-    .selectAll()
-    .where('project', '=', project)
-    // Any agent can report a failure.
-    .where('trigger', 'in', ['worker.offline', 'job.failed'])
-    .where('enabled', '=', 1)
-    .orderBy('name')
-    .execute();
+  // Any agent can report a failure, so every trigger but that of an end applies.
+  const rules = (await ruleStore.all(db, project)).filter(
+    (rule) => rule.enabled && rule.trigger !== 'worker.online',
+  );
   const subject = { agentName: agent.name, labels: toJson(agent.labels) };
   const [lastEpisode = null] = (await listEpisodes(db, project, { agentId: agent.id, limit: 1 })).items;
   const deliveries = lastEpisode

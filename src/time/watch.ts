@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import { type Database, readNow, type Transaction } from '../db/database.js';
 import type { Clock } from '../support/async/clock.js';
@@ -134,16 +135,8 @@ export class Watch {
     if (watch.timeoutMs === timeoutMs && watch.graceMs === graceMs) return;
     await tx.query.updateTable('stillhere_watch').set({ timeoutMs, graceMs }).execute();
     if (timeoutMs < (watch.timeoutMs ?? 0) || graceMs < (watch.graceMs ?? 0)) {
-      const newest = await tx.query
-        .selectFrom('agents')
-        .select('key')
-        .orderBy('key', 'desc')
-        .limit(1)
-        .executeTakeFirst();
-      await tx.query
-        .updateTable('stillhere_watch')
-        .set({ recheckBelowKey: (newest?.key ?? 0) + 1 })
-        .execute();
+      const recheckBelowKey = sql<number>`(select coalesce(max(key), 0) + 1 from agents)`;
+      await tx.query.updateTable('stillhere_watch').set({ recheckBelowKey }).execute();
     }
     const details = { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) };
     await this.#options.audit.append(tx, [

@@ -123,21 +123,15 @@ export async function checkDueAgents(
 }
 /** Steady. When some agent or held episode is next due for a check. */
 export async function nextCheckAt(db: Queries): Promise<number> {
-  const agent = await db.query
-    .selectFrom('agents')
-    .select('checkAt')
-    .where('checkAt', 'is not', null)
-    .orderBy('checkAt')
-    .limit(1)
-    .executeTakeFirst();
-  const held = await db.query
-    .selectFrom('agent_offline_alerts')
-    .select('reviewAt')
-    .where('reviewAt', 'is not', null)
-    .orderBy('reviewAt')
-    .limit(1)
-    .executeTakeFirst();
-  return Math.min(agent?.checkAt ?? Infinity, held?.reviewAt ?? Infinity);
+  const { agent, held } = await db.query
+    .selectNoFrom([
+      sql<number | null>`(select min("checkAt") from agents where "checkAt" is not null)`.as('agent'),
+      sql<number | null>`(select min("reviewAt") from agent_offline_alerts where "reviewAt" is not null)`.as(
+        'held',
+      ),
+    ])
+    .executeTakeFirstOrThrow();
+  return Math.min(agent ?? Infinity, held ?? Infinity);
 }
 
 /** After the default timeout or grace was shortened, has one batch of agents checked again. Says whether it did. */

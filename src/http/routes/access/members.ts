@@ -23,7 +23,7 @@ import type { Transaction } from '../../../db/database.js';
 import { PageQuery } from '../../../db/page.js';
 import { notFound, Refusal } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, creationRoute, IN_PROJECT, ItemParams, listRoute } from '../../api.js';
+import { type Api, addRemoval, changeRoute, creationRoute, IN_PROJECT, listRoute } from '../../api.js';
 import { principalOf } from '../../authentication.js';
 
 const WithRole = z.strictObject({ role: Role });
@@ -48,28 +48,17 @@ export function memberRoutes(
     listMembers(db, params.project, query),
   );
 
-  api.put(
-    `${IN_PROJECT}/members/:id`,
-    {
-      schema: {
-        summary: "Change a member's role",
-        params: ItemParams,
-        body: WithRole,
-        response: { 200: Member },
-      },
-    },
-    (request) => {
-      const { project, id } = request.params;
-      const { role } = request.body;
-      return audited(request, project, async (tx) => {
-        const user = await requireMember(tx, project, id);
-        await setMember(tx, { project, userId: id, role });
-        if (role !== 'admin') await withdrawLinksBy(tx, actorOf(user), project);
-        tx.record('member.role_changed', id, { username: user.username, role });
-        return { id, username: user.username, role };
-      });
-    },
-  );
+  api.put(`${IN_PROJECT}/members/:id`, changeRoute("Change a member's role", WithRole, Member), (request) => {
+    const { project, id } = request.params;
+    const { role } = request.body;
+    return audited(request, project, async (tx) => {
+      const user = await requireMember(tx, project, id);
+      await setMember(tx, { project, userId: id, role });
+      if (role !== 'admin') await withdrawLinksBy(tx, actorOf(user), project);
+      tx.record('member.role_changed', id, { username: user.username, role });
+      return { id, username: user.username, role };
+    });
+  });
 
   addRemoval(api, audited, 'members', 'Remove a member', async (tx, id) => {
     const user = await requireMember(tx, tx.project, id);

@@ -71,15 +71,8 @@ export function sessionRoutes(api: Api, { db, audit, publicUrl }: Uses<'db' | 'a
     const { user, token } = await db.write(async (tx) => {
       const { user: changed, action, project = null, details } = await change(tx);
       const started = await startSession(tx, changed.id);
-      await audit.append(tx, [
-        {
-          project,
-          actor: actorOf(changed),
-          action,
-          target: changed.id,
-          details: { ...details, address: reply.request.ip },
-        },
-      ]);
+      const entry = { project, actor: actorOf(changed), action, target: changed.id };
+      await audit.append(tx, [{ ...entry, details: { ...details, address: reply.request.ip } }]);
       return { user: changed, token: started };
     });
     setSessionCookie(reply, publicUrl(), token);

@@ -14,6 +14,7 @@ import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  changeRoute,
   IN_PROJECT,
   ItemParams,
   itemRoute,
@@ -108,14 +109,7 @@ export function agentRoutes(
 
   api.patch(
     `${IN_PROJECT}/agents/:id`,
-    {
-      schema: {
-        summary: 'Change an agent',
-        params: ItemParams,
-        body: AgentChanges.extend(Adoption),
-        response: { 200: Agent },
-      },
-    },
+    changeRoute('Change an agent', AgentChanges.extend(Adoption), Agent),
     (request) => {
       const { params, body } = request;
       return audited(request, params.project, async (tx) => {

@@ -11,7 +11,7 @@ import {
 } from '../../../detection/pools/pools.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
-import { type Api, addRemoval, creationRoute, IN_PROJECT, ItemParams, listRoute } from '../../api.js';
+import { type Api, addRemoval, changeRoute, creationRoute, IN_PROJECT, listRoute } from '../../api.js';
 
 export function poolRoutes(api: Api, { db, audit, audited }: Uses<'db' | 'audit' | 'audited'>): void {
   api.post(`${IN_PROJECT}/pools`, creationRoute('Add a pool', NewPool, Pool), async (request, reply) => {
@@ -23,14 +23,10 @@ export function poolRoutes(api: Api, { db, audit, audited }: Uses<'db' | 'audit'
     poolStore.list(db, params.project, query, toPool, 'name'),
   );
 
-  api.patch(
-    `${IN_PROJECT}/pools/:id`,
-    { schema: { summary: 'Change a pool', params: ItemParams, body: PoolChanges, response: { 200: Pool } } },
-    async (request) => {
-      const { project, id } = request.params;
-      return single(await audited(request, project, (tx) => updatePools(tx, [{ ...request.body, id }])));
-    },
-  );
+  api.patch(`${IN_PROJECT}/pools/:id`, changeRoute('Change a pool', PoolChanges, Pool), async (request) => {
+    const { project, id } = request.params;
+    return single(await audited(request, project, (tx) => updatePools(tx, [{ ...request.body, id }])));
+  });
 
   addRemoval(api, audited, 'pools', 'Remove a pool, which ends its open episode', (tx, id) =>
     deletePools(tx, audit, [id]),

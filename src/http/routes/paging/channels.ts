@@ -23,9 +23,9 @@ import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  changeRoute,
   creationRoute,
   IN_PROJECT,
-  ItemParams,
   itemRoute,
   listRoute,
 } from '../../api.js';
@@ -57,14 +57,7 @@ export function channelRoutes(
 
   api.patch(
     `${IN_PROJECT}/channels/:id`,
-    {
-      schema: {
-        summary: 'Change a channel',
-        params: ItemParams,
-        body: ChannelChanges,
-        response: { 200: Channel },
-      },
-    },
+    changeRoute('Change a channel', ChannelChanges, Channel),
     async (request) => {
       const { project, id } = request.params;
       return single(

@@ -16,6 +16,7 @@ import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  changeRoute,
   creationRoute,
   IN_PROJECT,
   ItemParams,
@@ -44,14 +45,7 @@ export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyr
 
   api.patch(
     `${IN_PROJECT}/rules/:id`,
-    {
-      schema: {
-        summary: 'Change a rule',
-        params: ItemParams,
-        body: RuleChanges,
-        response: { 200: SavedRule },
-      },
-    },
+    changeRoute('Change a rule', RuleChanges, SavedRule),
     async (request) => {
       const { project, id } = request.params;
       return single(
