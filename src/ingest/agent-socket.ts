@@ -39,7 +39,9 @@ export class AgentSocket {
   readonly #credential: Credential;
   #intervalSeconds: number;
   #unanswered = 0;
+  /** The last status that the agent sent, and whether it is still to be stored. */
   #status: StoredStatus | undefined;
+  #statusIsNew = false;
   #writing: Promise<void> | undefined;
   #idleTicks = 0;
   #sentAway = false;
@@ -101,7 +103,10 @@ export class AgentSocket {
         `more than ${MAX_UNANSWERED_FRAMES} frames await an answer`,
       );
     }
-    if (frame.data.type === 'status') this.#status = frame.data.status;
+    if (frame.data.type === 'status') {
+      this.#status = frame.data.status;
+      this.#statusIsNew = true;
+    }
     this.#unanswered++;
     this.#writing ??= this.#write();
   }
@@ -111,10 +116,12 @@ export class AgentSocket {
     try {
       while (this.#unanswered > 0) {
         const frames = this.#unanswered;
-        const status = this.#status;
-        this.#status = undefined;
+        const status = this.#statusIsNew ? this.#status : undefined;
+        this.#statusIsNew = false;
         const beat = await ingest.receive(this.#credential, { isPost: true, status });
         if (!beat) return this.sendAway(CloseCode.refused, 'the token was revoked or the agent removed');
+        // An ephemeral agent that was enrolled again cannot know that its status was lost.
+        if (beat.created && this.#status) await ingest.selfReports.status(beat.key, this.#status);
         this.#intervalSeconds = intervalSecondsOf(beat, defaults);
         this.#unanswered -= frames;
         for (let frame = 0; frame < frames; frame++) this.#answer('ack');

@@ -59,7 +59,7 @@ describe.skipIf(lacksRelease() || lacks('nginx')).each(['socket', 'http'])(
       await world.run(7_200_000);
       expect([await world.list('/agents'), ops.events]).toEqual([[], ['agent.offline a', 'agent.online a']]);
       isHealthy = true;
-      await expect.poll(find).toMatchObject(enrolled);
+      await expect.poll(find).toMatchObject({ ...enrolled, status: 'SUSPENDED' });
 
       await agent.goodbye();
       await world.run(120_000);
