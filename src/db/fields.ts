@@ -116,13 +116,10 @@ export class FieldTable<Of extends Fields> {
     return this.#collect((field, name) => encode(field, values[name]), 'column');
   }
 
-  /** For an insert: every column, with the default where no value is given. */
+  /** For an insert: the columns, with their defaults. Nulls are left out, which makes a large insert cheaper. */
   toRow(values: Omit<Values<Of>, keyof Having<Of, { default: unknown }>> & Partial<Values<Of>>): Columns<Of> {
     const given: Record<string, unknown> = values;
-    return this.#collect(
-      (field, name) => encode(field, given[name] === undefined ? field.default : given[name]),
-      'column',
-    );
+    return this.#collect((field, name) => encode(field, given[name] ?? field.default ?? undefined), 'column');
   }
 
   /** Makes an object with a value for each field, and leaves out those that are undefined. */

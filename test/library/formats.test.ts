@@ -105,12 +105,14 @@ describe.each(ENGINES)("the library's own tables on %s", (engine) => {
 
   it('can be backed up and moved before any server has run', async () => {
     const url = await emptyDatabase('sqlite');
-    await (await open(url)).registry.register({ id: 'a' });
+    const directory = await open(url);
+    await directory.registry.register({ id: 'a' });
+    await directory.close();
     const env = { STILLHERE_DATA_DIR: dirname(url.slice('sqlite:'.length)), STILLHERE_SECRET: SECRET };
     const copy = join(temporaryFolder(), 'copy.db');
     const target = engine === 'sqlite' ? `sqlite:${copy}` : await emptyDatabase(engine);
     const args = engine === 'sqlite' ? ['backup', copy] : ['migrate-data', '--to', target];
-    expect(await cli(env, ...args)).toMatchObject({ code: 0 });
+    expect(await cli(env, ...args)).toMatchObject({ code: 0, stderr: '' });
     expect(await (await open(target)).discovery.findById('a')).toMatchObject({ id: 'a' });
   });
 
