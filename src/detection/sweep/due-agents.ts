@@ -1,3 +1,4 @@
+import type { RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import { advanceChecks, CHECK_NOW, scheduleChecks, setOwedSlot } from '../../agents/deadline-state.js';
 import { deleteAgentRows } from '../../agents/store.js';
@@ -123,12 +124,12 @@ export async function checkDueAgents(
 }
 /** Steady. When some agent or held episode is next due for a check. */
 export async function nextCheckAt(db: Queries): Promise<number> {
+  const earliest = (table: string, column: string): RawBuilder<number | null> =>
+    sql`(select ${sql.id(column)} from ${sql.id(table)} where ${sql.id(column)} is not null order by 1 limit 1)`;
   const { agent, held } = await db.query
     .selectNoFrom([
-      sql<number | null>`(select min("checkAt") from agents where "checkAt" is not null)`.as('agent'),
-      sql<number | null>`(select min("reviewAt") from agent_offline_alerts where "reviewAt" is not null)`.as(
-        'held',
-      ),
+      earliest('agents', 'checkAt').as('agent'),
+      earliest('agent_offline_alerts', 'reviewAt').as('held'),
     ])
     .executeTakeFirstOrThrow();
   return Math.min(agent ?? Infinity, held ?? Infinity);
