@@ -9,7 +9,7 @@ import { release } from './release.js';
 const PUBLIC_URL = 'http://localhost:7477';
 
 /** A world whose server is the release. What touches a server's insides is overridden, and stays as released. */
-export class ReleasedWorld extends World {
+class ReleasedWorld extends World {
   #released;
 
   override async start() {
