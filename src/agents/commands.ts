@@ -1,7 +1,8 @@
+import { sql } from 'kysely';
 import type { AuditedTransaction } from '../db/database.js';
 import { pluck, single } from '../support/collections.js';
 import { notFound, Refusal } from '../support/errors.js';
-import { restartStalenessWindow } from './deadline-state.js';
+import { restartDeadlines } from './deadline-state.js';
 import { CONCEALED_FIELDS, type NewAgent } from './fields.js';
 import { lockAgentsById } from './locks.js';
 import { setParents } from './parents.js';
@@ -72,7 +73,7 @@ export async function deleteAgents(tx: AuditedTransaction, ids: string[]): Promi
 /** Adds or updates the agent. Either way its staleness window starts, and a new agent stays new. */
 export async function registerAgent(tx: AuditedTransaction, agent: NewAgent): Promise<void> {
   if ((await lockAgentsById(tx, tx.project, [agent.id])).size > 0)
-    return restartStalenessWindow(tx, single(await saveAgents(tx, { update: [agent] })));
+    return restartDeadlines(tx, sql`key = ${single(await saveAgents(tx, { update: [agent] }))}`);
   await saveAgents(tx, { create: [agent] }).catch((error: unknown) => {
     // Another process has just added it, so this one updates it instead.
     if (error instanceof Refusal && error.kind === 'conflict') return registerAgent(tx, agent);

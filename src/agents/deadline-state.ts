@@ -71,19 +71,11 @@ export async function shiftLastSeen(tx: Transaction, keys: number[]): Promise<vo
   await update(tx, tx.engine.isAnyOf('key', keys)).set({ lastSeen: sql`"lastSeen" + 1` }).execute();
 }
 
-/** Counts as a heartbeat, except that a new agent stays new. */
-export async function restartStalenessWindow(tx: Transaction, key: number): Promise<void> {
-  const next = nextLastSeen(sql.val(await readNow(tx)));
-  await update(tx, sql`key = ${key}`)
-    .set({ lastSeen: next, newAt: sql`case when "newAt" = "lastSeen" then ${next} end` })
-    .execute();
-}
-
-/** Counts as a heartbeat for each agent that meets the condition and is not new. */
+/** Counts as a heartbeat for each agent that meets the condition, except that a new agent stays new. */
 export async function restartDeadlines(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  const next = nextLastSeen(sql.val(await readNow(tx)));
   await update(tx, wanted)
-    .where(sql<boolean>`"lastSeen" <> coalesce("newAt", -1)`)
-    .set({ lastSeen: nextLastSeen(tx.engine.now()) })
+    .set({ lastSeen: next, newAt: sql`case when "newAt" = "lastSeen" then ${next} end` })
     .execute();
 }
 

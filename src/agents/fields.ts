@@ -95,6 +95,12 @@ export const AGENT_FIELDS = new FieldTable({
       'Pages if there is no first heartbeat this long after it was added.',
     ),
   },
+  waitForFirstRun: {
+    ...HOT,
+    ...flag('waitForFirstRun'),
+    default: false,
+    schema: z.boolean().optional().describe('A job that has never run does not page for a missed slot.'),
+  },
   stableSeconds: {
     ...DETAIL,
     ...nullable(seconds('stableMs')),

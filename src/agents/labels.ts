@@ -39,3 +39,12 @@ export const LabelPairs = z
 export function matchesSelector(labels: Labels, selector: Labels): boolean {
   return Object.entries(selector).every(([name, value]) => labels[name] === value);
 }
+
+export function sharedLabels(ours: Labels, theirs: Labels): Labels {
+  return Object.fromEntries(Object.entries(ours).filter(([name, value]) => theirs[name] === value));
+}
+
+/** Each label as a selector of its own. */
+export function eachLabel(labels: Labels): Labels[] {
+  return Object.entries(labels).map(([name, value]) => ({ [name]: value }));
+}

@@ -1,11 +1,16 @@
+import type { SqlBool } from 'kysely';
 import { type Expression, type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
+import { countIf } from '../db/counting.js';
 import type { Queries } from '../db/database.js';
+import type { Json } from '../db/json.js';
 import type { Schema } from '../db/schema.js';
 import { yieldToIo } from '../support/async/clock.js';
+import { sumOf } from '../support/collections.js';
 import type { AgentProfile, ReadStatus } from './fields.js';
 import { AGENT_FIELDS } from './fields.js';
+import type { Labels } from './labels.js';
 import type { AgentDetailTable, AgentTable } from './tables.js';
-import { hasTags, type Tagged } from './tags.js';
+import { hasLabels, hasTags, rareKeys, type Tagged } from './tags.js';
 
 export type AgentRow = Selectable<AgentTable> & Selectable<AgentDetailTable>;
 
@@ -45,6 +50,9 @@ export function selectById(
     .where(db.engine.isAnyOf('id', ids));
 }
 
+/** Without a join, which with a limit would make PostgreSQL start from every agent's details. */
+export const LABELS = sql<Json<Labels>>`(select labels from agent_details where "agentKey" = agents.key)`;
+
 export const PARENT_ID = sql<
   string | null
 >`(select id from agents as parent where parent.key = agents."parentKey")`;
@@ -83,4 +91,35 @@ export async function* keySlices(db: Queries): AsyncGenerator<RawBuilder<boolean
     yield sql`(agents.key >= ${from} and agents.key < ${from + SLICE})`;
     await yieldToIo();
   }
+}
+
+/** Runs a query over a project's agents that have the labels, a part at a time, and gives the rows of all parts. */
+export async function scanAgents<Row>(
+  db: Queries,
+  project: string,
+  labels: Labels,
+  read: (agents: AgentKeySelect) => { execute(): Promise<Row[]> },
+): Promise<Row[]> {
+  const keys = await rareKeys(db, { labels });
+  if (keys) return read(selectAgentKeys(db, project, { labels }, keys)).execute();
+  // The concatenation stops the query planner from using the project's index, which is slower than the keys.
+  const agents = db.query.selectFrom('agents').where(sql`agents.project || ''`, '=', project);
+  const rows: Row[] = [];
+  for await (const slice of keySlices(db)) {
+    rows.push(...(await read(agents.where(slice).where(hasLabels(labels))).execute()));
+  }
+  return rows;
+}
+
+/** How many of a project's agents have the labels and meet the condition. */
+export async function countAgents(
+  db: Queries,
+  project: string,
+  labels: Labels,
+  condition: Expression<SqlBool>,
+): Promise<number> {
+  const rows = await scanAgents(db, project, labels, (agents) =>
+    agents.where(condition).select(countIf().as('count')),
+  );
+  return sumOf(rows, 'count');
 }

@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import { ROWS_PER_STATEMENT } from '../db/database.js';
-import { chunks, pluck } from '../support/collections.js';
+import { chunks, pluck, single } from '../support/collections.js';
 import type { Labels } from './labels.js';
 
 interface Tag {
@@ -88,4 +88,30 @@ export async function rareKeys(db: Queries, wanted: Tagged): Promise<number[] | 
     return (await holders.execute()).map(({ agentKey }) => agentKey);
   }
   return undefined;
+}
+
+export function labelValue(label: string): RawBuilder<string | null> {
+  return sql`(select value from agent_tags where "agentKey" = agents.key and name = ${labelTagName(label)})`;
+}
+
+/** As `hasTags`, for a scan in slices, where PostgreSQL would gather all the holders of a label anew for each slice. */
+export function hasLabels(labels: Labels): RawBuilder<boolean> {
+  const each = Object.entries(labels).map(([name, value]) => sql`${labelValue(name)} = ${value}`);
+  return sql`coalesce(${sql.join([sql`true`, ...each], sql` and `)}, false)`;
+}
+
+/** True for an agent that matches any of the selectors. */
+export function matchesAny(selectors: Labels[]): RawBuilder<boolean> {
+  return sql`(${sql.join([sql`false`, ...selectors.map(hasLabels)], sql` or `)})`;
+}
+
+/** The keys of some agents, of any project, that have the first of these labels. */
+export async function keysWithLabel(db: Queries, labels: Labels, limit: number): Promise<number[]> {
+  const { name, value } = single(tagsOf({ labels }));
+  const holders = db.query
+    .selectFrom('agent_tags')
+    .select('agentKey')
+    .where('name', '=', name)
+    .where('value', '=', value);
+  return pluck(await holders.limit(limit).execute(), 'agentKey');
 }

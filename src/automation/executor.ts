@@ -1,9 +1,10 @@
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Database, Transaction } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
-import { type EpisodeRow, episodesBySeq, toEpisode } from '../detection/episodes/episodes.js';
 import { ringBell } from '../paging/bell.js';
-import { loneOutage, loneRecovery } from '../paging/wording.js';
+import type { ShownEpisodeRow } from '../paging/outages/episodes.js';
+import { shownEpisodesBySeq } from '../paging/outages/episodes.js';
+import { loneEndTitle, loneTitle } from '../paging/wording/titles.js';
 import { yieldToIo } from '../support/async/clock.js';
 import { isolateFailures } from '../support/async/isolate.js';
 import { pluck } from '../support/collections.js';
@@ -31,7 +32,7 @@ interface Pending {
 
 interface Fired {
   seq: number;
-  episode: EpisodeRow;
+  episode: ShownEpisodeRow;
   outcome: FiringOutcome;
   results: ActionResult[];
 }
@@ -43,12 +44,13 @@ async function act(
   tx: Transaction,
   rule: RuleRow,
   action: StoredAction,
-  episode: EpisodeRow,
+  episode: ShownEpisodeRow,
   now: number,
 ): Promise<string> {
   const isEnd = rule.trigger === 'worker.online';
   if (action.type === 'notify') {
-    const { title } = (isEnd ? loneRecovery : loneOutage)(toEpisode(episode));
+    const { agentName, endReason, reason } = episode;
+    const title = isEnd ? loneEndTitle(agentName, endReason) : loneTitle(agentName, reason);
     const notice = toJson({
       title: `${rule.name}: ${title}`,
       text: action.message ?? '',
@@ -172,7 +174,7 @@ export class Executor {
         .where('outcome', 'is', null)
         .orderBy('seq')
         .execute();
-      const episodes = await episodesBySeq(tx, pluck(rows, 'episodeSeq'));
+      const episodes = await shownEpisodesBySeq(tx, pluck(rows, 'episodeSeq'));
       const due = rows.flatMap(({ seq, episodeSeq }) => {
         const episode = episodes.get(episodeSeq);
         return episode ? [{ seq, episode }] : [];

@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
 import { fromJson } from '../db/json.js';
-import type { Consumer } from '../db/outbox.js';
+import type { Consumer, OutboxEntry } from '../db/outbox.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
 import { chunks } from '../support/collections.js';
 import { Timestamp } from '../support/fields.js';
@@ -21,37 +21,39 @@ export const Firing = z.object({
 export type Firing = z.output<typeof Firing>;
 
 /** Queues a firing for each rule that has the trigger. The rules run later, so one that fails cannot fail another. */
+async function queueFirings(tx: Transaction, entries: OutboxEntry[]): Promise<void> {
+  const rules = await tx.query
+    .selectFrom('stillhere_rules as rule')
+    .innerJoin('stillhere_projects as project', 'project.id', 'rule.project')
+    .select(['rule.id', 'rule.project', 'rule.trigger'])
+    .where('rule.enabled', '=', 1)
+    .where('project.rulesStoppedAt', 'is', null)
+    .orderBy('rule.name')
+    .execute();
+  const firings = entries.flatMap(({ project, event, episodeSeq }) =>
+    rules.flatMap((rule) =>
+      episodeSeq && rule.project === project && rule.trigger === event
+        ? [{ ruleId: rule.id, episodeSeq }]
+        : [],
+    ),
+  );
+  for (const chunk of chunks(firings, 1000)) {
+    await tx.query
+      .insertInto('stillhere_firings')
+      .values(chunk)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+  const ended = entries.flatMap(({ event, episodeSeq }) =>
+    event === 'worker.online' ? (episodeSeq ?? []) : [],
+  );
+  if (ended.length > 0)
+    await withdrawCalls(tx, sql`${tx.engine.isAnyOf('episodeSeq', ended)} and event <> 'worker.online'`);
+}
+
 export const triggerRouter: Consumer = {
   name: 'rules',
-  async handle(tx, entries) {
-    const rules = await tx.query
-      .selectFrom('stillhere_rules as rule')
-      .innerJoin('stillhere_projects as project', 'project.id', 'rule.project')
-      .select(['rule.id', 'rule.project', 'rule.trigger'])
-      .where('rule.enabled', '=', 1)
-      .where('project.rulesStoppedAt', 'is', null)
-      .orderBy('rule.name')
-      .execute();
-    const firings = entries.flatMap(({ project, event, episodeSeq }) =>
-      rules.flatMap((rule) =>
-        episodeSeq && rule.project === project && rule.trigger === event
-          ? [{ ruleId: rule.id, episodeSeq }]
-          : [],
-      ),
-    );
-    for (const chunk of chunks(firings, 1000)) {
-      await tx.query
-        .insertInto('stillhere_firings')
-        .values(chunk)
-        .onConflict((conflict) => conflict.doNothing())
-        .execute();
-    }
-    const ended = entries.flatMap(({ event, episodeSeq }) =>
-      event === 'worker.online' ? (episodeSeq ?? []) : [],
-    );
-    if (ended.length > 0)
-      await withdrawCalls(tx, sql`${tx.engine.isAnyOf('episodeSeq', ended)} and event <> 'worker.online'`);
-  },
+  plan: async (entries) => (tx) => queueFirings(tx, entries),
 };
 
 /** Newest first. */

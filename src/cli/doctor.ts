@@ -2,8 +2,8 @@ import { request } from 'undici';
 import { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
 import { configOf, typeOf } from '../delivery/channel-store.js';
-import { formatSample } from '../paging/wording.js';
-import { findUncovered } from '../reports/coverage.js';
+import { formatSample } from '../paging/wording/phrases.js';
+import { findUncovered, findUnreadable } from '../reports/coverage.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import { MAX_ADVANCE_MS, readMoment } from '../time/steady-time.js';
@@ -81,6 +81,15 @@ async function checkChannels({ db, keyring }: Storage): Promise<Finding[]> {
   );
 }
 
+async function checkSchedules(db: Database): Promise<string> {
+  const unreadable = await findUnreadable(db);
+  if (unreadable.length > 0)
+    throw new Error(
+      `these are ignored, because this version of Node does not know their time zones: ${unreadable.join(', ')}`,
+    );
+  return 'every time zone is known';
+}
+
 async function checkCoverage(db: Database): Promise<Finding[]> {
   const uncovered = await findUncovered(db);
   if (uncovered.size === 0)
@@ -111,6 +120,7 @@ export async function diagnose(env: Environment): Promise<Finding[]> {
       await attempt('Server', () => checkWatch(db)),
       await attempt('Public URL', () => checkPublicUrl(env)),
       ...(await checkChannels(storage)),
+      await attempt('Schedules', () => checkSchedules(db)),
       ...(await checkCoverage(db)),
     ];
   } finally {

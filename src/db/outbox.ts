@@ -1,17 +1,21 @@
 import { type Expression, type InsertObject, type Selectable, type SqlBool, sql } from 'kysely';
 import { isolateFailures } from '../support/async/isolate.js';
-import { pluck } from '../support/collections.js';
+import { chunks, pluck } from '../support/collections.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import type { Database, Queries, Transaction } from './database.js';
+import { ROWS_PER_STATEMENT } from './database.js';
 import type { OutboxConsumer, OutboxTable, Schema } from './schema.js';
 
 export type OutboxEntry = Selectable<OutboxTable>;
 
+/** The writes that follow from what was read. */
+export type Plan = (tx: Transaction) => Promise<void>;
+
 export interface Consumer {
   name: OutboxConsumer;
-  /** Acts on the entries, oldest first, in the transaction that removes them. */
-  handle(tx: Transaction, entries: OutboxEntry[]): Promise<void>;
+  /** Decides what to do about the entries, oldest first. Its plan runs in the transaction that removes them. */
+  plan(entries: OutboxEntry[]): Promise<Plan>;
 }
 
 const BATCH_SIZE = 500;
@@ -20,9 +24,9 @@ export async function enqueue(
   tx: Transaction,
   entries: InsertObject<Schema, 'stillhere_outbox'>[],
 ): Promise<void> {
-  if (entries.length === 0) return;
-  await tx.query.insertInto('stillhere_outbox').values(entries).execute();
-  tx.afterCommit('outboxFilled');
+  for (const some of chunks(entries, ROWS_PER_STATEMENT))
+    await tx.query.insertInto('stillhere_outbox').values(some).execute();
+  if (entries.length > 0) tx.afterCommit('outboxFilled');
 }
 
 /** Drops the entries for these events, so that no consumer acts on them. */
@@ -52,23 +56,71 @@ async function dueEntries(db: Queries, consumer: OutboxConsumer, steady: number)
   return pluck(rows, 'seq');
 }
 
-async function consume(tx: Transaction, consumer: Consumer, seqs: number[]): Promise<number[]> {
-  // Replicas take turns, so that events reach a channel in the order they happened.
+/** Makes every plan that is being made for the consumer out of date, and keeps others waiting until the commit. */
+export async function interrupt(tx: Transaction, name: OutboxConsumer, turn?: number): Promise<boolean> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('stillhere_outbox_consumers')
+    .set((eb) => ({ turn: eb('turn', '+', 1) }))
+    .where('name', '=', name)
+    .where(turn === undefined ? sql<boolean>`true` : sql<boolean>`turn = ${turn}`)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0;
+}
+
+/** Keeps the consumer from committing until this transaction ends. */
+export async function lockConsumer(tx: Transaction, name: OutboxConsumer): Promise<void> {
   await tx.query
     .selectFrom('stillhere_outbox_consumers')
     .select('name')
-    .where('name', '=', consumer.name)
+    .where('name', '=', name)
     .modifyEnd(tx.engine.lockRows)
     .execute();
-  const entries = await tx.query
-    .deleteFrom('stillhere_outbox')
-    .where(tx.engine.isAnyOf('seq', seqs))
-    .where(noEarlierEntry(sql`not ${tx.engine.isAnyOf('earlier.seq', seqs)}`))
-    .returningAll()
-    .execute();
-  entries.sort((a, b) => a.seq - b.seq);
-  if (entries.length > 0) await consumer.handle(tx, entries);
-  return pluck(entries, 'seq');
+}
+
+/**
+ * Makes a plan outside any transaction, so that slow reads hold up no heartbeat, and then carries it out. If another
+ * replica has committed for the same consumer meanwhile, it plans again.
+ */
+export async function takeTurn(
+  db: Database,
+  name: OutboxConsumer,
+  makePlan: () => Promise<Plan | undefined>,
+): Promise<void> {
+  for (let isDone = false; !isDone; ) {
+    const { turn } = await db.query
+      .selectFrom('stillhere_outbox_consumers')
+      .select('turn')
+      .where('name', '=', name)
+      .executeTakeFirstOrThrow();
+    const plan = await makePlan();
+    if (!plan) return;
+    isDone = await db.write(async (tx) => {
+      const isCurrent = await interrupt(tx, name, turn);
+      if (isCurrent) await plan(tx);
+      return isCurrent;
+    });
+  }
+}
+
+async function consume(db: Database, consumer: Consumer, seqs: number[]): Promise<number[]> {
+  let taken: number[] = [];
+  await takeTurn(db, consumer.name, async () => {
+    const entries = await db.query
+      .selectFrom('stillhere_outbox')
+      .selectAll()
+      .where(db.engine.isAnyOf('seq', seqs))
+      .where(noEarlierEntry(sql`not ${db.engine.isAnyOf('earlier.seq', seqs)}`))
+      .orderBy('seq')
+      .execute();
+    taken = pluck(entries, 'seq');
+    if (taken.length === 0) return undefined;
+    const plan = await consumer.plan(entries);
+    return async (tx) => {
+      await tx.query.deleteFrom('stillhere_outbox').where(tx.engine.isAnyOf('seq', taken)).execute();
+      await plan(tx);
+    };
+  });
+  return taken;
 }
 
 async function postpone(tx: Transaction, seq: number, steady: number): Promise<void> {
@@ -94,7 +146,7 @@ export async function drainOutbox(
 ): Promise<number> {
   const consumed = await isolateFailures(
     await dueEntries(db, consumer.name, steady),
-    (seqs) => db.write((tx) => consume(tx, consumer, seqs)),
+    (seqs) => consume(db, consumer, seqs),
     async (seq, err) => {
       if (db.engine.isOutage(err)) throw err;
       log.error({ err, seq }, `An event for ${consumer.name} failed and will be tried again`);

@@ -11,7 +11,8 @@ export interface Schema {
   /** Code that knows `oldestVersion` can use the directory's tables, even if it does not know `version`. */
   stillhere_directory_format: { version: number; oldestVersion: number };
   stillhere_outbox: OutboxTable;
-  stillhere_outbox_consumers: { name: OutboxConsumer };
+  /** `turn` counts the batches that each has committed. */
+  stillhere_outbox_consumers: { name: OutboxConsumer; turn: number };
 }
 
 export type OutboxConsumer = 'subscriptions' | 'rules';

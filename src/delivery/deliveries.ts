@@ -1,28 +1,9 @@
-import type { Expression, Insertable, RawBuilder, SqlBool } from 'kysely';
+import type { Expression, Insertable, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { type Database, PRUNE_BATCH_SIZE, ROWS_PER_STATEMENT } from '../db/database.js';
 import { chunks } from '../support/collections.js';
-import type { DeliveryTable, Severity } from './tables.js';
-
-/** A thread is one incident as one channel is told it, at one severity. */
-export interface ThreadKey {
-  incidentSeq: number;
-  channelId: string;
-  severity: Severity;
-}
-
-/**
- * For the thread's own row, its deliveries or its messages. Each severity has a thread of its own,
- * so that a critical outage never arrives as an update to a harmless one.
- */
-export function isOfThread(
-  { incidentSeq, channelId, severity }: ThreadKey,
-  table?: string,
-): RawBuilder<boolean> {
-  const column = (name: string): RawBuilder<unknown> => sql.ref(table ? `${table}.${name}` : name);
-  return sql`${column('incidentSeq')} = ${incidentSeq} and ${column('channelId')} = ${channelId} and ${column('severity')} = ${severity}`;
-}
+import type { DeliveryTable } from './tables.js';
 
 export async function queueDeliveries(
   tx: Transaction,

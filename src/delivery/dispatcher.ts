@@ -10,9 +10,10 @@ import { markBroken, markFixed } from './channel-health.js';
 import { type ChannelRow, configOf, followMove, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
 import { linkTo } from './messages/dashboard-url.js';
+import type { Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
 import { outsideFor, resultOfFailure, type Transport } from './net/transport.js';
-import type { Sender } from './queue.js';
+import type { ChannelRef, Sender } from './queue.js';
 import { LEASE_SLACK_MS, pendingChannels, takeLease } from './queue.js';
 
 export interface DispatcherOptions extends Sender {
@@ -22,6 +23,8 @@ export interface DispatcherOptions extends Sender {
   transport: Transport;
   clock: Clock;
   log: Log;
+  /** From `paging/threads`. It does the slow reads for a channel's next message, and gives what words it. */
+  prepare: (channel: ChannelRef) => Promise<Drafter>;
 }
 
 /** Sends messages. Each channel has a sender of its own, so a slow one delays no other. */
@@ -29,7 +32,10 @@ export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #senders = new Map<string, Promise<void>>();
   /** Sends whose result the database has not taken yet. Forgetting one would repeat it. */
-  readonly #unrecorded = new Map<string, () => Promise<void>>();
+  readonly #unrecorded = new Map<string, { channel: ChannelRef; record: () => Promise<void> }>();
+  /** Channels that got more to send while their sender was running, which may have been too late for it. */
+  readonly #woken = new Set<string>();
+
   #stopped = false;
 
   constructor(options: DispatcherOptions) {
@@ -38,10 +44,10 @@ export class Dispatcher {
 
   /** Starts a sender for each channel that is due, and resolves to the wait until another will be. */
   async dispatch(): Promise<number> {
-    for (const id of this.#unrecorded.keys()) this.#start(id);
+    for (const { channel } of this.#unrecorded.values()) this.#start(channel);
     let nextMs = Infinity;
-    for (const { id, waitMs } of await pendingChannels(this.#options.db)) {
-      if (waitMs <= 0) this.#start(id);
+    for (const { waitMs, ...channel } of await pendingChannels(this.#options.db)) {
+      if (waitMs <= 0) this.#start(channel);
       else nextMs = Math.min(nextMs, waitMs);
     }
     return nextMs;
@@ -80,9 +86,11 @@ export class Dispatcher {
     return result;
   }
 
-  #start(channelId: string): void {
+  #start(channel: ChannelRef): void {
+    const channelId = channel.id;
+    this.#woken.add(channelId);
     if (this.#stopped || this.#senders.has(channelId)) return;
-    const sender = this.#drain(channelId)
+    const sender = this.#drain(channel)
       .catch((err: unknown) =>
         this.#options.log.error({ err, channelId }, 'Delivery failed and will be tried again'),
       )
@@ -90,13 +98,17 @@ export class Dispatcher {
     this.#senders.set(channelId, sender);
   }
 
-  async #drain(channelId: string): Promise<void> {
-    const { db, audit, clock, log } = this.#options;
-    await this.#unrecorded.get(channelId)?.();
+  async #drain(channel: ChannelRef): Promise<void> {
+    const { db, audit, clock, log, prepare } = this.#options;
+    const channelId = channel.id;
+    await this.#unrecorded.get(channelId)?.record();
     while (!this.#stopped) {
+      this.#woken.delete(channelId);
+      const drafter = await prepare(channel);
       const leasedAt = clock.now();
-      const lease = await db.write((tx) => takeLease(tx, channelId, this.#options));
-      if (!lease) return;
+      const lease = await db.write((tx) => takeLease(tx, channelId, this.#options, drafter));
+      if (!lease && !this.#woken.has(channelId)) return;
+      if (!lease) continue;
       const startedAt = clock.now();
       // While this replica was frozen, another may have sent this message and the one that resolves it. Sending it
       // now would open an incident that nothing closes.
@@ -111,7 +123,7 @@ export class Dispatcher {
         await db.write((tx) => recordSend(tx, audit, lease, result, durationMs));
         this.#unrecorded.delete(channelId);
       };
-      this.#unrecorded.set(channelId, record);
+      this.#unrecorded.set(channelId, { channel, record });
       await record();
       await yieldToIo();
     }

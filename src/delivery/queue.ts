@@ -24,19 +24,21 @@ const freeAt = sql<number>`case
   when exists (select 1 from stillhere_replicas where id = channel."leasedBy") then channel."leasedUntil"
   else coalesce(channel."sendAfter", 0) end`;
 
+export type ChannelRef = Pick<ChannelRow, 'id' | 'type'>;
+
 /** The channels with something to send, and how long each must still wait. */
-export async function pendingChannels(db: Queries): Promise<{ id: string; waitMs: number }[]> {
+export async function pendingChannels(db: Queries): Promise<(ChannelRef & { waitMs: number })[]> {
   const { steady } = await readMoment(db);
   const rows = await db.query
     .selectFrom('stillhere_channels as channel')
-    .select(['id', freeAt.as('freeAt')])
+    .select(['id', 'type', freeAt.as('freeAt')])
     .where(
       sql<boolean>`exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
         or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady})`,
     )
     .orderBy('name')
     .execute();
-  return rows.map((row) => ({ id: row.id, waitMs: row.freeAt - steady }));
+  return rows.map((row) => ({ id: row.id, type: row.type, waitMs: row.freeAt - steady }));
 }
 
 async function unsentMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
@@ -77,25 +79,24 @@ async function repeatedMessage({ tx, channel, steady }: Composing): Promise<Stor
 export interface Sender {
   replicaId: string;
   publicUrl: () => string;
-  /** From `paging/threads`. It words the next message of a channel that people read. */
-  draftForPeople: Drafter;
 }
 
 /** Takes the channel's next message, if it has one and no other replica is sending. */
 export async function takeLease(
   tx: Transaction,
   channelId: string,
-  { replicaId, publicUrl, draftForPeople }: Sender,
+  { replicaId, publicUrl }: Sender,
+  drafter: Drafter,
 ): Promise<Lease | undefined> {
-  const { steady } = await readMoment(tx);
+  const { now, steady } = await readMoment(tx);
   const select = tx.query.selectFrom('stillhere_channels as channel').where('id', '=', channelId);
   if (!(await select.select('id').modifyEnd(tx.engine.lockFreeRows).executeTakeFirst())) return undefined;
   const channel = await select.selectAll().where(freeAt, '<=', steady).executeTakeFirst();
   if (!channel) return undefined;
-  const composing = { tx, channel, steady, publicUrl: publicUrl() };
+  const composing = { tx, channel, now, steady, publicUrl: publicUrl() };
   const stored =
     (await unsentMessage(composing)) ??
-    (await composeMessage(composing, draftForPeople)) ??
+    (await composeMessage(composing, drafter)) ??
     (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query

@@ -49,6 +49,8 @@ export interface DeliveryTable {
   severity: Severity;
   episodeSeq: number | null;
   incidentSeq: number | null;
+  /** Set for people, who are told in threads, and on reminders. */
+  threadSeq: number | null;
   agentId: string | null;
   notice: Json<Notice> | null;
   messageSeq: number | null;
@@ -61,9 +63,7 @@ interface MessageTable {
   seq: Generated<number>;
   key: string;
   channelId: string;
-  /** These two are set on the messages of a thread. */
-  incidentSeq: number | null;
-  severity: Severity | null;
+  threadSeq: number | null;
   /** Fixed before the first send, and dropped after the last. */
   content: string | null;
   attempts: Generated<number>;

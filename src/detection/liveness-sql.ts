@@ -29,7 +29,7 @@ export function timeoutAt({ defaults }: WatchedTime): RawBuilder<number> {
   return sql`coalesce(agents."timeoutMs", ${defaults.timeoutMs})`;
 }
 
-function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
+export function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
   return sql`coalesce(agents."graceMs", case when agents.schedule is not null then ${sql.lit(JOB_GRACE_MS)} end, ${defaults.graceMs})`;
 }
 
@@ -57,13 +57,13 @@ export function mayBeSilentFor(watched: WatchedTime, ms: Expression<number>): Ra
 
 /** Whether its timeout and grace run out within this much watched time. It errs towards true. */
 export function mayBeDueWithin(watched: WatchedTime, ms: Expression<number>): RawBuilder<boolean> {
-  return mayBeSilentFor(watched, sql`(${timeoutAt(watched)} + ${graceAt(watched)} - ${ms})`);
+  return mayBeSilentFor(watched, sql`(${windowAt(watched)} - ${ms})`);
 }
 
 /** How long after `lastSeen` its status lasts. A job's lasts until the grace after the slot that it owes. */
 export function statusWindowAt(watched: WatchedTime): RawBuilder<number> {
   return sql`case
-    when agents.schedule is null then ${timeoutAt(watched)} + ${graceAt(watched)}
+    when agents.schedule is null then ${windowAt(watched)}
     when agents."slotFor" = ${lastSeen} then agents."slotAt" - ${lastSeen} + ${graceAt(watched)}
     else ${watched.now} end`;
 }
@@ -95,4 +95,15 @@ export function stateAt(watched: WatchedTime): RawBuilder<State> {
 
 export function conditionAt(watched: WatchedTime): RawBuilder<Condition> {
   return judgedAt<Condition>(watched, 'late', 'down');
+}
+
+export function isOnline(watched: WatchedTime): RawBuilder<boolean> {
+  return sql`${stateAt(watched)} = 'online'`;
+}
+
+export const hasBeaten = sql<boolean>`agents."lastSeen" <> coalesce(agents."newAt", -1)`;
+
+/** Its timeout and grace together. */
+export function windowAt(watched: WatchedTime): RawBuilder<number> {
+  return sql`(${timeoutAt(watched)} + ${graceAt(watched)})`;
 }

@@ -17,6 +17,7 @@ export const DEADLINE_COLUMNS = [
   'timeoutMs',
   'graceMs',
   'firstContactMs',
+  'waitForFirstRun',
   'schedule',
   'slotAt',
   'slotFor',
@@ -52,6 +53,8 @@ export interface Deadline extends Elapsed {
   reason: EpisodeReason;
   /** When the trouble began. */
   since: number;
+  /** A sentence for the page. */
+  detail?: string;
   /** The watched time until it is confirmed; zero or less once it is due. */
   waitMs: number;
 }

@@ -26,14 +26,13 @@ export const EPISODE_REASONS = [
 ] as const;
 export type EpisodeReason = (typeof EPISODE_REASONS)[number];
 
-export const HOLD_REASONS = ['silence', 'parent', 'pool'] as const;
-export type HoldReason = (typeof HOLD_REASONS)[number];
-
 export interface EpisodeTable {
   seq: Generated<number>;
   id: string;
   project: string;
-  agentKey: number;
+  /** Its subject is an agent or a pool, so exactly one of these is set. */
+  agentKey: number | null;
+  poolKey: number | null;
   agentId: string;
   agentName: string;
   labels: Json<Labels>;
@@ -46,24 +45,12 @@ export interface EpisodeTable {
   openedAt: number;
   endedAt: number | null;
   endReason: EndReason | null;
-  /** Null until its opening has been routed. */
-  incidentSeq: number | null;
-  acknowledgedAt: number | null;
-  acknowledgedBy: string | null;
+
   reason: EpisodeReason;
   detail: string | null;
   since: number;
-  /** Set while it is recorded but not announced, and kept if it ends so. */
-  heldBy: HoldReason | null;
-  /** Steady. When to ask whether it is still held. */
-  reviewAt: number | null;
-  /** The last time that its parent was known to be offline. */
-  freshFrom: number | null;
-  stableMs: number | null;
-  /** Steady. When people are told of its end, unless the agent goes down again first. */
-  settleAt: number | null;
-  /** The first episode of the outage that, for people, this one is part of. */
-  continues: number | null;
+  /** When a failure was first reported in it, which can be after it began for another reason. */
+  failedAt: number | null;
 }
 
 export const SIGNALS = ['start', 'success', 'failure', 'log'] as const;
@@ -87,10 +74,22 @@ export interface PoolTable extends ColumnsOf<typeof POOL_FIELDS> {
   project: string;
   /** As last counted. */
   alive: number;
-  members: number;
+  /** Members that have beaten and have not been removed, dead or alive. */
+  registered: number;
+  /** The highest key among those, which tells members that have left from members that have come. */
+  newestKey: number;
+  /** Dead members that the sweep has removed since the last count. */
+  cleared: number;
+  /** Its size, for when none is set. */
+  learnt: number;
+  levels: Json<Level[]>;
+  healthySince: number | null;
   /** When it first reached its minimum. */
   armedAt: number | null;
   belowSince: number | null;
   /** The anchor of its open episode. */
   downAt: number | null;
 }
+
+/** At least this many members have been alive ever since that steady time. */
+export type Level = [alive: number, since: number];

@@ -6,9 +6,10 @@ import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
 import { indexBy } from '../support/collections.js';
 import { Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
-import { tellingLabels } from './incidents/incidents.js';
+import { summaryOf } from './incidents/incidents.js';
 import type { BellTable } from './tables.js';
-import { incidentTitle, sinceLine } from './wording.js';
+import { sinceLine } from './wording/phrases.js';
+import { incidentEndTitle, troubleTitle } from './wording/titles.js';
 
 export const BellItem = z.object({
   id: z.number().describe('Higher is newer.'),
@@ -50,13 +51,12 @@ export async function listBell(db: Queries, project: string, page: PageQuery): P
       const incident = incidents.get(incidentSeq);
       const { title = '', text = '' } = notice === null ? {} : fromJson(notice);
       if (!incident || notice !== null) return { ...item, title, text, incidentId: incident?.id ?? null };
-      const state = event === 'agent.offline' ? incident.reason : 'back';
-      return {
-        ...item,
-        title: incidentTitle(incident.firstName, incident.episodeCount, tellingLabels(incident), state),
-        text: state === 'back' ? '' : sinceLine(state, incident.silentFrom),
-        incidentId: incident.id,
-      };
+      const summary = summaryOf(incident);
+      const words =
+        event === 'agent.offline'
+          ? { title: troubleTitle(summary), text: sinceLine(incident.reason, incident.silentFrom) }
+          : { title: incidentEndTitle(summary), text: '' };
+      return { ...item, ...words, incidentId: incident.id };
     }),
   };
 }

@@ -1,13 +1,16 @@
 import type { Selectable } from 'kysely';
+import { sql } from 'kysely';
 import { z } from 'zod';
 import { GraceSeconds } from '../agents/fields.js';
 import { Labels, matchesSelector, ShownLabels } from '../agents/labels.js';
-import type { AuditedTransaction } from '../db/database.js';
+import type { AuditedTransaction, Queries } from '../db/database.js';
 import { readNow } from '../db/database.js';
 import { FieldTable, json, nullable, plain, seconds, text } from '../db/fields.js';
 import { fromJson } from '../db/json.js';
 import { Store } from '../db/store.js';
-import { channelStore } from '../delivery/channel-store.js';
+import { channelStore, typeOf } from '../delivery/channel-store.js';
+import type { ChannelType } from '../delivery/channels/common/channel-type.js';
+import type { Severity } from '../delivery/tables.js';
 import { SEVERITIES } from '../delivery/tables.js';
 import { groupBy, pluck, zip } from '../support/collections.js';
 import { Name, Timestamp } from '../support/fields.js';
@@ -90,12 +93,12 @@ export async function deleteSubscriptions(tx: AuditedTransaction, ids: string[])
 }
 
 /** For each channel, the most severe subscription that matches, with the most frequent reminders of any. */
-export function subscribersOf(
-  subscriptions: SubscriptionRow[],
+export function subscribersOf<Row extends SubscriptionRow>(
+  subscriptions: Row[],
   event: string,
   project: string | null,
   labels?: Labels,
-): SubscriptionRow[] {
+): Row[] {
   const matching = subscriptions.filter(
     (subscription) =>
       (project === null || subscription.project === project) &&
@@ -104,8 +107,28 @@ export function subscribersOf(
   );
   return [...groupBy(matching, ({ channelId }) => channelId).values()].map((ofChannel) =>
     ofChannel.reduce((a, b) => ({
-      ...(SEVERITIES.indexOf(b.severity) < SEVERITIES.indexOf(a.severity) ? b : a),
+      ...(isMoreSevere(b.severity, a.severity) ? b : a),
       remindMs: (b.remindMs ?? Infinity) < (a.remindMs ?? Infinity) ? b.remindMs : a.remindMs,
     })),
   );
+}
+
+export function isMoreSevere(severity: Severity, than: Severity): boolean {
+  return SEVERITIES.indexOf(severity) < SEVERITIES.indexOf(than);
+}
+
+export type Subscriber = SubscriptionRow & { audience: ChannelType['audience'] };
+
+/** The subscriptions of these projects, or of all, oldest first. */
+export async function readSubscribers(db: Queries, projects?: string[]): Promise<Subscriber[]> {
+  const rows = await db.query
+    .selectFrom('stillhere_subscriptions as subscription')
+    .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
+    .selectAll('subscription')
+    .select('channel.type')
+    .where(projects ? db.engine.isAnyOf('subscription.project', projects) : sql<boolean>`true`)
+    .orderBy('subscription.createdAt')
+
+    .execute();
+  return rows.map((row) => Object.assign(row, { audience: typeOf(row).audience }));
 }

@@ -1,54 +1,87 @@
 import { type Labels, matchesSelector } from '../agents/labels.js';
-import { keySlices, selectAgentKeys } from '../agents/select.js';
+import { projectIds } from '../agents/projects.js';
+import { keySlices, LABELS, selectAgentKeys } from '../agents/select.js';
 import { rareKeys } from '../agents/tags.js';
 import type { Queries } from '../db/database.js';
+import { readNow } from '../db/database.js';
 import { fromJson } from '../db/json.js';
 import { reasonIfSilent } from '../detection/detectors/nearest.js';
-import { isNew } from '../detection/liveness.js';
-import { labelsOfPool, standsInFor } from '../detection/pools/members.js';
+import type { PoolRow } from '../detection/pools/members.js';
+import { labelsOfPool } from '../detection/pools/members.js';
 import { poolStore } from '../detection/pools/pools.js';
-import { subscribersOf } from '../paging/subscriptions.js';
-import type { Sample } from '../paging/wording.js';
+import { poolsStandingIn } from '../paging/holds/by-pool.js';
+import { silencesSince } from '../paging/holds/silences.js';
+import { readSettings } from '../paging/settings.js';
+import type { Sample } from '../paging/wording/phrases.js';
+import { remember } from '../support/collections.js';
+import { isReadable } from '../support/cron.js';
 
 const NAMES_LISTED = 100;
 
-/** By project, the agents and pools whose outage no working channel would be told of. */
+/**
+ * By project, the agents and pools whose outage no working channel would be told of. A pool's page goes to its
+ * members' subscribers too, so either's subscribers cover both.
+ */
 export async function findUncovered(db: Queries): Promise<Map<string, Sample>> {
-  const subscriptions = await db.query
-    .selectFrom('stillhere_subscriptions as subscription')
-    .innerJoin('stillhere_channels as channel', 'channel.id', 'subscription.channelId')
-    .selectAll('subscription')
-    .where('brokenAt', 'is', null)
+  const broken = await db.query
+    .selectFrom('stillhere_channels')
+    .select('id')
+    .where('brokenAt', 'is not', null)
     .execute();
+  const projects = await projectIds(db);
+  const settingsOf = await readSettings(db, projects, await readNow(db));
+  const isHeard = (project: string, labels: Labels): boolean =>
+    settingsOf(project)
+      .subscribersOf(labels)
+      .some(({ channelId }) => !broken.some(({ id }) => id === channelId));
   const uncovered = new Map<string, Sample>();
-  const check = (project: string, name: string, labels: Labels): void => {
-    if (subscribersOf(subscriptions, 'agent.offline', project, labels).length > 0) return;
-    const sample = uncovered.get(project) ?? { names: [], count: 0 };
+  const report = (project: string, name: string): void => {
+    const sample = remember(uncovered, project, () => ({ names: [], count: 0 }));
     if (sample.count++ < NAMES_LISTED) sample.names.push(name);
-    uncovered.set(project, sample);
   };
 
-  const pools = await db.query.selectFrom('stillhere_pools').selectAll().execute();
-  for (const pool of pools) check(pool.project, `pool:${pool.name}`, labelsOfPool(pool));
+  const unheard = new Set(
+    projects
+      .flatMap((project) => settingsOf(project).pools)
+      .filter((pool) => !isHeard(pool.project, labelsOfPool(pool))),
+  );
+  const heardThroughMembers = new Set<PoolRow>();
   for await (const slice of keySlices(db)) {
     const agents = await db.query
       .selectFrom('agents')
-      .innerJoin('agent_details', 'agentKey', 'key')
-      .selectAll('agents')
-      .select('labels')
+      .selectAll()
+      .select(LABELS.as('labels'))
       .where(slice)
       .execute();
     for (const agent of agents) {
-      const { project, id, schedule, firstContactMs } = agent;
+      const { project, id } = agent;
       const labels = fromJson(agent.labels);
-      const reason = reasonIfSilent({
-        isJob: schedule !== null,
-        owesFirstContact: isNew(agent) && firstContactMs !== null,
+      const pools = poolsStandingIn(settingsOf(project).pools, {
+        project,
+        labels,
+        reason: reasonIfSilent(agent),
       });
-      if (!pools.some((pool) => standsInFor(pool, { project, labels, reason }))) check(project, id, labels);
+      if (isHeard(project, labels)) for (const pool of pools) heardThroughMembers.add(pool);
+      else if (pools.length === 0) report(project, id);
     }
   }
+  for (const pool of unheard) if (!heardThroughMembers.has(pool)) report(pool.project, `pool:${pool.name}`);
   return uncovered;
+}
+
+/** The jobs and silences whose schedule names a time zone that this version of Node does not know. */
+export async function findUnreadable(db: Queries): Promise<string[]> {
+  const jobs = await db.query
+    .selectFrom('agents')
+    .select(['project', 'id', 'schedule'])
+    .where('schedule', 'is not', null)
+    .execute();
+  const silences = await silencesSince(db, await projectIds(db), await readNow(db));
+  return [...jobs, ...silences].flatMap(({ project, id, schedule }) =>
+    schedule === null || isReadable(fromJson(schedule))
+      ? []
+      : [`${project}/${id} (${fromJson(schedule).timeZone})`],
+  );
 }
 
 async function matchesAnything(db: Queries, project: string, labels: Labels): Promise<boolean> {

@@ -1,23 +1,18 @@
 import { z } from 'zod';
-import { matchesSelector } from '../agents/labels.js';
 import { meetsConditions, Rule, toRule } from '../automation/rule.js';
 import { ruleStore } from '../automation/rule-store.js';
 import type { Queries } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
-import { MAX_PAGE_SIZE } from '../db/page.js';
 import { Channel, channelStore, toChannel } from '../delivery/channel-store.js';
 import { Delivery, listDeliveries } from '../delivery/delivery-log.js';
 import { SEVERITIES } from '../delivery/tables.js';
-import { reasonIfSilent } from '../detection/detectors/nearest.js';
-import { Episode, listEpisodes } from '../detection/episodes/episodes.js';
-import type { Agent } from '../detection/fleet/agents.js';
-import { standsInFor } from '../detection/pools/members.js';
-import { poolStore } from '../detection/pools/pools.js';
-import type { HoldReason } from '../detection/tables.js';
-import { listSilences } from '../paging/holds/silences.js';
-import { subscribersOf } from '../paging/subscriptions.js';
-import { incidentTitle, sinceLine } from '../paging/wording.js';
-import { formatDuration, toMs } from '../support/time.js';
+import type { HoldReason } from '../paging/holds/hold.js';
+import { Episode, listEpisodes } from '../paging/outages/episodes.js';
+import { readSubscribers, subscribersOf } from '../paging/subscriptions.js';
+import { sinceLine } from '../paging/wording/phrases.js';
+import { loneTitle } from '../paging/wording/titles.js';
+import { formatDuration, formatTime, toMs } from '../support/time.js';
+import type { Agent, Prospect } from './agents.js';
 
 export const Explanation = z.object({
   reasons: z.array(z.string()).describe('Why it has paged or has not, in sentences.'),
@@ -33,18 +28,18 @@ export type Explanation = z.output<typeof Explanation>;
 const duration = (seconds: number): string => formatDuration(toMs(seconds));
 
 const HELD: Record<HoldReason, string> = {
-  silence: 'It was recorded but not announced, because a silence covered it.',
-  parent: 'It was recorded but not announced, because its parent was down too.',
-  pool: 'It was recorded but not announced, because its pool pages for it.',
+  silence: 'It was recorded but not announced, because of a silence.',
+  parent: 'It was recorded but not announced, because its parent was silent too.',
+  pool: 'It was recorded but not announced, because its pool stood in for it.',
 };
 
 function whyPaged(episode: Episode): string {
   const { reason, detail, silentSeconds, timeoutSeconds, graceSeconds, gapSeconds } = episode;
   if (reason !== 'silence')
     return [
-      `${incidentTitle('It', 1, {}, reason)}.`,
+      `${loneTitle('It', reason)}.`,
       detail ?? [],
-      sinceLine(reason, Date.parse(episode.since)),
+      reason === 'failure' ? [] : sinceLine(reason, Date.parse(episode.since)),
     ]
       .flat()
       .join(' ');
@@ -52,56 +47,51 @@ function whyPaged(episode: Episode): string {
   return `It was silent for ${duration(silentSeconds)}, past its timeout of ${duration(timeoutSeconds)} and grace of ${duration(graceSeconds)}.${gap}`;
 }
 
-function whereItStands({ condition, effective, episode, schedule, firstContactSeconds }: Agent): string {
-  const window = duration(effective.timeoutSeconds + effective.graceSeconds);
-  if (condition === 'new' && firstContactSeconds)
-    return `It has never sent a heartbeat, and pages ${duration(firstContactSeconds)} after it was added.`;
-  if (condition === 'new') return 'It has never sent a heartbeat, and an agent pages only after its first.';
+function whereItStands({
+  condition,
+  effective,
+  episode,
+  schedule,
+  firstContactSeconds,
+  waitForFirstRun,
+}: Agent): string {
+  const [window, grace] = [
+    duration(effective.timeoutSeconds + effective.graceSeconds),
+    duration(effective.graceSeconds),
+  ];
   if (condition === 'down') return `It is down. ${episode ? whyPaged(episode) : ''}`;
+  if (condition === 'new' && firstContactSeconds)
+    return `It has never sent a heartbeat, and counts as down ${duration(firstContactSeconds)} after it was added.`;
+  if (condition === 'new' && schedule && !waitForFirstRun)
+    return `It has never run, and counts as down ${grace} after its first slot.`;
+  if (condition === 'new') return 'It has never sent a heartbeat, and pages only after its first.';
   if (schedule)
-    return `It ${condition === 'late' ? 'is due' : 'is on schedule'}, and pages if a run has not succeeded ${duration(effective.graceSeconds)} after its slot.`;
+    return `It ${condition === 'late' ? 'is due' : 'is on schedule'}, and counts as down if a run has not succeeded ${grace} after its slot.`;
   if (condition === 'late')
     return `It is offline, but nobody is paged until it has been silent for ${window}.`;
-  return `It is beating. It would page after ${window} of silence; shorter blips page nobody.`;
+  return `It is beating. It would count as down after ${window} of silence; shorter blips page nobody.`;
 }
 
-async function whatWouldHold(
-  db: Queries,
-  project: string,
-  { labels, parent, stableSeconds, schedule, condition, firstContactSeconds }: Agent,
-): Promise<string[]> {
-  const page = { limit: MAX_PAGE_SIZE };
-  const silences = (await listSilences(db, project, { ...page, ended: false })).items.filter(
-    ({ state, selector }) => state === 'active' && matchesSelector(labels, selector),
-  );
-  const expected = reasonIfSilent({
-    isJob: schedule !== null,
-    owesFirstContact: condition === 'new' && firstContactSeconds !== null,
-  });
-  const pools = (await poolStore.all(db, project)).filter((pool) =>
-    standsInFor(pool, { project, labels, reason: expected }),
-  );
+function whatHolds({ agent: { parent, stableSeconds, pagesAt, heldBy }, hold }: Prospect): string[] {
   return [
-    ...silences.map(
-      ({ reason, createdBy, window }) => `It is silenced until ${window?.endsAt} by ${createdBy}: ${reason}`,
-    ),
-    ...pools.map(({ name }) => `It is in the pool ${name}, which pages instead of its members.`),
-    ...(parent === null ? [] : [`It does not page while its parent ${parent} is down.`]),
+    ...(hold ? [hold.why] : []),
+    ...(heldBy && pagesAt
+      ? [`If it is silent until then, it pages at ${formatTime(Date.parse(pagesAt))}.`]
+      : []),
+    ...(parent === null || heldBy === 'parent'
+      ? []
+      : [`If it falls silent together with its parent ${parent}, the parent pages for it.`]),
     ...(stableSeconds === null
       ? []
       : [`People hear that it is back only after it has stayed up for ${duration(stableSeconds)}.`]),
   ];
 }
 
-export async function explain(db: Queries, project: string, agent: Agent): Promise<Explanation> {
-  const subscriptions = await db.query
-    .selectFrom('stillhere_subscriptions')
-    .selectAll()
-    .where('project', '=', project)
-    .execute();
+export async function explain(db: Queries, project: string, prospect: Prospect): Promise<Explanation> {
+  const { agent } = prospect;
   const recipients: Explanation['recipients'] = [];
   for (const { channelId, severity } of subscribersOf(
-    subscriptions,
+    await readSubscribers(db, [project]),
     'agent.offline',
     project,
     agent.labels,
@@ -122,7 +112,7 @@ export async function explain(db: Queries, project: string, agent: Agent): Promi
   if (lastEpisode?.endedAt) reasons.push(`About its last outage: ${whyPaged(lastEpisode)}`);
   if (lastEpisode?.heldBy) reasons.push(HELD[lastEpisode.heldBy]);
   else if (lastEpisode && deliveries.length === 0) reasons.push('No channel was told of that outage.');
-  reasons.push(...(await whatWouldHold(db, project, agent)));
+  reasons.push(...whatHolds(prospect));
   if (recipients.length === 0)
     reasons.push('No subscription matches its labels, so an outage would reach only the bell.');
   for (const { name, brokenAt } of recipients)

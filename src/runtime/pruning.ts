@@ -1,8 +1,7 @@
 import type { AuditLog } from '../audit/log.js';
 import { type Database, readNow } from '../db/database.js';
 import { pruneDeliveries } from '../delivery/deliveries.js';
-import { pruneEpisodes } from '../detection/episodes/retention.js';
-import { prunePaging } from '../paging/retention.js';
+import { pruneOutages, prunePaging } from '../paging/retention.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { HOUR } from '../support/time.js';
@@ -23,7 +22,7 @@ export async function prune(
   const now = await readNow(db);
   const cutoff = now - settings.episodeRetentionMs;
   if (
-    (await pruneEpisodes(db, cutoff)) ||
+    (await pruneOutages(db, cutoff)) ||
     (await pruneDeliveries(db, cutoff)) ||
     (await prunePaging(db, now, cutoff))
   )

@@ -2,7 +2,6 @@ import { AuditLog } from '../audit/log.js';
 import { Executor } from '../automation/executor.js';
 import { triggerRouter } from '../automation/firings.js';
 import type { Database } from '../db/database.js';
-import type { Consumer } from '../db/outbox.js';
 import { drainOutbox } from '../db/outbox.js';
 import { reencryptChannels } from '../delivery/channel-store.js';
 import { Dispatcher } from '../delivery/dispatcher.js';
@@ -12,12 +11,9 @@ import type { Detection } from '../detection/services.js';
 import type { SweepResult } from '../detection/sweep/sweeper.js';
 import { Sweeper } from '../detection/sweep/sweeper.js';
 import { Ingest } from '../ingest/ingest.js';
-import { queueSettled } from '../paging/flapping.js';
-import { readHolds } from '../paging/holds/holds.js';
-import { recheckHolds } from '../paging/holds/recheck.js';
-import { queueReminders } from '../paging/reminders.js';
-import { subscriptionRouter } from '../paging/routing.js';
-import { draftForPeople } from '../paging/threads/drafting.js';
+import { outages } from '../paging/outages/opening.js';
+import { Router } from '../paging/router.js';
+import { prepareDraft } from '../paging/threads/drafting.js';
 import type { Clock } from '../support/async/clock.js';
 import type { LoopOptions } from '../support/async/loop.js';
 import { Loop } from '../support/async/loop.js';
@@ -63,6 +59,7 @@ export class Replica {
   readonly #options: ReplicaOptions;
 
   readonly #sweeper: Sweeper;
+  readonly #router: Router;
   readonly #executor: Executor;
 
   constructor(options: ReplicaOptions) {
@@ -74,7 +71,7 @@ export class Replica {
       this.health.noteSweepFailure();
       this.metrics.sweepFailures.inc();
     };
-    const detection = { db, audit, watchClock, readHolds, onFailure };
+    const detection = { db, audit, watchClock, outages, onFailure };
     const ingest = new Ingest({ ...options, ...detection });
     const watch = new Watch({ db, audit, clock, defaults: settings.defaults, intake: ingest });
     const sweeper = new Sweeper({
@@ -84,11 +81,11 @@ export class Replica {
       intervalMs: settings.sweepMs,
       maxNewEpisodes: settings.maxEpisodesPerSweep,
       ephemeralRetentionMs: settings.ephemeralRetentionMs,
-      recheckHolds: () => recheckHolds(detection),
     });
     this.#options = options;
     this.detection = detection;
     this.#sweeper = sweeper;
+    this.#router = new Router({ db, audit, watchClock, log });
     this.#executor = new Executor({ db, audit, log });
     this.audit = audit;
     this.watchClock = watchClock;
@@ -98,7 +95,7 @@ export class Replica {
       ...options,
       audit,
       replicaId: this.#id,
-      draftForPeople: (composing) => draftForPeople({ ...composing, watchClock }),
+      prepare: (channel) => prepareDraft(db, watchClock, channel),
     });
     const loops = this.#createLoops();
     this.loops = loops;
@@ -155,16 +152,16 @@ export class Replica {
     return checkPools(this.detection);
   }
 
-  /** Turns one batch of events into deliveries, and says how many it took. */
-  async route(): Promise<number> {
-    const { db } = this.#options;
-    const routed = await this.#drain(subscriptionRouter(this.watchClock));
-    return routed + (await queueReminders(db)) + (await queueSettled(db, this.watchClock));
+  /** Turns one batch of events, reviews and reminders into deliveries, and says how much that was. */
+  route(): Promise<number> {
+    return this.#router.route();
   }
 
   /** Takes one batch of triggers and one of each rule's firings, and says how many that was. */
   async runRules(): Promise<number> {
-    return (await this.#drain(triggerRouter)) + (await this.#executor.runOnce());
+    const { db, log } = this.#options;
+    const triggers = await drainOutbox(db, triggerRouter, (await readMoment(db)).steady, log);
+    return triggers + (await this.#executor.runOnce());
   }
 
   /** Sends everything that is due, and waits for the answers. */
@@ -176,11 +173,6 @@ export class Replica {
   prune(): Promise<boolean> {
     const { db, settings, log } = this.#options;
     return prune(db, this.audit, settings, log);
-  }
-
-  async #drain(consumer: Consumer): Promise<number> {
-    const { db, log } = this.#options;
-    return drainOutbox(db, consumer, (await readMoment(db)).steady, log);
   }
 
   #createLoops(): Replica['loops'] {

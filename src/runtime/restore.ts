@@ -6,7 +6,7 @@ import type { Transaction } from '../db/database.js';
 import { discardEvents } from '../db/outbox.js';
 import { withdrawDeliveries } from '../delivery/deliveries.js';
 import { forgetAllRuns } from '../detection/jobs/runs.js';
-import { recountThreads } from '../paging/threads/counts.js';
+import { forgetUntold } from '../paging/threads/restore.js';
 import { forgetReplicas } from '../time/watch.js';
 
 /**
@@ -34,10 +34,10 @@ export async function forgetStaleNews(tx: Transaction, audit: AuditLog, actor: s
     tx,
     sql`("episodeSeq", "channelId") in ${unsent.select(['episodeSeq', 'channelId'])}`,
   );
-  await discardEvents(tx, ['agent.offline', 'worker.offline', 'job.failed']);
+  await discardEvents(tx, ['agent.offline', 'episode.failed', 'worker.offline', 'job.failed']);
   await withdrawFirings(tx);
   await forgetAllRuns(tx);
-  await recountThreads(tx);
+  await forgetUntold(tx);
   await forgetReplicas(tx);
   await audit.checkSecret(tx);
   await audit.append(tx, [{ project: null, actor, action: 'server.restored' }]);

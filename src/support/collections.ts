@@ -33,3 +33,19 @@ export function single<Item>([item]: readonly Item[]): Item {
 export function zip<Left, Right>(lefts: readonly Left[], rights: readonly Right[]): [Left, Right][] {
   return lefts.map((left, at) => [left, single(rights.slice(at, at + 1))]);
 }
+
+export function sumOf<Name extends string>(items: readonly Record<Name, number>[], name: Name): number {
+  return items.reduce((sum, item) => sum + item[name], 0);
+}
+
+/** The distinct values, without nulls. */
+export function distinct<Value>(values: Iterable<Value | null | undefined>): Value[] {
+  return [...new Set(values)].filter((value) => value !== null && value !== undefined);
+}
+
+/** The map's value for the key, which is made and stored if there is none. */
+export function remember<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
+  const value = map.get(key) ?? make();
+  map.set(key, value);
+  return value;
+}

@@ -39,6 +39,15 @@ function works(attempt: () => boolean): boolean {
   }
 }
 
+function isKnownZone(zone: string): boolean {
+  return works(() => Number.isFinite(offsetAt(zone, 0)));
+}
+
+/** False for a stored schedule whose time zone this version of Node does not know. */
+export function isReadable(schedule: { timeZone: string }): boolean {
+  return isKnownZone(schedule.timeZone);
+}
+
 export const Schedule = z.strictObject({
   cron: line(200)
     .trim()
@@ -46,12 +55,7 @@ export const Schedule = z.strictObject({
       (cron) => !cron.includes(':') && works(() => nextReading(cron, 0) < Infinity),
       'must be five cron fields that match some date, such as "30 2 * * *"',
     ),
-  timeZone: line(100)
-    .refine(
-      (zone) => works(() => Number.isFinite(offsetAt(zone, 0))),
-      'must be a time zone, such as Europe/Berlin',
-    )
-    .default('UTC'),
+  timeZone: line(100).refine(isKnownZone, 'must be a time zone, such as Europe/Berlin').default('UTC'),
 });
 export type Schedule = z.output<typeof Schedule>;
 

@@ -67,3 +67,8 @@ export function parseDuration(text: string): number | undefined {
     toMs(parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS_IN[unit] ?? 0), 0)),
   );
 }
+
+/** A time for people, such as `2030-01-01 03:12:00 UTC`. */
+export function formatTime(time: number): string {
+  return `${toIso(time).slice(0, 19).replace('T', ' ')} UTC`;
+}

@@ -18,9 +18,9 @@ export interface Moment {
 }
 
 export async function readMoment({ query, engine }: Queries): Promise<Moment> {
-  const { now, watchedUntil, skippedMs } = await query
+  const { now, watchedUntil, unwatchedMs } = await query
     .selectFrom('stillhere_watch')
-    .select(['watchedUntil', 'skippedMs', engine.now().as('now')])
+    .select(['watchedUntil', 'unwatchedMs', engine.now().as('now')])
     .executeTakeFirstOrThrow();
-  return { now, steady: (isGap(watchedUntil, now) ? watchedUntil : now) - skippedMs };
+  return { now, steady: (isGap(watchedUntil, now) ? watchedUntil : now) - unwatchedMs };
 }

@@ -12,7 +12,7 @@ declare module '../db/schema.js' {
 export interface WatchTable {
   watchedUntil: number;
   /** The sum of all gaps. */
-  skippedMs: number;
+  unwatchedMs: number;
   /** Changes whenever the gaps do, so that replicas can cache them. */
   gapVersion: number;
   /** The defaults in force, set by the replica that started last. Null until one has. */

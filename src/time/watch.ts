@@ -116,7 +116,7 @@ export class Watch {
       .updateTable('stillhere_watch')
       .set({
         watchedUntil: now,
-        skippedMs: watch.skippedMs + (gap ? now - watchedUntil : 0),
+        unwatchedMs: watch.unwatchedMs + (gap ? now - watchedUntil : 0),
         gapVersion: watch.gapVersion + (gap ? 1 : 0),
       })
       .execute();

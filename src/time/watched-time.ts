@@ -48,14 +48,14 @@ export class WatchClock {
   }
 
   #measuredUpTo(until: number, snapshot: Snapshot): WatchedTime {
-    const { now, watchedUntil, skippedMs, gaps } = snapshot;
+    const { now, watchedUntil, unwatchedMs, gaps } = snapshot;
     const defaults = thresholdsOf(snapshot, this.#ownDefaults);
     if (!isGap(watchedUntil, now)) {
-      return { now, steady: until - skippedMs, stretches: stretchesOf(gaps, until, now), defaults };
+      return { now, steady: until - unwatchedMs, stretches: stretchesOf(gaps, until, now), defaults };
     }
     // The next advance will record this gap. Until then it must count all the same.
     const stretches = stretchesOf([{ startedAt: watchedUntil, endedAt: now }, ...gaps], now, now);
-    return { now, steady: watchedUntil - skippedMs, stretches, defaults };
+    return { now, steady: watchedUntil - unwatchedMs, stretches, defaults };
   }
 
   async #read({ query, engine }: Queries): Promise<Snapshot> {

@@ -1,6 +1,6 @@
 import { createServer, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
-import type { Episode } from '../../src/detection/episodes/episodes.js';
+import type { Episode } from '../../src/paging/outages/episodes.js';
 import { listen } from '../helpers/net/ports.js';
 import type { Cluster, Defer } from './cluster.js';
 

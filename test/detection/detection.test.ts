@@ -116,7 +116,7 @@ describe.each(ENGINES)('detection on %s', (engine) => {
     await world.pass(91 * SECOND);
     const { steady } = await watchClock.confirmed(db);
     const batch = { dueBy: steady, after: FIRST_POSITION, limit: 10, ephemeralRetentionMs: DAY };
-    const { candidates } = await db.write((tx) => checkDueAgents(tx, watchClock, batch));
+    const { candidates } = await db.write((tx) => checkDueAgents(tx, detection, batch));
     expect(candidates).toHaveLength(2);
 
     await world.ping(token);

@@ -62,7 +62,7 @@ describe.each(ENGINES)("the library's own tables on %s", (engine) => {
     const url = await emptyDatabase(engine);
     await (await open(url)).registry.register({ id: 'a' });
     const world = await new World(url, { ...serverSettings({}), port: 0 }).start();
-    const { stillhere_directory_format: _version, ...tables } = await columnsOf(world.db);
+    const tables = await columnsOf(world.db);
     expect(tables).toEqual(await columnsOf((await startWorld(engine)).db));
 
     const hook = await world.webhook();

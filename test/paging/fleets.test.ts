@@ -197,9 +197,8 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     await world.ping(gateway);
     const { detection } = world.replica;
     const candidates = await world.db.query.selectFrom('agents').select(['key', 'lastSeen']).execute();
-    expect(await world.db.write((tx) => claimEpisodes(tx, detection, candidates))).toMatchObject([
-      { agentId: 'child', heldBy: 'parent' },
-    ]);
+    await world.db.write((tx) => claimEpisodes(tx, detection, candidates));
+    expect(await world.list('/episodes?agentId=child')).toMatchObject([{ heldBy: 'parent' }]);
   });
 
   it('does not take a living parent for silent after a step back of the clock', async () => {

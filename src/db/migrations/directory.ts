@@ -12,6 +12,7 @@ import { runStatements } from './migration.js';
  */
 export const DIRECTORY_MIGRATIONS: Migration[] = [
   async (tx) => runStatements(tx, directoryTables(vocabularyOf(tx.engine, await readNow(tx)))),
+  (tx) => runStatements(tx, 'alter table agents add column "waitForFirstRun" integer'),
 ];
 
 export const DIRECTORY_VERSION = 'stillhere_directory_format';

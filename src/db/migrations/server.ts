@@ -8,6 +8,7 @@ import { createSchema } from './1-create-schema/index.js';
 import { notificationTables } from './1-create-schema/notification.js';
 import { outboxTables } from './1-create-schema/outbox.js';
 import { vocabularyOf } from './1-create-schema/vocabulary.js';
+import { createFormat2 } from './2-outages/index.js';
 import { DIRECTORY_VERSION } from './directory.js';
 import type { Migration } from './migration.js';
 import { runStatements, tableNames } from './migration.js';
@@ -32,4 +33,4 @@ async function createFormat1(tx: Transaction): Promise<void> {
 }
 
 /** The migrations of all the other tables. Each makes the format of its number, and a released one never changes. */
-export const SERVER_MIGRATIONS: Migration[] = [createFormat1];
+export const SERVER_MIGRATIONS: Migration[] = [createFormat1, createFormat2];

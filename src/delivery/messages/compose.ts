@@ -1,8 +1,5 @@
 import { toJson } from '../../db/json.js';
 import { newId } from '../../support/ids.js';
-import { typeOf } from '../channel-store.js';
-import { isOfThread } from '../deliveries.js';
-import { draftBatch } from './batches.js';
 import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 
@@ -17,20 +14,17 @@ const REPEATS_OF_A_RESOLUTION = 5;
 /** Stores the channel's next message, with its key and its deliveries. None of them changes afterwards. */
 export async function composeMessage(
   composing: Composing,
-  draftForPeople: Drafter,
+  drafter: Drafter,
 ): Promise<StoredMessage | undefined> {
   const { tx, channel } = composing;
-  const draft = await (typeOf(channel).audience === 'people' ? draftForPeople : draftBatch)(composing);
+  const draft = await drafter(composing);
   if (!draft) return undefined;
-  const {
-    incidentSeq,
-    message: { severity },
-  } = draft;
-  if (incidentSeq !== undefined) {
+  const { threadSeq } = draft;
+  if (threadSeq !== undefined) {
     await tx.query
       .updateTable('stillhere_messages')
       .set({ repeatAt: null, content: null })
-      .where(isOfThread({ incidentSeq, channelId: channel.id, severity }))
+      .where('threadSeq', '=', threadSeq)
       .where('repeatAt', 'is not', null)
       .execute();
   }
@@ -41,8 +35,7 @@ export async function composeMessage(
     .values({
       key: message.key,
       channelId: channel.id,
-      incidentSeq,
-      severity,
+      threadSeq,
       content: toJson(message),
       repeatsLeft,
     })

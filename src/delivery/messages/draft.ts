@@ -2,6 +2,7 @@ import type { Expression, Selectable, SqlBool } from 'kysely';
 import type { Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { toIso } from '../../support/time.js';
+import type { Moment } from '../../time/steady-time.js';
 import type { ChannelRow } from '../channel-store.js';
 import type { DeliveryTable } from '../tables.js';
 import { linkTo } from './dashboard-url.js';
@@ -10,12 +11,11 @@ import type { Message } from './message.js';
 export type DeliveryRow = Selectable<DeliveryTable>;
 
 /** What composing a channel's next message needs. The channel is locked. */
-export interface Composing {
+export interface Composing extends Moment {
   tx: Transaction;
   channel: ChannelRow;
 
   publicUrl: string;
-  steady: number;
 }
 
 export type Drafter = (composing: Composing) => Promise<Draft | undefined>;
@@ -25,7 +25,7 @@ export interface Draft {
   /** Selects the deliveries that it carries. */
   members: Expression<SqlBool>;
   /** Set for a message of a thread. */
-  incidentSeq?: number;
+  threadSeq?: number;
 }
 
 /** A message that carries one delivery, with the words of its notice if it has one. */

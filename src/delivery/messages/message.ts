@@ -1,6 +1,5 @@
 import type { Labels } from '../../agents/labels.js';
 import type { Notice } from '../../db/schema.js';
-import type { Episode } from '../../detection/episodes/episodes.js';
 import type { Severity } from '../tables.js';
 
 /** A message's place in the story of one incident. */
@@ -33,8 +32,8 @@ export interface Message {
   url: string;
   /** For people. Null on a notice or a test, which nothing follows. */
   thread: Thread | null;
-  /** For machines. */
-  episodes: (Episode & { url: string })[];
+  /** For machines: each as the API shows it, with its `url`. */
+  episodes: object[];
   data: Notice['data'];
 }
 

@@ -1,6 +1,25 @@
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Deadline, DeadlineRow } from '../liveness.js';
 import { deadlineAfter, effectiveThresholds } from '../liveness.js';
+import type { Trouble } from './trouble.js';
+
+export const SILENCE: Trouble = {
+  noun: 'agents',
+  one: 'is down',
+  many: 'are down',
+  since: 'Silent since',
+  isSilence: true,
+  comesOfSilence: true,
+};
+
+export const NEVER_SEEN: Trouble = {
+  noun: 'agents',
+  one: 'has never reported',
+  many: 'have never reported',
+  since: 'Registered at',
+  isSilence: true,
+  comesOfSilence: true,
+};
 
 /** An agent has sent no heartbeat for its timeout and its grace. */
 export function missedHeartbeats(agent: DeadlineRow, watched: WatchedTime): Deadline {

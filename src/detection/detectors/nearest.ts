@@ -1,3 +1,5 @@
+import { fromJson } from '../../db/json.js';
+import { isReadable } from '../../support/cron.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Deadline, DeadlineRow } from '../liveness.js';
 import { isNew } from '../liveness.js';
@@ -9,16 +11,24 @@ import { overrun } from './overrun.js';
 /** The agent's nearest deadline, if it has one and has no open episode. */
 export function deadlineOf(agent: DeadlineRow, watched: WatchedTime): Deadline | undefined {
   if (agent.downAt !== null) return undefined;
+  // The sweep reports such a job, and no other reader should fail because of it.
+  if (agent.schedule !== null && agent.slotFor !== agent.lastSeen && !isReadable(fromJson(agent.schedule)))
+    return undefined;
   const run = overrun(agent, watched);
-  if (isNew(agent)) return run ?? neverSeen(agent, watched);
+  if (isNew(agent))
+    return (
+      run ??
+      neverSeen(agent, watched) ??
+      (agent.waitForFirstRun === 1 ? undefined : missedRun(agent, watched))
+    );
   // A run with a maximum of its own may take longer than the grace.
   if (run && agent.maxRunMs !== null) return run;
   const silent = missedRun(agent, watched) ?? missedHeartbeats(agent, watched);
   return run && run.waitMs < silent.waitMs ? run : silent;
 }
 
-/** The reason that an agent's outage would have if it sent nothing more. */
-export function reasonIfSilent(agent: { isJob: boolean; owesFirstContact: boolean }): EpisodeReason {
-  if (agent.owesFirstContact) return 'never_seen';
-  return agent.isJob ? 'missed_run' : 'silence';
+/** The reason that an agent's outage would have if it sent nothing more, now or after its first heartbeat. */
+export function reasonIfSilent(agent: DeadlineRow): EpisodeReason {
+  if (isNew(agent) && agent.firstContactMs !== null) return 'never_seen';
+  return agent.schedule === null ? 'silence' : 'missed_run';
 }

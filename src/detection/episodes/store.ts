@@ -1,23 +1,42 @@
-import type { Expression, Insertable, SqlBool, UpdateObject } from 'kysely';
+import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { AuditEntry } from '../../audit/log.js';
 import { type AuditLog, SYSTEM_ACTOR } from '../../audit/log.js';
 import type { Transaction } from '../../db/database.js';
-import type { Schema } from '../../db/schema.js';
+import { enqueue } from '../../db/outbox.js';
 import { indexBy } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
-import type { Detection, Holdable } from '../services.js';
-import type { EndReason, EpisodeTable } from '../tables.js';
-import { announceEnds, announceOpenings } from './announce.js';
+import type { Detection } from '../services.js';
+import type { EndReason } from '../tables.js';
 import type { EpisodeRow } from './episodes.js';
-import { episodeIdOf, lockEpisodes, toEpisode } from './episodes.js';
+import { episodeIdOf, lockEpisodes, toEpisodeFacts } from './episodes.js';
 
-export type NewEpisode = Holdable &
-  Omit<Insertable<EpisodeTable>, 'id' | 'openedAt'> & { adapters: string[] };
+export type NewEpisode = Omit<EpisodeRow, 'seq' | 'id' | 'openedAt' | 'endedAt' | 'endReason'> & {
+  adapters: string[];
+};
 
-function openingEntryOf(row: EpisodeRow, adapters: string[]): AuditEntry {
-  const { id, agentName, lastSeen, silentSeconds, gapSeconds, timeoutSeconds, graceSeconds, reason, heldBy } =
-    toEpisode(row);
+/** What the outbox says of an episode. `episode.failed` is a failure reported in one that was open already. */
+type EpisodeEvent = 'agent.offline' | 'agent.online' | 'episode.failed';
+
+/** Call this after any audit append, whose lock keeps the outbox in commit order. */
+function announce(tx: Transaction, event: EpisodeEvent, episodes: EpisodeRow[]): Promise<void> {
+  const createdAt = tx.engine.now();
+  return enqueue(
+    tx,
+    episodes.map(({ seq, project, agentId }) => ({
+      consumer: 'subscriptions',
+      event,
+      project,
+      episodeSeq: seq,
+      agentId,
+      createdAt,
+    })),
+  );
+}
+
+function openingEntryOf(row: EpisodeRow, adapters: string[], heldBy: string | null): AuditEntry {
+  const { id, agentName, lastSeen, silentSeconds, gapSeconds, timeoutSeconds, graceSeconds, reason } =
+    toEpisodeFacts(row);
   return {
     project: row.project,
     actor: SYSTEM_ACTOR,
@@ -38,39 +57,58 @@ function openingEntryOf(row: EpisodeRow, adapters: string[]): AuditEntry {
   };
 }
 
-/** Stores episodes, with their audit rows and, unless something holds them, their events. */
+/** Stores episodes, with their outages, audit rows and events. */
 export async function recordOpenings(
   tx: Transaction,
-  { audit, readHolds }: Detection,
+  { audit, outages }: Detection,
   watched: WatchedTime,
   opening: NewEpisode[],
 ): Promise<EpisodeRow[]> {
-  const holdOf = await readHolds(tx, watched, opening);
   const episodes = await tx.query
     .insertInto('agent_offline_alerts')
     .values(
       opening.map(({ adapters: _adapters, ...episode }) => ({
-        id: episodeIdOf(episode.agentKey, episode.lastSeen),
+        id: episodeIdOf(episode),
         openedAt: watched.now,
         ...episode,
-        ...holdOf(episode),
       })),
     )
     .onConflict((conflict) => conflict.column('id').doNothing())
     .returningAll()
     .execute();
+  if (episodes.length === 0) return [];
+  const holds = await outages.open(tx, watched, episodes);
   const byKey = indexBy(opening, ({ agentKey }) => agentKey);
   await audit.append(
     tx,
-    episodes.map((row) => openingEntryOf(row, byKey.get(row.agentKey)?.adapters ?? [])),
+    episodes.map((row) =>
+      openingEntryOf(row, byKey.get(row.agentKey)?.adapters ?? [], holds.get(row.seq) ?? null),
+    ),
   );
-  await announceOpenings(tx, episodes);
+  await announce(tx, 'agent.offline', episodes);
   tx.afterCommit('episodesOpened', episodes);
   return episodes;
 }
 
+/** Makes a failure the reason of the agent's open episode, unless it is so already. */
+export async function recordLaterFailure(
+  tx: Transaction,
+  agentKey: number,
+  detail: string | null,
+): Promise<void> {
+  const episodes = await tx.query
+    .updateTable('agent_offline_alerts')
+    .set({ reason: 'failure', detail, failedAt: tx.engine.now() })
+    .where('agentKey', '=', agentKey)
+    .where('endedAt', 'is', null)
+    .where('reason', '!=', 'failure')
+    .returningAll()
+    .execute();
+  await announce(tx, 'episode.failed', episodes);
+}
+
 function endEntryOf(row: EpisodeRow): AuditEntry {
-  const { id, agentName, endReason, durationSeconds } = toEpisode(row);
+  const { id, agentName, endReason, durationSeconds } = toEpisodeFacts(row);
   return {
     project: row.project,
     actor: SYSTEM_ACTOR,
@@ -89,36 +127,16 @@ export async function recordEnds(
 ): Promise<EpisodeRow[]> {
   const episodes = await tx.query
     .updateTable('agent_offline_alerts')
-    .set({ endedAt: tx.engine.now(), endReason, reviewAt: null })
+    .set({ endedAt: tx.engine.now(), endReason })
     .where(tx.engine.isAmong('seq', lockEpisodes(tx, sql`${wanted} and "endedAt" is null`)))
     .returningAll()
     .execute();
   await audit.append(tx, episodes.map(endEntryOf));
-  await announceEnds(tx, episodes);
+  await announce(tx, 'agent.online', episodes);
   return episodes;
 }
 
-/** The columns in which `paging` keeps what people have been told of an episode. */
-type PagingColumn =
-  | 'heldBy'
-  | 'reviewAt'
-  | 'freshFrom'
-  | 'incidentSeq'
-  | 'acknowledgedAt'
-  | 'acknowledgedBy'
-  | 'settleAt'
-  | 'continues';
-
-/** Sets those columns on the episodes that meet the condition, and says how many there were. */
-export async function annotateEpisodes(
-  tx: Transaction,
-  wanted: Expression<SqlBool>,
-  columns: Pick<UpdateObject<Schema, 'agent_offline_alerts'>, PagingColumn>,
-): Promise<number> {
-  const { numUpdatedRows } = await tx.query
-    .updateTable('agent_offline_alerts')
-    .set(columns)
-    .where(wanted)
-    .executeTakeFirstOrThrow();
-  return Number(numUpdatedRows);
+/** Removes episodes, with their deliveries and firings. */
+export async function deleteEpisodes(tx: Transaction, seqs: Expression<unknown>): Promise<void> {
+  await tx.query.deleteFrom('agent_offline_alerts').where(tx.engine.isAmong('seq', seqs)).execute();
 }

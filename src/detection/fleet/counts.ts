@@ -1,8 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
-import type { Labels } from '../../agents/labels.js';
-import { keySlices, selectAgentKeys } from '../../agents/select.js';
-import { labelTagName, rareKeys } from '../../agents/tags.js';
+import { keySlices } from '../../agents/select.js';
+import { labelValue } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { type Condition, conditionAt } from '../liveness-sql.js';
@@ -26,10 +25,6 @@ export const LabelCounts = z.object({
 export type LabelCounts = z.output<typeof LabelCounts>;
 
 const MAX_GROUPS = 200;
-
-function valueOf(label: string): RawBuilder<string | null> {
-  return sql`(select value from agent_tags where "agentKey" = agents.key and name = ${labelTagName(label)})`;
-}
 
 async function countBy<Group>(
   db: Queries,
@@ -58,36 +53,13 @@ export function countConditions(db: Queries, watched: WatchedTime): Promise<Map<
   return countBy(db, watched, sql<string>`project`);
 }
 
-/** The agents of a project that have all the given labels. */
-export async function countMatching(
-  db: Queries,
-  watched: WatchedTime,
-  project: string,
-  labels: Labels,
-): Promise<ConditionCounts> {
-  const keys = await rareKeys(db, { labels });
-  const counts = { ...NO_AGENTS };
-  if (!keys) {
-    // With `exists`, PostgreSQL would gather all the holders of a label anew for each slice.
-    const each = Object.entries(labels).map(([name, value]) => sql`${valueOf(name)} = ${value}`);
-    const matches = sql<number>`cast((${sql.join([sql`true`, ...each], sql` and `)}) as integer)`;
-    return (await countBy(db, watched, matches, project)).get(1) ?? counts;
-  }
-  const rows = await selectAgentKeys(db, project, { labels }, keys)
-    .select((eb) => [conditionAt(watched).as('condition'), eb.fn.countAll<number>().as('count')])
-    .groupBy(sql`1`)
-    .execute();
-  for (const { condition, count } of rows) counts[condition] = count;
-  return counts;
-}
-
 export async function countByLabel(
   db: Queries,
   watched: WatchedTime,
   project: string,
   label: string,
 ): Promise<LabelCounts> {
-  const counts = await countBy(db, watched, valueOf(label), project);
+  const counts = await countBy(db, watched, labelValue(label), project);
   const shown = [...counts]
     .toSorted(([, a], [, b]) => b.down - a.down || b.late - a.late)
     .slice(0, MAX_GROUPS);

@@ -5,6 +5,7 @@ import { type Queries, readNow, type Transaction } from '../../db/database.js';
 import { pluck } from '../../support/collections.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso, toSeconds } from '../../support/time.js';
+import { recordLaterFailure } from '../episodes/store.js';
 import type { Detection } from '../services.js';
 import { lockAgentRows, openEpisodes } from '../sweep/claim.js';
 import { endEpisodes } from '../sweep/recovery.js';
@@ -74,7 +75,7 @@ export async function recordSignals(
   for (const { key, signal } of signals) if (existing.has(key)) await applySignal(tx, key, signal, now);
 }
 
-/** Opens an episode at once, unless one is open. It leaves `lastSeen` alone, so only a success ends it. */
+/** Opens an episode at once, or changes the reason of the open one. It leaves `lastSeen` alone, so only a success ends it. */
 export async function recordFailure(
   tx: Transaction,
   detection: Detection,
@@ -89,18 +90,7 @@ export async function recordFailure(
   const watched = await detection.watchClock.confirmed(tx);
   const detail =
     signal.detail ?? (signal.exitCode === undefined ? undefined : `Exit code ${signal.exitCode}.`);
-  if (agent.downAt !== null) {
-    // A pool or a parent explains silence, but not a failure, so an episode that they hold is judged again.
-    await tx.query
-      .updateTable('agent_offline_alerts')
-      .set({ reason: 'failure', detail, reviewAt: watched.steady })
-      .where('agentKey', '=', key)
-      .where('endedAt', 'is', null)
-      .where('heldBy', 'in', ['pool', 'parent'])
-      .execute();
-    tx.afterCommit('deadlinesChanged');
-    return;
-  }
+  if (agent.downAt !== null) return recordLaterFailure(tx, key, detail ?? null);
   await openEpisodes(tx, detection, watched, [
     { agent, reason: 'failure', since: watched.now, watchedMs: 0, gapMs: null, detail },
   ]);

@@ -1,25 +1,17 @@
-import { sql, type Updateable } from 'kysely';
+import { isDeepStrictEqual } from 'node:util';
+import { sql } from 'kysely';
 import type { AuditLog } from '../../audit/log.js';
 import type { Transaction } from '../../db/database.js';
-import { fromJson, toJson } from '../../db/json.js';
-import { formatCount } from '../../support/format.js';
-import { elapsedSince, MAX_ALLOWANCE_MS, stretchesOf } from '../../time/stretches.js';
+import { toJson } from '../../db/json.js';
+import { stretchesOf } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
+import { belowMinimum, graceOfPool } from '../detectors/pool.js';
 import { recordEnds, recordOpenings } from '../episodes/store.js';
-import { countMatching } from '../fleet/counts.js';
 import type { Detection } from '../services.js';
-import type { EndReason, PoolTable } from '../tables.js';
-import { labelsOfPool, type PoolRow } from './members.js';
-
-/** A pool's episodes are stored with the agents' episodes, under negative keys that no agent has. */
-function episodeKeyOf(pool: PoolRow): number {
-  return -pool.key;
-}
-
-/** A pool needs at least one member, so that an empty pool is below any share. */
-function neededOf({ minCount, minShare }: PoolRow, members: number): number {
-  return Math.max(1, minCount ?? 0, Math.ceil((minShare ?? 0) * members - 1e-9));
-}
+import type { EndReason, Level } from '../tables.js';
+import { countContemporaries, labelsOfPool, nameOfPool, type PoolRow, takeCensus } from './members.js';
+import type { Census } from './size.js';
+import { afterDepartures, lastingOf, levelsAfter, neededOf } from './size.js';
 
 export async function endPoolEpisode(
   tx: Transaction,
@@ -27,24 +19,38 @@ export async function endPoolEpisode(
   pool: PoolRow,
   reason: EndReason,
 ): Promise<void> {
-  await recordEnds(tx, audit, sql`"agentKey" = ${episodeKeyOf(pool)}`, sql.val(reason));
+  await recordEnds(tx, audit, sql`"poolKey" = ${pool.key}`, sql.val(reason));
 }
 
-function changesFor(
-  pool: PoolRow,
-  alive: number,
-  members: number,
-  { now, stretches, defaults }: WatchedTime,
-): Updateable<PoolTable> {
-  const counts = { alive, members };
-  if (alive >= neededOf(pool, members))
-    return { ...counts, armedAt: pool.armedAt ?? now, belowSince: null, downAt: null };
-  if (pool.armedAt === null || pool.downAt !== null) return counts;
+/** What a count has found. */
+interface Count extends Census {
+  levels: Level[];
+  /** The most members that have stayed alive for their timeout and grace. */
+  lasting: number;
+}
+
+function withSize(pool: PoolRow, count: Count, cleared: number): PoolRow {
+  const { alive, registered, newestKey, levels, lasting } = count;
+  const kept = afterDepartures(pool, count, cleared);
+  // A pool that is still filling, or was empty, has nothing better to go by than its present count.
+  const learnt = pool.armedAt === null || kept.learnt === 0 ? alive : Math.max(kept.learnt, lasting);
+  return { ...pool, ...kept, alive, registered, newestKey, learnt, levels: toJson(levels) };
+}
+
+function withState(pool: PoolRow, watched: WatchedTime): PoolRow {
+  const { now } = watched;
+  if (pool.alive >= neededOf(pool))
+    return {
+      ...pool,
+      armedAt: pool.armedAt ?? now,
+      healthySince: pool.healthySince ?? now,
+      belowSince: null,
+      downAt: null,
+    };
+  if (pool.armedAt === null || pool.downAt !== null) return pool;
   const belowSince = pool.belowSince ?? now;
-  const { watchedMs, gapMs } = elapsedSince(stretches, belowSince);
-  const allowanceMs = gapMs === null ? 0 : Math.min(defaults.timeoutMs, MAX_ALLOWANCE_MS);
-  const isDue = Math.max(0, watchedMs) >= (pool.graceMs ?? defaults.graceMs) + allowanceMs;
-  return { ...counts, belowSince, downAt: isDue ? belowSince : null };
+  const isDue = belowMinimum(pool, belowSince, watched).waitMs <= 0;
+  return { ...pool, healthySince: null, belowSince, downAt: isDue ? belowSince : null };
 }
 
 /** A gap makes silent members count as online again. That must not end a pool's outage, so gaps are ignored. */
@@ -55,41 +61,30 @@ function withoutGaps(watched: WatchedTime): WatchedTime {
   return { ...watched, stretches: [...stretchesOf([], now, now), beforeStepBack] };
 }
 
-async function saveCount(
+async function openPoolEpisode(
   tx: Transaction,
   detection: Detection,
   watched: WatchedTime,
-  seen: PoolRow,
-  changes: Updateable<PoolTable>,
+  pool: PoolRow,
+  since: number,
 ): Promise<void> {
-  const select = tx.query.selectFrom('stillhere_pools').selectAll().where('key', '=', seen.key);
-  // Another replica or an edit came first, so this count is not about the pool as it now stands.
-  if (JSON.stringify(await select.modifyEnd(tx.engine.lockRows).executeTakeFirst()) !== JSON.stringify(seen))
-    return;
-  const pool = await tx.query
-    .updateTable('stillhere_pools')
-    .set(changes)
-    .where('key', '=', seen.key)
-    .returningAll()
-    .executeTakeFirstOrThrow();
-  if (pool.downAt === seen.downAt) return;
-  if (pool.downAt === null) return endPoolEpisode(tx, detection.audit, pool, 'heartbeat');
-  const { watchedMs, gapMs } = elapsedSince(watched.stretches, pool.downAt);
+  const { reason, detail = null, watchedMs, gapMs } = belowMinimum(pool, since, watched);
   const episodes = await recordOpenings(tx, detection, watched, [
     {
       project: pool.project,
-      agentKey: episodeKeyOf(pool),
+      agentKey: null,
+      poolKey: pool.key,
       agentId: `pool:${pool.name}`,
-      agentName: `Pool ${pool.name}`,
+      agentName: nameOfPool(pool),
       labels: toJson(labelsOfPool(pool)),
       adapters: [],
-      reason: 'pool_below_minimum',
-      detail: `${formatCount(pool.alive)} of ${formatCount(pool.members)} members are alive, and it needs ${formatCount(neededOf(pool, pool.members))}.`,
-      lastSeen: pool.downAt,
-      since: pool.downAt,
+      reason,
+      detail,
+      lastSeen: since,
+      since,
+      failedAt: null,
       timeoutMs: watched.defaults.timeoutMs,
-      graceMs: pool.graceMs ?? watched.defaults.graceMs,
-      freshFrom: null,
+      graceMs: graceOfPool(pool, watched.defaults),
       silentMs: watchedMs,
       gapMs,
     },
@@ -98,25 +93,50 @@ async function saveCount(
   if (episodes.length === 0)
     await tx.query
       .updateTable('stillhere_pools')
-      .set({ belowSince: pool.downAt + 1, downAt: null })
+      .set({ belowSince: since + 1, downAt: null })
       .where('key', '=', pool.key)
       .execute();
 }
 
+async function saveCount(
+  tx: Transaction,
+  detection: Detection,
+  watched: WatchedTime,
+  seen: PoolRow,
+  count: Count,
+): Promise<void> {
+  const select = tx.query.selectFrom('stillhere_pools').selectAll().where('key', '=', seen.key);
+  const stored = await select.modifyEnd(tx.engine.lockRows).executeTakeFirst();
+  // Another replica or an edit came first, so this count is not about the pool as it now stands.
+  if (!stored || !isDeepStrictEqual(stored, { ...seen, cleared: stored.cleared })) return;
+  const pool = withState(withSize(seen, count, stored.cleared), watched);
+  const { key, ...columns } = pool;
+  await tx.query.updateTable('stillhere_pools').set(columns).where('key', '=', key).execute();
+  if (pool.downAt === seen.downAt) return;
+  if (pool.downAt === null) return endPoolEpisode(tx, detection.audit, pool, 'heartbeat');
+  await openPoolEpisode(tx, detection, watched, pool, pool.downAt);
+}
+
+async function checkPool(detection: Detection, pool: PoolRow): Promise<void> {
+  const { db, watchClock } = detection;
+  const watched = await watchClock.confirmed(db);
+  const judgedBy = pool.downAt === null ? watched : withoutGaps(watched);
+  const census = await takeCensus(db, judgedBy, pool);
+  const levels = levelsAfter(pool, census, watched.steady);
+  const level = lastingOf(levels, census, watched.steady);
+  const wouldRise = level > afterDepartures(pool, census, pool.cleared).learnt;
+  const lasting = wouldRise ? Math.min(level, await countContemporaries(db, judgedBy, pool)) : 0;
+  const count = { ...census, levels, lasting };
+  if (!isDeepStrictEqual(withState(withSize(pool, count, pool.cleared), watched), pool))
+    await db.write((tx) => saveCount(tx, detection, watched, pool, count));
+}
+
 /** Counts every pool's living members, and opens or ends its episode. */
 export async function checkPools(detection: Detection): Promise<void> {
-  const { db, watchClock, onFailure } = detection;
-  const check = async (pool: PoolRow): Promise<void> => {
-    const watched = await watchClock.confirmed(db);
-    const judgedBy = pool.downAt === null ? watched : withoutGaps(watched);
-    const { online, late, down } = await countMatching(db, judgedBy, pool.project, fromJson(pool.selector));
-    const changes = changesFor(pool, online, online + late + down, watched);
-    const same = JSON.stringify({ ...pool, ...changes }) === JSON.stringify(pool);
-    if (!same) await db.write((tx) => saveCount(tx, detection, watched, pool, changes));
-  };
+  const { db, onFailure } = detection;
   for (const pool of await db.query.selectFrom('stillhere_pools').selectAll().orderBy('key').execute()) {
     try {
-      await check(pool);
+      await checkPool(detection, pool);
     } catch (err) {
       if (db.engine.isOutage(err)) throw err;
       onFailure({ err, poolId: pool.id }, 'A pool could not be checked; a later round will try again');

@@ -1,15 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { GraceSeconds } from '../../agents/fields.js';
 import { Labels, ShownLabels } from '../../agents/labels.js';
 import type { AuditLog } from '../../audit/log.js';
 import type { AuditedTransaction } from '../../db/database.js';
 import { FieldTable, flag, json, nullable, plain, seconds, text } from '../../db/fields.js';
+import { fromJson } from '../../db/json.js';
 import { Store } from '../../db/store.js';
 import { Refusal } from '../../support/errors.js';
 import { Name, Timestamp } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
 import { endPoolEpisode } from './check.js';
 import type { PoolRow } from './members.js';
+import { expectedOf, NOTHING_LEARNT, neededOf } from './size.js';
 
 export const POOL_FIELDS = new FieldTable({
   name: { ...text('name'), schema: Name },
@@ -24,6 +27,22 @@ export const POOL_FIELDS = new FieldTable({
   minShare: {
     ...nullable(plain('minShare', z.number())),
     schema: z.number().gt(0).max(1, 'must be at most 1, which means all').nullish(),
+  },
+  expected: {
+    ...nullable(plain('expected', z.number())),
+    schema: z
+      .number()
+      .int()
+      .min(0)
+      .max(100_000_000)
+      .nullish()
+      .describe('The size that minShare is a share of. By default it is learnt.'),
+  },
+  stableSeconds: {
+    ...nullable(seconds('stableMs')),
+    schema: GraceSeconds.nullish().describe(
+      'People hear that it is back only once it has been healthy this long; its grace by default.',
+    ),
   },
   graceSeconds: {
     ...nullable(seconds('graceMs')),
@@ -58,7 +77,11 @@ export const Pool = z.object({
     .enum(['filling', 'healthy', 'below', 'down'])
     .describe('It is filling, and cannot page, until it first reaches its minimum.'),
   alive: z.number(),
-  members: z.number(),
+  members: z.number().describe('Those that have beaten and are still registered, dead or alive.'),
+  effective: z.object({
+    expected: z.number().describe('The size that is set, or else the one that was learnt.'),
+    needed: z.number().describe('How many members must be alive.'),
+  }),
   belowSince: Timestamp.nullable(),
 });
 export type Pool = z.output<typeof Pool>;
@@ -70,13 +93,14 @@ function stateOf({ armedAt, belowSince, downAt }: PoolRow): Pool['state'] {
 }
 
 export function toPool(row: PoolRow): Pool {
-  const { id, alive, members, belowSince } = row;
+  const { id, alive, registered, belowSince } = row;
   return {
     id,
     ...POOL_FIELDS.fromRow(row),
     state: stateOf(row),
     alive,
-    members,
+    members: registered,
+    effective: { expected: expectedOf(row), needed: neededOf(row) },
     belowSince: toIso(belowSince),
   };
 }
@@ -91,7 +115,7 @@ export async function createPools(tx: AuditedTransaction, pools: NewPool[]): Pro
   for (const pool of pools) requireMinimum(pool);
   const rows = await poolStore.insert(
     tx,
-    pools.map((pool) => ({ ...POOL_FIELDS.toRow(pool), alive: 0, members: 0 })),
+    pools.map((pool) => ({ ...POOL_FIELDS.toRow(pool), alive: 0, ...NOTHING_LEARNT })),
   );
   for (const row of rows) tx.record('pool.created', row.id, POOL_FIELDS.fromRow(row));
   return rows.map(toPool);
@@ -102,8 +126,12 @@ export async function updatePools(
   pools: (PoolChanges & { id: string })[],
 ): Promise<Pool[]> {
   const updated: Pool[] = [];
-  for (const [{ name }, { id, ...changes }] of await poolStore.lockFor(tx, pools)) {
-    const row = await poolStore.update(tx, id, POOL_FIELDS.toColumns(changes));
+  for (const [{ name, selector }, { id, ...changes }] of await poolStore.lockFor(tx, pools)) {
+    const hasOtherMembers = changes.selector && !isDeepStrictEqual(changes.selector, fromJson(selector));
+    const row = await poolStore.update(tx, id, {
+      ...POOL_FIELDS.toColumns(changes),
+      ...(hasOtherMembers && NOTHING_LEARNT),
+    });
     requireMinimum(row);
     tx.record('pool.updated', id, { name, ...changes });
     updated.push(toPool(row));

@@ -3,7 +3,7 @@ import { lockAgents } from '../../agents/locks.js';
 import type { AgentRow } from '../../agents/select.js';
 import type { Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
-import { indexBy, pluck } from '../../support/collections.js';
+import { distinct, indexBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { deadlineOf } from '../detectors/nearest.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
@@ -12,9 +12,8 @@ import { type Deadline, effectiveThresholds } from '../liveness.js';
 import type { Detection } from '../services.js';
 import type { Candidate } from './due-agents.js';
 
-export interface Trouble extends Omit<Deadline, 'waitMs'> {
+export interface Overdue extends Omit<Deadline, 'waitMs'> {
   agent: AgentRow;
-  detail?: string;
 }
 
 /** Opens an episode for each agent, which the caller has locked and found to have none open. */
@@ -22,28 +21,28 @@ export async function openEpisodes(
   tx: Transaction,
   detection: Detection,
   watched: WatchedTime,
-  troubles: Trouble[],
+  troubles: Overdue[],
 ): Promise<EpisodeRow[]> {
   if (troubles.length === 0) return [];
   const opening = troubles.map(({ agent, reason, since, watchedMs, gapMs, detail }) => ({
     project: agent.project,
     agentKey: agent.key,
+    poolKey: null,
     agentId: agent.id,
     agentName: agent.name,
     labels: agent.labels,
     adapters: fromJson(agent.adapters),
     lastSeen: agent.lastSeen,
-    stableMs: agent.stableMs,
-    freshFrom: null,
+    failedAt: reason === 'failure' ? since : null,
     reason,
     since,
     silentMs: watchedMs,
     gapMs,
-    detail,
+    detail: detail ?? null,
     ...effectiveThresholds(agent, watched.defaults),
   }));
   const episodes = await recordOpenings(tx, detection, watched, opening);
-  const opened = new Set(pluck(episodes, 'agentKey'));
+  const opened = new Set(distinct(pluck(episodes, 'agentKey')));
   await markDown(tx, [...opened]);
 
   // After a step back of the clock, `lastSeen` can equal an earlier episode's anchor, and the insert is skipped.

@@ -1,18 +1,18 @@
-import type { RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import { advanceChecks, CHECK_NOW, scheduleChecks, setOwedSlot } from '../../agents/deadline-state.js';
 import { deleteAgentRows } from '../../agents/store.js';
 import type { Database, Queries, Transaction } from '../../db/database.js';
 import { pluck } from '../../support/collections.js';
-import { MINUTE } from '../../support/time.js';
+import { MINUTE, SECOND } from '../../support/time.js';
 import { elapsedSince } from '../../time/stretches.js';
 import { continueRecheck } from '../../time/watch.js';
-import type { WatchClock, WatchedTime } from '../../time/watched-time.js';
+import type { WatchedTime } from '../../time/watched-time.js';
 import { owedSlotOf } from '../detectors/missed-run.js';
 import { deadlineOf } from '../detectors/nearest.js';
-import { openEpisodesOf } from '../episodes/episodes.js';
 import type { DeadlineRow } from '../liveness.js';
 import { DEADLINE_COLUMNS, effectiveThresholds, isNew, untilConfirmed } from '../liveness.js';
+import { noteCleared } from '../pools/members.js';
+import type { Detection } from '../services.js';
 import { lookaheadOf } from './lookahead.js';
 
 /** An agent that looked due, and the `lastSeen` it had then. */
@@ -45,17 +45,21 @@ const JOB_CHECK_MS = MINUTE / 2;
 /** The watched time until an ephemeral agent that is down, or never sent a heartbeat, is removed. */
 function untilRemoved(agent: DeadlineRow, watched: WatchedTime, retentionMs: number): number {
   const isGone =
-    agent.downAt === agent.lastSeen ||
-    (isNew(agent) && agent.firstContactMs === null && agent.runningSince === null);
+    agent.downAt === agent.lastSeen || (isNew(agent) && deadlineOf(agent, watched) === undefined);
   if (!agent.ephemeral || !isGone) return Infinity;
   const elapsed = elapsedSince(watched.stretches, Math.max(agent.lastSeen, agent.runningSince ?? 0));
   return untilConfirmed(elapsed, effectiveThresholds(agent, watched.defaults)) + retentionMs;
 }
 
-/** An agent that is removed while a silence or its parent holds its outage would never page. */
-async function awaitsItsPage(tx: Transaction, agentKey: number): Promise<boolean> {
-  const heldBy = (await openEpisodesOf(tx, [agentKey])).get(agentKey)?.heldBy;
-  return heldBy === 'silence' || heldBy === 'parent';
+async function clearAgents(tx: Transaction, agents: DeadlineRow[]): Promise<void> {
+  await noteCleared(
+    tx,
+    pluck(
+      agents.filter(({ downAt }) => downAt !== null),
+      'key',
+    ),
+  );
+  await deleteAgentRows(tx, tx.engine.isAnyOf('key', pluck(agents, 'key')));
 }
 
 /** Steady. When to check an agent that is not due yet; null if there is no need, or the lookahead will find it. */
@@ -86,7 +90,7 @@ function nextCheckOf(
  */
 export async function checkDueAgents(
   tx: Transaction,
-  watchClock: WatchClock,
+  { watchClock, outages, onFailure }: Detection,
   { dueBy, after, limit, ephemeralRetentionMs }: CheckBatch,
 ): Promise<{ candidates: Candidate[]; next: CheckPosition | undefined }> {
   const agents = await tx.query
@@ -103,9 +107,16 @@ export async function checkDueAgents(
   const watched = await watchClock.confirmed(tx);
   const candidates: Candidate[] = [];
   const checks = new Map<number, number | null>();
-  const removed: number[] = [];
+  const expired: DeadlineRow[] = [];
   for (const agent of agents) {
-    const slotAt = isNew(agent) ? null : owedSlotOf(agent);
+    let slotAt: number | null;
+    try {
+      slotAt = owedSlotOf(agent);
+    } catch (err) {
+      onFailure({ err, agentKey: agent.key }, "A job's schedule cannot be read, so it is not watched");
+      checks.set(agent.key, watched.steady + JOB_CHECK_MS);
+      continue;
+    }
     if (slotAt !== null && agent.slotFor !== agent.lastSeen) {
       Object.assign(agent, { slotAt, slotFor: agent.lastSeen });
       await setOwedSlot(tx, sql`key = ${agent.key}`, slotAt);
@@ -114,25 +125,29 @@ export async function checkDueAgents(
     const removeMs = untilRemoved(agent, watched, ephemeralRetentionMs);
     if (waitMs <= 0) candidates.push(agent);
     else if (removeMs > 0) checks.set(agent.key, nextCheckOf(agent, watched, waitMs, removeMs));
-    else if (await awaitsItsPage(tx, agent.key))
-      checks.set(agent.key, watched.steady + Math.max(MINUTE, ephemeralRetentionMs));
-    else removed.push(agent.key);
+    else expired.push(agent);
+  }
+  if (expired.length > 0) {
+    const kept = await outages.awaitingPage(tx, pluck(expired, 'key'));
+    for (const key of kept) checks.set(key, watched.steady + Math.max(SECOND, ephemeralRetentionMs));
+    await clearAgents(
+      tx,
+      expired.filter(({ key }) => !kept.has(key)),
+    );
   }
   await scheduleChecks(tx, checks);
-  if (removed.length > 0) await deleteAgentRows(tx, tx.engine.isAnyOf('key', removed));
   return { candidates, next: agents[limit - 1] };
 }
-/** Steady. When some agent or held episode is next due for a check. */
+/** Steady. When some agent is next due for a check. */
 export async function nextCheckAt(db: Queries): Promise<number> {
-  const earliest = (table: string, column: string): RawBuilder<number | null> =>
-    sql`(select ${sql.id(column)} from ${sql.id(table)} where ${sql.id(column)} is not null order by 1 limit 1)`;
-  const { agent, held } = await db.query
-    .selectNoFrom([
-      earliest('agents', 'checkAt').as('agent'),
-      earliest('agent_offline_alerts', 'reviewAt').as('held'),
-    ])
-    .executeTakeFirstOrThrow();
-  return Math.min(agent ?? Infinity, held ?? Infinity);
+  const next = await db.query
+    .selectFrom('agents')
+    .select('checkAt')
+    .where('checkAt', 'is not', null)
+    .orderBy('checkAt')
+    .limit(1)
+    .executeTakeFirst();
+  return next?.checkAt ?? Infinity;
 }
 
 /** After the default timeout or grace was shortened, has one batch of agents checked again. Says whether it did. */

@@ -5,7 +5,7 @@ import type { Database } from '../../db/database.js';
 import { pluck } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
-import { mayBeDueWithin } from '../liveness-sql.js';
+import { hasBeaten, mayBeDueWithin } from '../liveness-sql.js';
 
 /**
  * An agent whose deadline is further off than this has no `checkAt`, and gets one from `scheduleNearDeadlines`
@@ -26,7 +26,7 @@ export async function scheduleNearDeadlines(db: Database, watched: WatchedTime):
   for await (const slice of keySlices(db)) {
     const { rows } = await sql<{ key: number }>`
       select key from agents where ${slice} and ${isNear}
-        and coalesce("checkAt", "downAt") is null and "lastSeen" <> coalesce("newAt", -1)`.execute(db.query);
+        and coalesce("checkAt", "downAt") is null and ${hasBeaten}`.execute(db.query);
     const keys = pluck(rows, 'key');
     // The current time puts them in the queue behind the agents that are due already.
     if (keys.length > 0) await db.write((tx) => checkAgentsAt(tx, keys, watched.steady));

@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import { markUp } from '../../agents/deadline-state.js';
 import { lockAgents } from '../../agents/locks.js';
 import type { Queries, Transaction } from '../../db/database.js';
-import { pluck } from '../../support/collections.js';
+import { distinct, pluck } from '../../support/collections.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
 import { recordEnds } from '../episodes/store.js';
 import { forgetOverdueRuns } from '../jobs/runs.js';
@@ -31,6 +31,7 @@ export async function scanForRecoveries(db: Queries, afterKey: number): Promise<
     .select(['agentKey', sql<number>`cast(${isOver} as integer)`.as('over')])
     .where('endedAt', 'is', null)
     .where('agentKey', '>', afterKey)
+    .$narrowType<{ agentKey: number }>()
     .orderBy('agentKey')
     .limit(SCAN_SIZE)
     .execute();
@@ -55,7 +56,7 @@ export async function endEpisodes(
     reason,
   );
   if (episodes.length === 0) return [];
-  const agents = await markUp(tx, pluck(episodes, 'agentKey'));
+  const agents = await markUp(tx, distinct(pluck(episodes, 'agentKey')));
   for (const agent of agents.filter(({ runningSince }) => runningSince !== null))
     await forgetOverdueRuns(tx, agent, (await watchClock.confirmed(tx)).now);
   return episodes;

@@ -24,8 +24,6 @@ export interface SweeperOptions extends Detection {
   intervalMs: number;
   maxNewEpisodes: number;
   ephemeralRetentionMs: number;
-  /** From `paging/holds`. It checks one batch of held episodes again, and says whether more are due. */
-  recheckHolds(): Promise<boolean>;
 }
 
 export interface SweepResult {
@@ -83,8 +81,8 @@ export class Sweeper {
     const scanning = await this.#scan();
     const ended = await this.#endEpisodes();
     const { opened, more } = await this.#openEpisodes();
-    const moreHolds = await this.#options.recheckHolds();
-    this.#overflowed = more || moreHolds || rechecking || scanning || this.#returned.size > 0;
+
+    this.#overflowed = more || rechecking || scanning || this.#returned.size > 0;
     return { opened, ended, more: this.#overflowed };
   }
 
@@ -138,7 +136,7 @@ export class Sweeper {
       // In a storm every agent that is checked is due, so the first batch takes only what can be claimed.
       const limit = batches === 0 ? Math.min(maxNewEpisodes + 1, CHECK_BATCH_SIZE) : CHECK_BATCH_SIZE;
       const batch = { dueBy: steady, after, limit, ephemeralRetentionMs };
-      const { candidates, next } = await db.write((tx) => checkDueAgents(tx, watchClock, batch));
+      const { candidates, next } = await db.write((tx) => checkDueAgents(tx, this.#options, batch));
       while (candidates.length > 0) {
         if (opened === maxNewEpisodes) return { opened, more: true };
         const room = Math.min(maxNewEpisodes - opened, EPISODES_PER_TRANSACTION);

@@ -1,78 +1,135 @@
-import { sql } from 'kysely';
-import type { Queries } from '../../db/database.js';
+import { TROUBLES } from '../../detection/detectors/index.js';
 import { deadlineOf } from '../../detection/detectors/nearest.js';
-import type { DeadlineRow } from '../../detection/liveness.js';
-import { DEADLINE_COLUMNS } from '../../detection/liveness.js';
-import { type Condition, conditionAt } from '../../detection/liveness-sql.js';
-import type { Holdable } from '../../detection/services.js';
-import { indexBy } from '../../support/collections.js';
+import { distinct } from '../../support/collections.js';
+import { SECOND } from '../../support/time.js';
 import { elapsedSince } from '../../time/stretches.js';
-import type { WatchedTime } from '../../time/watched-time.js';
+import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
+import type { Ancestor } from './ancestors.js';
 import { freshWindowLeft, freshWindowOf } from './fresh-window.js';
+import type { Hold, Holdable, Reaches } from './hold.js';
+import { reasonOfHold } from './hold.js';
+import { foreseenTroubleOf, troubleOf } from './troubles.js';
 
-type Parent = DeadlineRow & {
-  childKey: number;
-  condition: Condition;
-  hasOpenEpisode: number;
-  returnedAt: number | null;
-};
-
-/** How long the parent explains the child's silence, and whether it is offline now. */
-export function heldByParent(
-  episode: Holdable,
-  parent: Parent | undefined,
-  watched: WatchedTime,
-): { waitMs: number; offline: boolean } {
-  // The agent could report its failure, so its parent did not cut it off.
-  if (episode.reason === 'failure') return { waitMs: 0, offline: false };
-  // Times are compared by their age in watched time, since a step back of the clock makes a later time look earlier.
-  const ageOf = (time: number): number => elapsedSince(watched.stretches, time).watchedMs;
-  // A parent that recovered and is only late again does not hold the child a second time. Otherwise a flaky gateway
-  // would hide the child for ever.
-  const isLate =
-    parent?.condition === 'late' &&
-    (episode.freshFrom === null || ageOf(parent.lastSeen) > ageOf(episode.freshFrom));
-  // A parent that has just returned holds the child until its own episode ends, and the fresh window starts then.
-  if (isLate || parent?.hasOpenEpisode === 1) return { waitMs: Infinity, offline: true };
-  // If the parent is silent too but its deadline is a little later, the child waits to see whether it is down.
-  const { timeoutMs, graceMs } = freshWindowOf(episode);
-  const untilPagesMs = (parent && deadlineOf(parent, watched)?.waitMs) ?? Infinity;
-  const isSilentToo =
-    parent !== undefined &&
-    ageOf(parent.lastSeen) >= ageOf(episode.since) - timeoutMs / 2 &&
-    untilPagesMs <= timeoutMs + graceMs;
-  if (isSilentToo) return { waitMs: Infinity, offline: false };
-  const windows = [episode.freshFrom, parent?.returnedAt].map((returnedAt) =>
-    returnedAt && ageOf(returnedAt) < ageOf(episode.since)
-      ? freshWindowLeft(episode, watched, returnedAt)
-      : 0,
-  );
-  return { waitMs: Math.max(...windows), offline: false };
+/** What judging a child needs to know of its parent. */
+export interface Parenthood {
+  watched: WatchedTime;
+  reaches: Reaches;
+  /** What holds the parent's own trouble. */
+  holdOf: (trouble: Holdable) => Hold | undefined;
 }
 
-export async function parentsOf(
-  db: Queries,
+/** Times are compared by their age in watched time, since a step back of the clock makes a later time look earlier. */
+function watchedBetween({ stretches }: WatchedTime, earlier: number, later: number): number {
+  return elapsedSince(stretches, earlier).watchedMs - elapsedSince(stretches, later).watchedMs;
+}
+
+/** The longest that an agent may plausibly leave between two heartbeats. */
+export function longestBeatOf({ timeoutMs, graceMs }: Thresholds): number {
+  return timeoutMs + Math.min(graceMs, timeoutMs);
+}
+
+/** Two fell silent together if neither was heard from after the other should have been. */
+function fellSilentTogether(
+  child: Holdable,
+  parent: Holdable,
   watched: WatchedTime,
-  childKeys: number[],
-): Promise<Map<number, Parent>> {
-  // A parent's episode holds no child if it is a reported failure, or if a pool keeps it from paging.
-  const holdsChildren = sql`episode."agentKey" = agents.key and episode.reason in ('silence', 'never_seen', 'missed_run')
-    and coalesce(episode."heldBy", '') <> 'pool'`;
-  const rows = await db.query
-    .selectFrom('agents as child')
-    .innerJoin('agents', 'agents.key', 'child.parentKey')
-    .select(DEADLINE_COLUMNS.map((column) => `agents.${column}` as const))
-    .select([
-      'child.key as childKey',
-      conditionAt(watched).as('condition'),
-      sql<number>`(select count(*) from agent_offline_alerts as episode where ${holdsChildren} and episode."endedAt" is null)`.as(
-        'hasOpenEpisode',
-      ),
-      sql<
-        number | null
-      >`(select max("endedAt") from agent_offline_alerts as episode where ${holdsChildren})`.as('returnedAt'),
-    ])
-    .where(db.engine.isAnyOf('child.key', childKeys))
-    .execute();
-  return indexBy(rows, (row) => row.childKey);
+  childFrom = child.since,
+): boolean {
+  if (!TROUBLES[parent.reason].isSilence) return false;
+  const parentsLeeway = parent.reason === 'silence' ? parent.timeoutMs : 0;
+  if (child.heardAt !== null && watchedBetween(watched, parent.since, child.heardAt) > parentsLeeway)
+    return false;
+  if (parent.heardAt === null) return true;
+  // A job is heard from only when its run ends, which can be at any time before it is confirmed.
+  return child.reason === 'silence'
+    ? watchedBetween(watched, childFrom, parent.heardAt) <= longestBeatOf(child)
+    : watchedBetween(watched, Math.max(childFrom, child.openedAt), parent.heardAt) <= 0;
+}
+
+/** A parent that waits for its own parent, or for the end of a fresh window, still explains its children. */
+function passesOn({ kind }: Hold): boolean {
+  return kind === 'silence_ended' || reasonOfHold(kind) === 'parent';
+}
+
+function whileDown(
+  child: Holdable,
+  { agent, episode, outage }: Ancestor,
+  { watched, reaches, holdOf }: Parenthood,
+): Hold | undefined {
+  if (!episode || episode.endedAt !== null || !outage) return undefined;
+  const parent = troubleOf(episode, agent, outage, watched.now);
+  // A parent that dies again within the fresh window has given the child no chance to report.
+  if (!fellSilentTogether(child, parent, watched, child.freshFrom ?? child.since)) return undefined;
+  const down = {
+    kind: 'parent_down',
+    why: `Its parent ${agent.id} is down, and pages for it.`,
+    waitMs: Infinity,
+  } as const;
+  const hold = holdOf(parent);
+  if (!hold) return { ...down, holders: [outage] };
+  if (outage.state !== 'held')
+    return reaches(outage, child.labels) ? { ...down, holders: [outage] } : undefined;
+  const { holders } = hold;
+  const isPassedOn = passesOn(hold) && holders.every((holder) => reaches(holder, child.labels));
+  return isPassedOn ? { ...down, why: `Its parent ${agent.id} is down too.`, holders } : undefined;
+}
+
+/** The child waits for a parent that is silent too, to see whether it is down. */
+function whileUnconfirmed(
+  child: Holdable,
+  { agent, condition }: Ancestor,
+  { watched, holdOf }: Parenthood,
+): Hold | undefined {
+  const deadline = deadlineOf(agent, watched);
+  if (!deadline) return undefined;
+  const { timeoutMs, graceMs } = freshWindowOf(child);
+  const isQuiet =
+    watchedBetween(watched, child.since, agent.lastSeen) <= timeoutMs / 2 &&
+    deadline.waitMs <= timeoutMs + graceMs;
+  if (condition !== 'late' && !isQuiet) return undefined;
+  const parent = foreseenTroubleOf(agent, deadline, watched);
+  const hold = holdOf(parent);
+  if (!fellSilentTogether(child, parent, watched) || (hold && !passesOn(hold))) return undefined;
+  return {
+    kind: condition === 'late' ? 'parent_late' : 'parent_quiet',
+    why: `Its parent ${agent.id} is silent too, and pages for it if it stays so.`,
+    waitMs: Math.max(SECOND, Math.min(timeoutMs / 6, 5 * SECOND)),
+    holders: [],
+  };
+}
+
+function afterReturn(
+  child: Holdable,
+  { agent, episode }: Ancestor,
+  { watched }: Parenthood,
+): Hold | undefined {
+  // The child may be confirmed only after its parent's episode has ended, and then has no memory of it.
+  const cutOffUntil =
+    episode && fellSilentTogether(child, troubleOf(episode, agent, undefined, watched.now), watched)
+      ? episode.endedAt
+      : null;
+  const returns = distinct([child.freshFrom, cutOffUntil]).filter(
+    (time) => watchedBetween(watched, child.since, time) > 0,
+  );
+  const waitMs = Math.max(0, ...returns.map((time) => freshWindowLeft(child, watched, time)));
+  if (waitMs <= 0) return undefined;
+  return {
+    kind: 'parent_back',
+    why: `Its parent ${agent.id} is back, and it has a fresh window to report.`,
+    waitMs,
+    holders: [],
+  };
+}
+
+export function heldByParent(
+  child: Holdable,
+  parent: Ancestor | undefined,
+  parenthood: Parenthood,
+): Hold | undefined {
+  if (!parent || !TROUBLES[child.reason].comesOfSilence) return undefined;
+  return (
+    whileDown(child, parent, parenthood) ??
+    whileUnconfirmed(child, parent, parenthood) ??
+    afterReturn(child, parent, parenthood)
+  );
 }

@@ -1,30 +1,26 @@
 import { matchesSelector } from '../../agents/labels.js';
 import { fromJson } from '../../db/json.js';
-import type { Holdable } from '../../detection/services.js';
+import { formatTime } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { freshWindowLeft, freshWindowOf } from './fresh-window.js';
+import type { Hold, Holdable } from './hold.js';
 import type { SilenceRow } from './silences.js';
 import { occurrenceAfter } from './silences.js';
 
 const MAX_OCCURRENCES = 1000;
 
-/** How much longer the silence holds the episode; 0 or less if it does not. */
-export function heldBySilence(episode: Holdable, silence: SilenceRow, watched: WatchedTime): number {
+/** When an occurrence that has ended gives the trouble a fresh window: that end, and what is left of the window. */
+function freshWindowAfter(
+  trouble: Holdable,
+  silence: SilenceRow,
+  watched: WatchedTime,
+): { end: number; leftMs: number } | undefined {
   const { now } = watched;
-  if (
-    silence.project !== episode.project ||
-    !matchesSelector(fromJson(episode.labels), fromJson(silence.selector))
-  )
-    return 0;
-  if ((occurrenceAfter(silence, now)?.start ?? Infinity) <= now) return Infinity;
   // The fresh window is given once, or a silence that recurs within it would hold the outage for ever.
-  const { timeoutMs, graceMs } = freshWindowOf(episode);
-  const first = occurrenceAfter(
-    silence,
-    Math.max(episode.since, (episode.openedAt ?? now) - 2 * timeoutMs - graceMs),
-  );
-  if (!first || first.end > now) return 0;
-  const leftMs = freshWindowLeft(episode, watched, first.end);
+  const { timeoutMs, graceMs } = freshWindowOf(trouble);
+  const longestMs = 2 * timeoutMs + graceMs;
+  const first = occurrenceAfter(silence, Math.max(trouble.since, trouble.openedAt - longestMs));
+  if (!first || first.end > now) return undefined;
   let coveredMs = 0;
   let last = first;
   for (
@@ -32,9 +28,34 @@ export function heldBySilence(episode: Holdable, silence: SilenceRow, watched: W
     next && next.end <= now;
     next = occurrenceAfter(silence, last.end)
   ) {
-    if (next.start - first.end - coveredMs > 2 * timeoutMs + graceMs || ++seen > MAX_OCCURRENCES) return 0;
+    if (next.start - first.end - coveredMs > longestMs || ++seen > MAX_OCCURRENCES) return undefined;
     coveredMs += next.end - Math.max(next.start, last.end);
     last = next;
   }
-  return leftMs + coveredMs;
+  return { end: last.end, leftMs: freshWindowLeft(trouble, watched, first.end) + coveredMs };
+}
+
+/** What one silence does to the trouble, whatever its labels. */
+export function underSilence(trouble: Holdable, silence: SilenceRow, watched: WatchedTime): Hold | undefined {
+  const { reason, createdBy } = silence;
+  const occurrence = occurrenceAfter(silence, watched.now);
+  if (occurrence && occurrence.start <= watched.now) {
+    const why = `It is silenced until ${formatTime(occurrence.end)} by ${createdBy}: ${reason}`;
+    return { kind: 'silenced', why, waitMs: occurrence.end - watched.now, holders: [] };
+  }
+  const fresh = freshWindowAfter(trouble, silence, watched);
+  if (!fresh || fresh.leftMs <= 0) return undefined;
+  const why = `A silence ended at ${formatTime(fresh.end)}, and it has a fresh window to report.`;
+  return { kind: 'silence_ended', why, waitMs: fresh.leftMs, holders: [] };
+}
+
+export function heldBySilence(
+  trouble: Holdable,
+  silences: SilenceRow[],
+  watched: WatchedTime,
+): Hold | undefined {
+  const holds = silences
+    .filter(({ selector }) => matchesSelector(trouble.labels, fromJson(selector)))
+    .flatMap((silence) => underSilence(trouble, silence, watched) ?? []);
+  return holds.find(({ kind }) => kind === 'silenced') ?? holds.toSorted((a, b) => b.waitMs - a.waitMs)[0];
 }

@@ -1,8 +1,8 @@
 import { untilConfirmed } from '../../detection/liveness.js';
-import type { Holdable } from '../../detection/services.js';
 import { HOUR } from '../../support/time.js';
 import { elapsedSince, MAX_ALLOWANCE_MS } from '../../time/stretches.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
+import type { Holdable } from './hold.js';
 
 /** The time that an agent gets to report after a silence ends or its parent returns. It is capped for slow agents. */
 export function freshWindowOf({ timeoutMs, graceMs }: Holdable): Thresholds {

@@ -9,7 +9,7 @@ import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../../db/page.js';
 import { Store } from '../../db/store.js';
 import { pluck, single, zip } from '../../support/collections.js';
-import { nextSlot, Schedule, ShownSchedule } from '../../support/cron.js';
+import { isReadable, nextSlot, Schedule, ShownSchedule } from '../../support/cron.js';
 import { notFound, Refusal } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
 import { toIso, toMs } from '../../support/time.js';
@@ -71,6 +71,8 @@ export function occurrenceAfter(
   { startsAt, endsAt, schedule, durationMs }: SilenceRow,
   time: number,
 ): Occurrence | undefined {
+  // A silence that cannot be read must hide nothing. `doctor` reports it.
+  if (schedule !== null && !isReadable(fromJson(schedule))) return undefined;
   const slot =
     schedule === null || durationMs === null
       ? startsAt
@@ -78,6 +80,10 @@ export function occurrenceAfter(
   const start = Math.max(slot, startsAt);
   const end = Math.min(slot + (durationMs ?? Infinity), endsAt ?? Infinity);
   return start < end && time < end ? { start, end } : undefined;
+}
+
+export function isInForce(silence: SilenceRow, time: number): boolean {
+  return (occurrenceAfter(silence, time)?.start ?? Infinity) <= time;
 }
 
 export function toSilence(row: SilenceRow, now: number): Silence {

@@ -71,3 +71,7 @@ export function clusterAround(lastSeen: number, groups: Cluster[], timeoutMs: nu
   }
   return breaks.find(({ size }) => cluster.size - size <= mostStrays(size)) ?? cluster;
 }
+
+export function widened({ from, to }: Range, marginMs: number): Range {
+  return { from: from - marginMs, to: to + marginMs };
+}

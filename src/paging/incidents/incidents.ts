@@ -1,17 +1,19 @@
-import { type Selectable, sql } from 'kysely';
+import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import type { Labels } from '../../agents/labels.js';
-import type { AuditedTransaction, Queries } from '../../db/database.js';
+import { matchesSelector } from '../../agents/labels.js';
+import type { Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../../db/page.js';
 import { Store } from '../../db/store.js';
-import { withdrawDeliveries } from '../../delivery/deliveries.js';
-import { Episode, type EpisodeRow, lockEpisodes } from '../../detection/episodes/episodes.js';
-import { annotateEpisodes } from '../../detection/episodes/store.js';
 import { Timestamp } from '../../support/fields.js';
 import { toIso } from '../../support/time.js';
-import type { IncidentTable } from '../tables.js';
-import { incidentTitle } from '../wording.js';
+import { Episode } from '../outages/episodes.js';
+import type { IncidentTable, Tally } from '../tables.js';
+import type { Summary } from '../wording/titles.js';
+import { troubleTitle } from '../wording/titles.js';
+import type { Cluster } from './clusters.js';
+import { beatIntervalOf, JOIN_WINDOW_MS } from './clusters.js';
 
 export type IncidentRow = Selectable<IncidentTable>;
 
@@ -24,8 +26,10 @@ export const Incident = Episode.pick({
 }).extend({
   title: z.string(),
   firstEpisodeId: z.string(),
-  episodeCount: z.number(),
-  openCount: z.number(),
+  episodeCount: z
+    .number()
+    .describe('Its agents, jobs and pools, including those that a parent or a pool holds.'),
+  openCount: z.number().describe('Of those, the ones that are not back; 0 once it has ended.'),
   labels: z.record(z.string(), z.string()).describe('What all its agents have in common.'),
   silentSince: Timestamp,
 });
@@ -33,24 +37,38 @@ export type Incident = z.output<typeof Incident>;
 
 const MAX_TITLE_LABELS = 3;
 
-/** The labels that best describe it, in a title. */
-export function tellingLabels({ cause, labels }: IncidentRow): Labels {
-  const shown = cause === '{}' ? labels : cause;
-  return Object.fromEntries(Object.entries(fromJson(shown)).slice(0, MAX_TITLE_LABELS));
+export function forTitle(labels: Labels): Labels {
+  return Object.fromEntries(Object.entries(labels).slice(0, MAX_TITLE_LABELS));
+}
+
+/** What is known of it without reading its outages. */
+export function summaryOf({ firstName, reason, tally, cause, labels }: IncidentRow): Summary & Tally {
+  const shared = fromJson(labels);
+  const telling = cause !== '{}' && matchesSelector(shared, fromJson(cause)) ? fromJson(cause) : shared;
+  return { lead: { name: firstName, reason }, ...fromJson(tally), labels: forTitle(telling) };
+}
+
+export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster {
+  return { from: silentFrom, to: silentTo, size };
+}
+
+/** Whether silent agents can still join it. */
+export function isGathering({ gathers, endedAt, joinedAt, timeoutMs }: IncidentRow, steady: number): boolean {
+  return gathers === 1 && endedAt === null && steady <= joinedAt + JOIN_WINDOW_MS + beatIntervalOf(timeoutMs);
+}
+
+/** False if it is certain, with no look at the fleet, that no agent in its grace is silent with it. */
+export function mayAwaitMore(incident: IncidentRow, steady: number): boolean {
+  return incident.size > 1 && isGathering(incident, steady);
 }
 
 export function toIncident(row: IncidentRow): Incident {
   return {
     id: row.id,
-    title: incidentTitle(
-      row.firstName,
-      row.episodeCount,
-      tellingLabels(row),
-      row.endedAt === null ? row.reason : 'back',
-    ),
+    title: troubleTitle(summaryOf(row)),
     firstEpisodeId: row.firstEpisodeId,
     episodeCount: row.episodeCount,
-    openCount: row.openCount,
+    openCount: row.endedAt === null ? row.openCount : 0,
     labels: fromJson(row.labels),
     silentSince: toIso(row.silentFrom),
     openedAt: toIso(row.openedAt),
@@ -83,35 +101,6 @@ export function listIncidents(
     .where('seq', '<', beforeSeq(filter));
   if (filter.state) select = select.where('endedAt', filter.state === 'open' ? 'is' : 'is not', null);
   return readPage(select.orderBy('seq', 'desc'), filter, 'seq', toIncident);
-}
-
-/** Says that someone is on it, which stops reminders. The first to say so stays on record. */
-export async function acknowledge(tx: AuditedTransaction, target: IncidentRow | EpisodeRow): Promise<void> {
-  const isEpisode = 'agentKey' in target;
-  const incidentSeq = isEpisode ? target.incidentSeq : target.seq;
-  const acknowledgement = { acknowledgedAt: tx.engine.now(), acknowledgedBy: tx.actor };
-  const wanted = sql<boolean>`${sql.ref(isEpisode ? 'seq' : 'incidentSeq')} = ${target.seq} and "acknowledgedAt" is null`;
-  await annotateEpisodes(tx, tx.engine.isAmong('seq', lockEpisodes(tx, wanted)), acknowledgement);
-  tx.record(isEpisode ? 'episode.acknowledged' : 'incident.acknowledged', target.id);
-  const unattended = tx.query
-    .selectFrom('agent_offline_alerts')
-    .select('seq')
-    .where('incidentSeq', '=', incidentSeq)
-    .where('endedAt', 'is', null)
-    .where('acknowledgedAt', 'is', null);
-  const attended = await tx.query
-    .updateTable('stillhere_incidents')
-    .set(acknowledgement)
-    .where('seq', '=', incidentSeq)
-    .where('acknowledgedAt', 'is', null)
-    .where((eb) => eb.not(eb.exists(unattended)))
-    .returning('seq')
-    .executeTakeFirst();
-  if (!attended) return;
-  await withdrawDeliveries(
-    tx,
-    sql`"incidentSeq" = ${incidentSeq} and event = 'agent.reminder' and "messageSeq" is null`,
-  );
 }
 
 export function countOpenIncidents(

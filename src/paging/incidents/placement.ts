@@ -1,143 +1,283 @@
-import { type Labels, matchesSelector } from '../../agents/labels.js';
-import type { Transaction } from '../../db/database.js';
+import { sql } from 'kysely';
+import { matchesSelector, sharedLabels } from '../../agents/labels.js';
+import type { Drafts } from '../../db/drafts.js';
 import { fromJson, toJson } from '../../db/json.js';
-import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { SECOND } from '../../support/time.js';
+import type { EpisodeReason } from '../../detection/tables.js';
+import { distinct, groupBy, pluck, remember } from '../../support/collections.js';
+import { labelPairs } from '../../support/format.js';
+import { longestBeatOf } from '../holds/by-parent.js';
+import type { OutageRow } from '../outages/outage.js';
+import { subjectOf } from '../outages/outage.js';
+import type { Step } from '../outages/review.js';
+import { openOutagesOf } from '../outages/store.js';
 import {
-  type Cluster,
-  contains,
-  maxSpanOf,
-  mostStrays,
-  type Range,
-  reachOf,
-  STORM_SIZE,
-  slackOf,
-} from './clusters.js';
+  aloneAt,
+  expectationOf,
+  fitting,
+  isAnotherWave,
+  sharingSilentLabel,
+  stormBeside,
+} from './by-heartbeat.js';
+import { burstOrigin, isBurst, originOf, withOrigin } from './by-origin.js';
+import { beatIntervalOf, maxSpanOf, STORM_SIZE } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
-import { causeOf, clusterSilentWith, countSilent, type FleetView } from './silent-together.js';
+import { isGathering } from './incidents.js';
+import type { Ledger } from './ledger.js';
+import type { FleetView } from './silent-together.js';
+import { mostTelling } from './silent-together.js';
+import type { Witness } from './witnesses.js';
+import { Witnesses } from './witnesses.js';
 
-/** The `joinUntil` of an incident that takes no other episode. */
-export const ALONE = 0;
+/** Silent agents come first, since the others find their incident through them. */
+const ORDER: EpisodeReason[] = ['silence', 'pool_below_minimum'];
 
-/** Used for failures and missed runs. Their times are exact, so the agent's own timeout says nothing of their spread. */
-const EXACT_TIMEOUT_MS = 30 * SECOND;
-
-export function timeoutOf({ reason, timeoutMs }: EpisodeRow): number {
-  return reason === 'silence' ? timeoutMs : EXACT_TIMEOUT_MS;
+function inOrder(steps: Step[]): Step[] {
+  const rankOf = ({ episode }: Step): number =>
+    ORDER.includes(episode.reason) ? ORDER.indexOf(episode.reason) : ORDER.length;
+  return steps.toSorted((a, b) => rankOf(a) - rankOf(b) || a.episode.since - b.episode.since);
 }
 
-export function clusterOf({ silentFrom, silentTo, size }: IncidentRow): Cluster {
-  return { from: silentFrom, to: silentTo, size };
+function ownWitness({ outage, episode: { since, timeoutMs, graceMs } }: Step): Witness | undefined {
+  const { agentKey, labels, reason } = outage;
+  return reason === 'silence' && agentKey !== null
+    ? { agentKey, since, timeoutMs, graceMs, labels: fromJson(labels) }
+    : undefined;
 }
 
-/**
- * The incident's range with a margin. The later margin goes by the incident's own timeout, because an agent that
- * sent a heartbeat well after the others stopped did not die with them.
- */
-function around(
-  incident: IncidentRow,
-  episode: EpisodeRow,
-  marginOf: (cluster: Cluster, timeoutMs: number) => number,
-): Range {
-  const cluster = clusterOf(incident);
-  return {
-    from: cluster.from - marginOf(cluster, timeoutOf(episode)),
-    to: cluster.to + marginOf(cluster, incident.timeoutMs),
-  };
-}
+/** Finds the incident of each outage in a batch, for one project. */
+export class Placement {
+  readonly #fleet: FleetView;
+  readonly #ledger: Ledger;
+  readonly #outages: Drafts<OutageRow>;
+  readonly #witnesses: Witnesses;
+  /** The incidents that each subject has been in. It has reported since, or its hold has ended, so it never rejoins. */
+  #visited = new Map<string, Pick<OutageRow, 'incidentSeq'>[]>();
+  readonly #incidentOfAgent = new Map<number, number | null>();
 
-function fits(incident: IncidentRow, episode: EpisodeRow): boolean {
-  return (
-    contains(around(incident, episode, slackOf), episode.since) &&
-    matchesSelector(fromJson(episode.labels), fromJson(incident.cause))
-  );
-}
+  constructor(fleet: FleetView, ledger: Ledger, outages: Drafts<OutageRow>) {
+    this.#fleet = fleet;
+    this.#ledger = ledger;
+    this.#outages = outages;
+    this.#witnesses = new Witnesses(fleet);
+  }
 
-/** Whether the episode is one of many that lie just outside the storm, counting those already set apart. */
-async function isAnotherWave(
-  fleet: FleetView,
-  storm: IncidentRow,
-  episode: EpisodeRow,
-  setApart: number,
-): Promise<boolean> {
-  // Failures come without warning, so a second wave cannot be told from a lone failure. Both join the storm.
-  if (episode.reason !== 'silence') return true;
-  const near = await countSilent(fleet, around(storm, episode, reachOf));
-  const inside = await countSilent(fleet, around(storm, episode, slackOf), fromJson(storm.cause));
-  return setApart + near - inside > mostStrays(storm.size);
-}
+  /** Each outage that fires gets an incident. One that is held only joins an incident that explains it. */
+  async place(firing: Step[], held: Step[]): Promise<void> {
+    await this.#readVisits([...firing, ...held]);
+    const silent = pluck(firing, 'outage').filter(({ reason }) => reason === 'silence');
+    const children =
+      silent.length > 0 ? await this.#witnesses.childrenOf(distinct(pluck(silent, 'agentKey'))) : undefined;
+    const parents = await this.#witnesses.byKey(distinct(pluck(silent, 'parentKey')));
+    const unexplained: Step[] = [];
+    for (const step of inOrder(firing)) {
+      const { agentKey, parentKey } = step.outage;
+      if (!(await this.#placeBySilence(step, children?.get(agentKey), parents.get(parentKey))))
+        unexplained.push(step);
+    }
+    for (const [reason, steps] of groupBy(unexplained, ({ episode }) => episode.reason))
+      await this.#placeByOrigin(reason, steps);
+    for (const step of held) await this.#placeHeld(step);
+  }
 
-/** The agents that a new incident expects: those that fell silent with this one, unless it is unrelated to them. */
-async function expectationOf(
-  fleet: FleetView,
-  episode: EpisodeRow,
-  besideStorm: boolean,
-): Promise<Cluster & { cause: Labels; alone?: boolean }> {
-  const { since, reason } = episode;
-  const lone = { from: since, to: since, size: 1, cause: {} };
-  if (besideStorm || reason !== 'silence') return { ...lone, alone: reason === 'pool_below_minimum' };
-  const cluster = await clusterSilentWith(fleet, episode);
-  const storm = { ...cluster, ...(await causeOf(fleet, cluster)) };
-  // An agent without the storm's label was merely confirmed first. Its incident must not collect the storm's agents.
-  return matchesSelector(fromJson(episode.labels), storm.cause) ? storm : { ...lone, alone: true };
-}
+  async #readVisits(steps: Step[]): Promise<void> {
+    const { db } = this.#fleet;
+    const visits = [];
+    for (const column of ['agentKey', 'poolKey'] as const) {
+      const keys = distinct(steps.map(({ outage }) => outage[column]));
+      const select = db.query.selectFrom('stillhere_outages').select(['agentKey', 'poolKey', 'incidentSeq']);
+      if (keys.length > 0)
+        visits.push(await select.where(db.engine.isAnyOf(column, keys)).where(isInOpenIncident).execute());
+    }
+    this.#visited = groupBy(visits.flat(), subjectOf);
+  }
 
-async function openIncident(
-  tx: Transaction,
-  fleet: FleetView,
-  episode: EpisodeRow,
-  besideStorm: boolean,
-): Promise<IncidentRow> {
-  const { from, to, size, cause, alone } = await expectationOf(fleet, episode, besideStorm);
-  return tx.query
-    .insertInto('stillhere_incidents')
-    .values({
-      id: episode.id.replace('ep_', 'inc_'),
-      project: episode.project,
-      reason: episode.reason,
-      firstEpisodeId: episode.id,
-      firstName: episode.agentName,
-      silentFrom: from,
-      silentTo: to,
-      timeoutMs: timeoutOf(episode),
-      cause: toJson(cause),
-      labels: episode.labels,
+  #admits(incident: IncidentRow | undefined, { outage }: Step): incident is IncidentRow {
+    return (
+      incident !== undefined &&
+      !this.#visited.get(subjectOf(outage))?.some(({ incidentSeq }) => incidentSeq === incident.seq)
+    );
+  }
+
+  #candidates(step: Step): IncidentRow[] {
+    return this.#ledger.openIn(step.outage.project).filter((incident) => this.#admits(incident, step));
+  }
+
+  #gathering(step: Step): IncidentRow[] {
+    return this.#candidates(step).filter((incident) => isGathering(incident, this.#fleet.watched.steady));
+  }
+
+  /** The open incident of an agent that is silent now. */
+  async #incidentOf({ agentKey }: Witness): Promise<IncidentRow | undefined> {
+    if (!this.#incidentOfAgent.has(agentKey)) {
+      const outages = await openOutagesOf(this.#fleet.db, 'agentKey', [agentKey]);
+      this.#incidentOfAgent.set(
+        agentKey,
+        outages.findLast(({ reason }) => reason === 'silence')?.incidentSeq ?? null,
+      );
+    }
+    const seq = this.#incidentOfAgent.get(agentKey) ?? null;
+    await this.#ledger.read([seq]);
+    return this.#ledger.open(seq);
+  }
+
+  async #join(incident: IncidentRow, step: Step, witness?: Witness): Promise<void> {
+    const { outage } = step;
+    const sizeBefore = incident.size;
+    this.#ledger.join(incident, step);
+    remember(this.#visited, subjectOf(outage), () => []).push({ incidentSeq: incident.seq });
+    if (outage.agentKey !== null && outage.reason === 'silence')
+      this.#incidentOfAgent.set(outage.agentKey, incident.seq);
+    if (witness || incident.gathers === 0) {
+      const time = witness?.since ?? outage.since;
+      this.#ledger.widen(incident, { from: time, to: time });
+    }
+    if (!witness) return;
+    incident.cause = toJson(sharedLabels(fromJson(incident.cause), witness.labels));
+    // An incident that grew one agent at a time had no cause when it opened, so the cause is found now.
+    if (incident.size > sizeBefore && incident.cause === '{}' && [2, STORM_SIZE].includes(incident.size)) {
+      const shares = new Map(labelPairs(fromJson(incident.labels)).map((pair) => [pair, 1]));
+      incident.cause = toJson(await mostTelling(this.#fleet.db, incident.project, incident.size, shares));
+    }
+  }
+
+  async #witnessOf(step: Step, child: Witness | undefined): Promise<Witness | undefined> {
+    const { episode, outage } = step;
+    const own = ownWitness(step);
+    // A gateway seldom has the labels of what is behind it, and must not look unrelated for that.
+    if (own) return { ...own, labels: { ...own.labels, ...child?.labels } };
+    if (episode.reason === 'pool_below_minimum') return this.#witnesses.ofPool(episode);
+    const isJob = episode.reason === 'missed_run' || episode.reason === 'overrun';
+    return isJob ? this.#witnesses.ofJob(episode, fromJson(outage.labels)) : undefined;
+  }
+
+  /** Says whether silent agents explain the outage, in which case it is now in their incident. */
+  async #placeBySilence(
+    step: Step,
+    child: Witness | undefined,
+    parent: Witness | undefined,
+  ): Promise<boolean> {
+    const witness = await this.#witnessOf(step, child);
+    if (!witness) return false;
+    const isOwn = witness.agentKey === step.outage.agentKey;
+    const { watched } = this.#fleet;
+    const isNear = (other: Witness): boolean =>
+      Math.abs(other.since - witness.since) <= longestBeatOf(other.since < witness.since ? other : witness);
+    for (const kin of isOwn ? distinct([child, parent]).filter(isNear) : [witness]) {
+      const incident = await this.#incidentOf(kin);
+      // A job does not share the cause of a lone agent merely by sharing a label with it.
+      if (!this.#admits(incident, step) || (!isOwn && step.outage.poolKey === null && incident.size < 2))
+        continue;
+      await this.#join(
+        incident,
+        step,
+        isOwn ? { ...witness, labels: { ...witness.labels, ...kin.labels } } : undefined,
+      );
+      return true;
+    }
+    const isStale =
+      watched.now - witness.since > witness.timeoutMs + witness.graceMs + maxSpanOf(witness.timeoutMs);
+    if (!isOwn && step.outage.poolKey === null && isStale) return false;
+
+    const gathering = this.#gathering(step);
+    const storm = stormBeside(gathering, witness);
+    let found = fitting(gathering, witness);
+    if (
+      storm &&
+      found !== storm &&
+      (found?.size ?? 0) < STORM_SIZE &&
+      (await isAnotherWave(this.#fleet, gathering, storm, witness))
+    )
+      found = storm;
+    found ??= await sharingSilentLabel(this.#witnesses, gathering, witness);
+    const origin = step.outage.releaseNote === null ? null : originOf(step, this.#fleet.settings);
+    const releasedWith = found ? undefined : withOrigin(this.#candidates(step), origin, watched);
+    if (releasedWith) await this.#join(releasedWith, step);
+    else
+      await this.#join(
+        found ?? (await this.#open(step, witness, origin, storm !== undefined)),
+        step,
+        witness,
+      );
+    return true;
+  }
+
+  async #open(
+    step: Step,
+    witness: Witness,
+    origin: string | null,
+    isBesideStorm: boolean,
+  ): Promise<IncidentRow> {
+    const opening = isBesideStorm
+      ? { ...aloneAt(witness.since, witness.timeoutMs), gathers: 1 }
+      : await expectationOf(this.#fleet, witness, witness.agentKey === step.outage.agentKey);
+    const { cause, from, size, timeoutMs } = opening;
+    // A job with a short grace pages before the agents that died with it look silent. If someone has taken that page
+    // for a mere job, the agents need a page of their own.
+    const early = this.#candidates(step).find(
+      (incident) =>
+        size > 1 &&
+        incident.gathers === 0 &&
+        incident.acknowledgedAt === null &&
+        incident.firingCount > 0 &&
+        (incident.reason === 'missed_run' || incident.reason === 'overrun') &&
+        incident.silentFrom >= from - beatIntervalOf(timeoutMs) &&
+        Object.keys(cause).length > 0 &&
+        matchesSelector(fromJson(incident.labels), cause),
+    );
+    if (!early || !(await this.#witnesses.isDown(cause)))
+      return this.#ledger.create(step, { ...opening, origin });
+    Object.assign(early, {
+      gathers: 1,
       size,
-      episodeCount: 0,
-      openCount: 0,
-      joinUntil: alone ? ALONE : fleet.watched.steady,
-      openedAt: episode.openedAt,
-    })
-    .returningAll()
-    .executeTakeFirstOrThrow();
+      timeoutMs,
+      cause: toJson(cause),
+      silentFrom: from,
+      silentTo: from,
+    });
+    this.#ledger.widen(early, opening);
+    return early;
+  }
+
+  async #placeByOrigin(reason: EpisodeReason, steps: Step[]): Promise<void> {
+    const { settings, watched } = this.#fleet;
+    const origins = new Map(steps.map((step) => [step, originOf(step, settings)]));
+    const isNew = (step: Step): boolean =>
+      !withOrigin(this.#candidates(step), origins.get(step) ?? null, watched);
+    const toOpen = new Set(steps.filter(isNew).map((step) => origins.get(step))).size;
+    const bursts = isBurst(this.#ledger.openIn(settings.project), reason, toOpen, watched.steady);
+    for (const [step, origin] of origins) {
+      const candidates = this.#candidates(step);
+      const { since, timeoutMs } = step.episode;
+      const incident =
+        withOrigin(candidates, origin, watched) ??
+        withOrigin(candidates, burstOrigin(reason), watched) ??
+        (await this.#ledger.create(step, {
+          ...aloneAt(since, timeoutMs),
+          gathers: 0,
+          origin: bursts ? burstOrigin(reason) : origin,
+        }));
+      await this.#join(incident, step);
+    }
+  }
+
+  async #placeHeld(step: Step): Promise<void> {
+    const witness = ownWitness(step);
+    const [parent] = step.hold?.kind === 'parent_down' ? step.hold.holders : [];
+    const gathering = parent || !witness ? [] : this.#gathering(step);
+    const incident = parent
+      ? this.#ledger.open(this.#outages.require(parent.seq).incidentSeq)
+      : witness &&
+        (fitting(gathering, witness) ?? (await sharingSilentLabel(this.#witnesses, gathering, witness)));
+    if (!this.#admits(incident, step)) return;
+    this.#ledger.leave(step.outage);
+    // Children are in their parent's incident whatever their labels, so they do not change its cause.
+    await this.#join(
+      incident,
+      step,
+      witness && parent ? { ...witness, labels: fromJson(incident.cause) } : witness,
+    );
+  }
 }
 
-/** The incident that the episode belongs to: one of the known, or a new one, which is added to them. */
-export async function incidentFor(
-  tx: Transaction,
-  fleet: FleetView,
-  known: IncidentRow[],
-  episode: EpisodeRow,
-): Promise<IncidentRow> {
-  const { project, since, reason } = episode;
-  const near = known.filter(
-    (incident) =>
-      incident.project === project &&
-      incident.reason === reason &&
-      incident.joinUntil !== ALONE &&
-      since - incident.silentFrom <= maxSpanOf(incident.timeoutMs) &&
-      contains(around(incident, episode, reachOf), since),
-  );
-  const storms = near.filter(({ size }) => size >= STORM_SIZE);
-  const small = near.filter(({ size }) => size < STORM_SIZE);
-  const fitting = storms.find((incident) => fits(incident, episode));
-  if (fitting) return fitting;
-  const [storm] = storms;
-  const setApart = small.reduce((sum, { episodeCount }) => sum + episodeCount, 0);
-  if (storm && (await isAnotherWave(fleet, storm, episode, setApart))) return storm;
-  const joined = small.find((incident) => fits(incident, episode));
-  if (joined) return joined;
-  const opened = await openIncident(tx, fleet, episode, storm !== undefined);
-  known.push(opened);
-  return opened;
-}
+const isInOpenIncident = sql<boolean>`exists (select 1 from stillhere_incidents as incident
+  where incident.seq = stillhere_outages."incidentSeq" and incident."endedAt" is null)`;

@@ -1,15 +1,24 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
-import { type AgentKeySelect, selectAgentKeys } from '../../agents/select.js';
-import { labelTagName } from '../../agents/tags.js';
+import { countAgents, LABELS, scanAgents } from '../../agents/select.js';
+import { labelTagName, matchesAny } from '../../agents/tags.js';
+import { countIf } from '../../db/counting.js';
 import type { Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
-import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { mayBeDueWithin, mayBeSilentFor, stateAt, timeoutAt } from '../../detection/liveness-sql.js';
+import {
+  isOnline,
+  mayBeDueWithin,
+  mayBeSilentFor,
+  stateAt,
+  timeoutAt,
+} from '../../detection/liveness-sql.js';
+import { groupBy } from '../../support/collections.js';
+import { labelPairs } from '../../support/format.js';
 import type { WatchedTime } from '../../time/watched-time.js';
+import { UNDECIDED } from '../holds/hold.js';
+import type { PagingSettings } from '../settings.js';
 import {
   allowedOutliers,
-  beatIntervalOf,
   type Cluster,
   clusterAround,
   JOIN_WINDOW_MS,
@@ -17,82 +26,86 @@ import {
   type Range,
   STORM_SIZE,
 } from './clusters.js';
+import type { IncidentRow } from './incidents.js';
+import { clusterOf } from './incidents.js';
 
 /** A project's agents at one instant. */
 export interface FleetView {
   db: Queries;
   watched: WatchedTime;
-  project: string;
+  settings: PagingSettings;
 }
 
 const SAMPLE_SIZE = 200;
 const MAX_CAUSE_CANDIDATES = 16;
 
 /** Offline, or overdue for a heartbeat. With a short grace, most of a storm is not yet offline at its first claim. */
-function isQuiet(watched: WatchedTime): RawBuilder<boolean> {
+export function isQuiet(watched: WatchedTime): RawBuilder<boolean> {
   const halfTimeout = sql<number>`${timeoutAt(watched)} / 2`;
-  return sql`(${stateAt(watched)} = 'offline' or (${stateAt(watched)} = 'online' and ${mayBeSilentFor(watched, halfTimeout)}))`;
+  // A job's last success says nothing of when it died.
+  return sql`(agents.schedule is null and (${stateAt(watched)} = 'offline' or (${isOnline(watched)} and ${mayBeSilentFor(watched, halfTimeout)})))`;
 }
 
-/** The quiet agents whose last heartbeat is in the range, and that are in no incident yet but soon could be. */
-function selectSilent(
-  { db, watched, project }: FleetView,
+/** An agent that is not confirmed yet, or whose outage may still page. */
+export const isUndecided = sql<boolean>`(agents."downAt" is null or exists (select 1 from stillhere_outages
+  where "agentKey" = agents.key and state || '' = 'held' and hold in (${sql.join(UNDECIDED.map((kind) => sql.lit(kind)))})))`;
+
+/**
+ * The quiet agents whose last heartbeat is in the range, and that are confirmed or soon could be. It leaves out those
+ * that are silenced, and those in an open incident other than the given one.
+ */
+function isSilentWithin(
+  { watched, settings }: FleetView,
   { from, to }: Range,
-  labels: Labels = {},
-): AgentKeySelect {
-  const timeout = timeoutAt(watched);
-  const isUnassigned = sql<boolean>`exists (select 1 from agent_offline_alerts as episode
-    where episode."agentKey" = agents.key and episode."endedAt" is null and episode."incidentSeq" is null
-      and episode."heldBy" is null and episode.reason = 'silence')`;
-  const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeout} / 3)`);
-  // A child is left out if its parent is silent too, because the parent may yet hold its outage.
-  const hasNoCover = sql<boolean>`(agents."parentKey" is null or exists (select 1 from agents as parent
-    where parent.key = agents."parentKey" and parent."lastSeen" > agents."lastSeen" + ${timeout} / 2))`;
-  return (
-    selectAgentKeys(db, project, { labels })
-      .where((eb) => eb.between('agents.lastSeen', from, to))
-      .where(isQuiet(watched))
-      .where(
-        sql<boolean>`case when agents."downAt" is null then ${isDueSoon} and ${hasNoCover} else ${isUnassigned} end`,
-      )
-      // A job's last success says nothing of when it died.
-      .where('agents.schedule', 'is', null)
+  incidentSeq?: number,
+): RawBuilder<boolean> {
+  const isFree = sql<boolean>`exists (select 1 from stillhere_outages as outage
+    left join stillhere_incidents as incident on incident.seq = outage."incidentSeq" and incident."endedAt" is null
+    where outage."agentKey" = agents.key and outage."endedAt" is null and outage.reason = 'silence'
+      and (incident.seq is null or ${incidentSeq === undefined ? sql`false` : sql`incident.seq = ${incidentSeq}`}))`;
+  const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeoutAt(watched)} / 3)`);
+  return sql`(case when agents."lastSeen" between ${from} and ${to} then ${isQuiet(watched)}
+    and case when agents."downAt" is null then ${isDueSoon} else ${isFree} end
+    and not ${matchesAny(settings.silenced)} else false end)`;
+}
+
+export function countSilent(fleet: FleetView, range: Range, labels: Labels = {}): Promise<number> {
+  return countAgents(fleet.db, fleet.settings.project, labels, isSilentWithin(fleet, range));
+}
+
+/** Only agents that are offline already, since a message must not call any other silent. */
+export function isCountedIn(fleet: FleetView, incident: IncidentRow): RawBuilder<boolean> {
+  return sql`(${isSilentWithin(fleet, clusterOf(incident), incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
+}
+
+/** How many agents are silent with the incident, and may yet page in it. */
+export function countAwaited(fleet: FleetView, incident: IncidentRow): Promise<number> {
+  return countAgents(
+    fleet.db,
+    incident.project,
+    fromJson(incident.cause),
+    sql`${isCountedIn(fleet, incident)} and ${isUndecided}`,
   );
 }
 
-export async function countOf(select: AgentKeySelect): Promise<number> {
-  const { count } = await select
-    .select((eb) => eb.fn.countAll<number>().as('count'))
-    .executeTakeFirstOrThrow();
-  return count;
-}
-
-export function countSilent(fleet: FleetView, range: Range, labels?: Labels): Promise<number> {
-  return countOf(selectSilent(fleet, range, labels));
-}
-
-/** Counts only the agents that are offline already, since a message must not call any other silent. */
-export function countOffline(fleet: FleetView, range: Range, labels: Labels): Promise<number> {
-  return countOf(selectSilent(fleet, range, labels).where(stateAt(fleet.watched), '=', 'offline'));
-}
-
-/** The agents that fell silent together with this one, most of them still in their grace. */
+/** The agents that fell silent together with one that was last heard at that time, most of them still in their grace. */
 export async function clusterSilentWith(
   fleet: FleetView,
-  { lastSeen, timeoutMs }: EpisodeRow,
+  lastSeen: number,
+  timeoutMs: number,
+  reachBackMs: number,
 ): Promise<Cluster> {
-  const span = maxSpanOf(timeoutMs);
-  const seconds = await selectSilent(fleet, {
-    from: lastSeen - beatIntervalOf(timeoutMs),
-    to: lastSeen + span,
-  })
-    .select((eb) => [
-      eb.fn.min('lastSeen').as('from'),
-      eb.fn.max('lastSeen').as('to'),
-      eb.fn.countAll<number>().as('size'),
-    ])
-    .groupBy(sql`agents."lastSeen" / 1000`)
-    .execute();
+  const range = { from: lastSeen - reachBackMs, to: lastSeen + maxSpanOf(timeoutMs) };
+  const seconds = await scanAgents(fleet.db, fleet.settings.project, {}, (agents) =>
+    agents
+      .where(isSilentWithin(fleet, range))
+      .select((eb) => [
+        eb.fn.min('lastSeen').as('from'),
+        eb.fn.max('lastSeen').as('to'),
+        countIf().as('size'),
+      ])
+      .groupBy(sql`agents."lastSeen" / 1000`),
+  );
   return clusterAround(lastSeen, seconds, timeoutMs);
 }
 
@@ -122,36 +135,25 @@ export async function mostTelling(
   return best.labels;
 }
 
-/** The label that all but a few of a storm's agents have. Those few count as unrelated to it. */
+/** The label that all of a cluster's agents have or, in a storm, all but a few. Those few count as unrelated to it. */
 export async function causeOf(fleet: FleetView, cluster: Cluster): Promise<{ cause: Labels; size: number }> {
+  const {
+    db,
+    settings: { project },
+  } = fleet;
   const mixed = { cause: {}, size: cluster.size };
-  if (cluster.size < STORM_SIZE) return mixed;
-  // With a join and a limit, PostgreSQL would start from every agent's details.
-  const sample = await selectSilent(fleet, cluster)
-    .select((eb) =>
-      eb
-        .selectFrom('agent_details')
-        .select('labels')
-        .whereRef('agentKey', '=', 'agents.key')
-        .$asScalar()
-        .as('labels'),
-    )
-    .limit(SAMPLE_SIZE)
-    .execute();
-  const counts = new Map<string, number>();
-  for (const { labels } of sample) {
-    for (const pair of Object.entries(fromJson(labels)).map((entry) => entry.join('='))) {
-      counts.set(pair, (counts.get(pair) ?? 0) + 1);
-    }
-  }
-  const outliers = allowedOutliers(cluster.size);
-  const common = [...counts].filter(([, count]) => count >= sample.length - outliers);
-  const cause = await mostTelling(
-    fleet.db,
-    fleet.project,
-    cluster.size,
-    new Map(common.map(([pair, count]) => [pair, count / sample.length])),
+  if (cluster.size < 2) return mixed;
+  const sample = await scanAgents(db, project, {}, (agents) =>
+    agents.where(isSilentWithin(fleet, cluster)).select(LABELS.as('labels')).limit(SAMPLE_SIZE),
   );
-  const size = await countSilent(fleet, cluster, cause);
+  const pairs = groupBy(
+    sample.flatMap(({ labels }) => labelPairs(fromJson(labels))),
+    (pair) => pair,
+  );
+  const outliers = cluster.size < STORM_SIZE ? 0 : allowedOutliers(cluster.size);
+  const common = [...pairs].filter(([, { length }]) => length >= sample.length - outliers);
+  const shares = new Map(common.map(([pair, { length }]) => [pair, length / sample.length]));
+  const cause = await mostTelling(db, project, cluster.size, shares);
+  const size = Object.keys(cause).length === 0 ? cluster.size : await countSilent(fleet, cluster, cause);
   return cluster.size - size > outliers ? mixed : { cause, size };
 }

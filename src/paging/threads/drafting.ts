@@ -1,235 +1,183 @@
-import { type RawBuilder, sql, type Updateable } from 'kysely';
+import type { RawBuilder, Updateable } from 'kysely';
+import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
-import { selectAgentKeys } from '../../agents/select.js';
+import type { Queries, Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
-import { isOfThread } from '../../delivery/deliveries.js';
+import { lockConsumer } from '../../db/outbox.js';
+import { typeOf } from '../../delivery/channel-store.js';
 import { linkTo } from '../../delivery/messages/dashboard-url.js';
-import { type Composing, type DeliveryRow, type Draft, draftOf } from '../../delivery/messages/draft.js';
-import type { Thread, Words } from '../../delivery/messages/message.js';
-import type { Severity } from '../../delivery/tables.js';
-import { toEpisode } from '../../detection/episodes/episodes.js';
-import { toIso } from '../../support/time.js';
+import type { Composing, Draft, Drafter } from '../../delivery/messages/draft.js';
+import { draftOf } from '../../delivery/messages/draft.js';
+import type { Thread } from '../../delivery/messages/message.js';
+import type { ChannelRef } from '../../delivery/queue.js';
+import { sumOf } from '../../support/collections.js';
+import { SECOND, toIso } from '../../support/time.js';
+import type { Moment } from '../../time/steady-time.js';
+import { readMoment } from '../../time/steady-time.js';
 import type { WatchClock } from '../../time/watched-time.js';
-import { type IncidentRow, incidentBySeq, tellingLabels } from '../incidents/incidents.js';
-import { clusterOf } from '../incidents/placement.js';
-import { countOf, countOffline } from '../incidents/silent-together.js';
+import { beatIntervalOf } from '../incidents/clusters.js';
+import type { IncidentRow } from '../incidents/incidents.js';
+import { forTitle, incidentBySeq, mayAwaitMore } from '../incidents/incidents.js';
+import { RECONSIDER_MS } from '../incidents/ledger.js';
+import { readSettingsOf } from '../settings.js';
 import type { ThreadTable } from '../tables.js';
-import { loneOutage, loneRecovery, stormOpening, stormRecovery, stormUpdate } from '../wording.js';
-import { isMissing, lastEndedAt, namesOf, sampleOf, selectOpenings, type ThreadRow } from './facts.js';
-import { RECONSIDER_MS, updateDueAt } from './update-timing.js';
+import { firstWords, lastWords, updateWords } from '../wording/messages.js';
+import { draftBatch } from './batches.js';
+import type { Outlook } from './outlook.js';
+import { NO_OUTLOOK, readOutlook } from './outlook.js';
+import type { Story, ThreadRow } from './story.js';
+import { hasNews, isSilenced, isTold, isWaitingIn, readStory, selectMembers } from './story.js';
+import { updateDueAt } from './update-timing.js';
 
 const THREADS_PER_ROUND = 20;
+/** The longest that a last message waits for held agents to come back too, so that it names only those that will not. */
+const LONGEST_LINGER_MS = 30 * SECOND;
 
-type Drafting = Composing & { watchClock: WatchClock };
-
-interface Step {
-  position: Thread['position'];
-  /** Agents that are silent with the incident and whose openings have not come yet. */
-  expected: number;
-}
+type Position = Thread['position'];
 
 /** A thread's next message waits for the one before it. */
-function awaitsEarlierMessage(alias: string): RawBuilder<boolean> {
+function awaitsEarlierMessage(threadSeq: string): RawBuilder<boolean> {
   return sql<boolean>`exists (select 1 from stillhere_messages as earlier
-    where earlier."incidentSeq" = ${sql.ref(`${alias}.incidentSeq`)}
-      and earlier."channelId" = ${sql.ref(`${alias}.channelId`)} and earlier."deliveredAt" is null)`;
+    where earlier."threadSeq" = ${sql.ref(threadSeq)} and earlier."deliveredAt" is null)`;
+}
+
+function readDueThreads(db: Queries, channelId: string, steady: number): Promise<ThreadRow[]> {
+  return db.query
+    .selectFrom('stillhere_threads as thread')
+    .selectAll()
+    .where('channelId', '=', channelId)
+    .where('dueAt', '<=', steady)
+    .where((eb) => eb.not(awaitsEarlierMessage('thread.seq')))
+    .orderBy('seq')
+    .limit(THREADS_PER_ROUND)
+    .execute();
 }
 
 async function updateThread(
-  { tx }: Composing,
-  thread: ThreadRow,
+  tx: Transaction,
+  { seq }: ThreadRow,
   changes: Updateable<ThreadTable>,
 ): Promise<void> {
-  await tx.query.updateTable('stillhere_threads').set(changes).where(isOfThread(thread)).execute();
-}
-
-async function countExpected(
-  { tx, watchClock, steady }: Drafting,
-  thread: ThreadRow,
-  incident: IncidentRow,
-): Promise<number> {
-  if (incident.size <= incident.episodeCount || incident.joinUntil < steady) return 0;
-  const fleet = { db: tx, watched: await watchClock.confirmed(tx), project: incident.project };
-  return countOffline(fleet, clusterOf(incident), {
-    ...fromJson(incident.cause),
-    ...fromJson(thread.selector),
-  });
+  await tx.query.updateTable('stillhere_threads').set(changes).where('seq', '=', seq).execute();
 }
 
 /** The thread's next message, or the time to look at it again. */
-async function nextStep(
-  composing: Drafting,
-  thread: ThreadRow,
-  incident: IncidentRow,
-): Promise<Step | number> {
-  const { steady } = composing;
-  const allBack = thread.back === thread.down;
-  if (thread.messages > 0 && !allBack && steady < updateDueAt(thread, false))
-    return updateDueAt(thread, false);
-  const expected = await countExpected(composing, thread, incident);
-  if (thread.messages === 0) return { position: 'first', expected };
+function nextStep(thread: ThreadRow, { awaited }: Outlook, steady: number): Position | number {
+  if (thread.state === 'new') return 'first';
   // Resolving while others are about to be confirmed would open a second incident for them.
-  if (allBack && expected === 0) return { position: 'last', expected };
-  if (allBack || steady < updateDueAt(thread, expected > 0)) return steady + RECONSIDER_MS;
-  return { position: 'update', expected };
+  if (thread.firingCount === 0) return awaited > 0 ? steady + RECONSIDER_MS : 'last';
+  if (steady < updateDueAt(thread, false)) return updateDueAt(thread, false);
+  return steady < updateDueAt(thread, awaited > 0) ? steady + RECONSIDER_MS : 'update';
 }
 
-async function wordsFor(
-  { tx }: Composing,
+/** Whether a silence covers all that an update would be about. */
+async function isAllSilenced(db: Queries, { seq }: ThreadRow): Promise<boolean> {
+  const loud = selectMembers(db, seq)
+    .where(isTold)
+    .where(sql<boolean>`not ${isSilenced}`)
+    .where(hasNews(seq, ['agent.offline', 'agent.online', 'job.failed']));
+  return !(await loud.select('member.outageSeq').limit(1).executeTakeFirst());
+}
+
+function isLingering(
+  { parts, endedAt }: Story,
   thread: ThreadRow,
   incident: IncidentRow,
-  { position, expected }: Step,
-): Promise<Words & { labels: Labels; loneId?: string }> {
-  const openings = selectOpenings(tx, thread);
-  const row = await openings
-    .selectAll('episode')
-    .select(lastEndedAt.as('lastEndedAt'))
-    .orderBy('delivery.seq')
-    .limit(1)
-    .executeTakeFirstOrThrow();
-  const first = toEpisode({ ...row, endedAt: row.lastEndedAt });
-  if (thread.down + expected === 1) {
-    return {
-      ...(position === 'last' ? loneRecovery(first) : loneOutage(first)),
-      labels: first.labels,
-      loneId: first.id,
-    };
-  }
-  const { down, back } = thread;
-  // Only the cause is known to hold for agents that are not confirmed yet.
-  const labels = expected > 0 ? fromJson(incident.cause) : tellingLabels(incident);
-  const newlyDown = openings.where('delivery.messageSeq', 'is', null);
-  const names = await namesOf(position === 'first' ? newlyDown : openings.where(isMissing));
-  const storm = { first, labels, down, back, missing: { names, count: down - back } };
-  if (position === 'update') return { ...stormUpdate(storm, await sampleOf(newlyDown)), labels };
-  if (position === 'first') {
-    const fleet = await countOf(selectAgentKeys(tx, incident.project, { labels: fromJson(thread.selector) }));
-    return { ...stormOpening(storm, (await sampleOf(newlyDown)).count + expected, fleet), labels };
-  }
-  const { removed, endedAt } = await openings
-    .select((eb) => [
-      eb.fn.countAll<number>().filterWhere('episode.endReason', '=', 'unregistered').as('removed'),
-      eb.fn.max(lastEndedAt).as('endedAt'),
-    ])
-    .executeTakeFirstOrThrow();
-  return { ...stormRecovery(storm, removed, (endedAt ?? 0) - incident.silentFrom), labels };
+  { now, steady }: Moment,
+): boolean {
+  const lingerMs = Math.min(beatIntervalOf(incident.timeoutMs), LONGEST_LINGER_MS);
+  return (
+    parts.some(({ down }) => down.count > 0) && now < endedAt + lingerMs && steady < thread.newsAt + lingerMs
+  );
 }
 
 function threadOf(
+  { key }: ThreadRow,
   incident: IncidentRow,
-  severity: Severity,
-  position: Thread['position'],
+  position: Position,
   subject: string,
   labels: Labels,
 ): Thread {
-  return {
-    key: severity === 'critical' ? incident.id : `${incident.id}_${severity}`,
-    position,
-    subject,
-    startedAt: toIso(incident.openedAt),
-    labels,
-  };
+  return { key, position, subject, startedAt: toIso(incident.openedAt), labels };
 }
 
-async function draftStep(
+/** The message that opens a thread carries no end, and a failure waits for the message that names it. */
+function carriedBy(
+  position: Position,
+  { seq }: ThreadRow,
+  { failures, hasMoreFailures }: Story,
+): RawBuilder<boolean> {
+  const isUnnamed = sql`seq > ${failures.at(-1)?.seq ?? 0} and exists (
+    select 1 from agent_offline_alerts as episode where episode.seq = "episodeSeq" and episode.reason = 'failure')`;
+  return sql`${isWaitingIn(seq)} and ${position === 'first' ? sql`event <> 'agent.online'` : sql`true`}
+    and not (${hasMoreFailures && position !== 'last' ? isUnnamed : sql`false`})`;
+}
+
+/** The thread's next message, or when to look at it again. Null means when it next has news. */
+async function draftThread(
   composing: Composing,
   thread: ThreadRow,
-  incident: IncidentRow,
-  step: Step,
-): Promise<Draft | undefined> {
-  const { tx, steady, publicUrl } = composing;
-  const { position } = step;
-  // The message that opens a thread carries only openings. Their ends follow in the next one.
-  const members = sql<boolean>`${isOfThread(thread)}
-    and "messageSeq" is null and ${position === 'first' ? sql`event = 'agent.offline'` : sql`true`}`;
-  const oldest = await tx.query
-    .selectFrom('stillhere_deliveries')
-    .selectAll()
-    .where(members)
-    .orderBy('seq')
-    .limit(1)
-    .executeTakeFirst();
-  if (!oldest) return undefined;
-  const { title, lines, labels, loneId } = await wordsFor(composing, thread, incident, step);
+  outlook: Outlook,
+): Promise<Draft | number | null> {
+  const { tx, now, steady, publicUrl } = composing;
+  const position = nextStep(thread, outlook, steady);
+  if (typeof position === 'number') return position;
+  const waiting = tx.query.selectFrom('stillhere_deliveries').selectAll().orderBy('seq').limit(1);
+  const oldest = await waiting.where(isWaitingIn(thread.seq)).executeTakeFirst();
+  if (!oldest) return null;
+  if (position === 'update' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
+  const incident = await incidentBySeq(tx, thread.incidentSeq);
+  const story = await readStory(tx, thread, incident, outlook);
+  if (!story) return null;
+  if (position === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
+
+  const { title, lines } = { first: firstWords, update: updateWords, last: lastWords }[position](
+    story,
+    outlook,
+  );
   const subject = thread.subject ?? title;
-  const endsWaiting = position === 'first' && thread.back > 0 && (await hasWaitingEnds(composing, thread));
-  await updateThread(composing, thread, {
-    messages: position === 'last' ? 0 : thread.messages + 1,
+  const members = carriedBy(position, thread, story);
+  const hasMore =
+    (await waiting
+      .where(isWaitingIn(thread.seq))
+      .where(sql<boolean>`not (${members})`)
+      .executeTakeFirst()) !== undefined;
+  await updateThread(tx, thread, {
+    state: position === 'last' ? 'closed' : 'open',
+    messages: thread.messages + 1,
     subject,
     sentAt: steady,
-    dueAt: endsWaiting ? steady : null,
-    waitingSince: endsWaiting ? steady : null,
+    countedAt: now,
+    dueAt: hasMore ? steady : null,
+    waitingSince: hasMore ? steady : null,
   });
-  const page = loneId ? ['episodes', loneId] : ['incidents', incident.id];
+  const isLone = sumOf(story.parts, 'total') === 1 && outlook.silent + outlook.behind <= 1;
   const message = {
     ...draftOf(composing, oldest).message,
     event: position === 'last' ? 'agent.online' : 'agent.offline',
     severity: thread.severity,
     title,
     lines,
-    url: linkTo(publicUrl, incident.project, ...page),
-    thread: threadOf(incident, thread.severity, position, subject, labels),
+    url: linkTo(
+      publicUrl,
+      incident.project,
+      ...(isLone ? ['episodes', story.episode.id] : ['incidents', incident.id]),
+    ),
+    thread: threadOf(
+      thread,
+      incident,
+      position,
+      subject,
+      isLone ? fromJson(story.lead.labels) : story.labels,
+    ),
     data: {},
   };
-  return { message, members, incidentSeq: incident.seq };
-}
-
-async function hasWaitingEnds({ tx }: Composing, thread: ThreadRow): Promise<boolean> {
-  const end = await tx.query
-    .selectFrom('stillhere_deliveries')
-    .select('seq')
-    .where(isOfThread(thread))
-    .where('event', '=', 'agent.online')
-    .where('messageSeq', 'is', null)
-    .limit(1)
-    .executeTakeFirst();
-  return end !== undefined;
+  return { message, members, threadSeq: thread.seq };
 }
 
 /** A reminder goes in its incident's thread, so that a pager does not take it for a new outage. */
-async function draftNotice(composing: Composing, notice: DeliveryRow): Promise<Draft> {
-  const draft = draftOf(composing, notice);
-  if (notice.incidentSeq === null) return draft;
-  const { tx, publicUrl } = composing;
-  const incident = await incidentBySeq(tx, notice.incidentSeq);
-  const { subject } = await tx.query
-    .selectFrom('stillhere_threads')
-    .select('subject')
-    .where(isOfThread({ ...notice, incidentSeq: incident.seq }))
-    .executeTakeFirstOrThrow();
-  const url = linkTo(publicUrl, incident.project, 'incidents', incident.id);
-  const thread = threadOf(
-    incident,
-    notice.severity,
-    'update',
-    subject ?? draft.message.title,
-    tellingLabels(incident),
-  );
-  return { ...draft, message: { ...draft.message, url, thread }, incidentSeq: incident.seq };
-}
-
-/** For people: the next message about the oldest incident that has one due, or else the oldest notice. */
-export async function draftForPeople(composing: Drafting): Promise<Draft | undefined> {
-  const { tx, channel, steady } = composing;
-  // The lock keeps a thread's counts and its deliveries in step while they are read.
-  const threads = await tx.query
-    .selectFrom('stillhere_threads as thread')
-    .selectAll()
-    .where('channelId', '=', channel.id)
-    .where('dueAt', '<=', steady)
-    .where((eb) => eb.not(awaitsEarlierMessage('thread')))
-    .orderBy('incidentSeq')
-    .limit(THREADS_PER_ROUND)
-    .modifyEnd(tx.engine.lockRows)
-    .execute();
-  for (const thread of threads) {
-    const incident = await incidentBySeq(tx, thread.incidentSeq);
-    const step = await nextStep(composing, thread, incident);
-    const draft = typeof step === 'number' ? undefined : await draftStep(composing, thread, incident, step);
-    if (draft) return draft;
-    // A thread with nothing to say must not stand in the way of the channel's others.
-    await updateThread(composing, thread, { dueAt: typeof step === 'number' ? step : null });
-  }
+async function draftNotice(composing: Composing): Promise<Draft | undefined> {
+  const { tx, channel, publicUrl } = composing;
   const notice = await tx.query
     .selectFrom('stillhere_deliveries as notice')
     .selectAll()
@@ -237,9 +185,75 @@ export async function draftForPeople(composing: Drafting): Promise<Draft | undef
     .where('deliveredAt', 'is', null)
     .where('episodeSeq', 'is', null)
     .where('messageSeq', 'is', null)
-    .where((eb) => eb.not(awaitsEarlierMessage('notice')))
+    .where((eb) => eb.not(awaitsEarlierMessage('notice.threadSeq')))
+    // The last message of a thread takes its unsent reminder along.
+    .where(
+      sql<boolean>`not exists (select 1 from stillhere_threads where seq = notice."threadSeq" and "firingCount" = 0)`,
+    )
     .orderBy('seq')
     .limit(1)
     .executeTakeFirst();
-  return notice && draftNotice(composing, notice);
+  if (!notice) return undefined;
+  const draft = draftOf(composing, notice);
+  if (notice.threadSeq === null) return draft;
+  const row = await tx.query
+    .selectFrom('stillhere_threads')
+    .selectAll()
+    .where('seq', '=', notice.threadSeq)
+    .executeTakeFirstOrThrow();
+  const incident = await incidentBySeq(tx, row.incidentSeq);
+  const url = linkTo(publicUrl, incident.project, 'incidents', incident.id);
+  const labels = forTitle(fromJson(row.labels ?? incident.labels));
+  const thread = threadOf(row, incident, 'update', row.subject ?? draft.message.title, labels);
+  return { ...draft, message: { ...draft.message, url, thread }, threadSeq: row.seq };
+}
+
+/** The due threads up to the first that has something to say, each with its outlook. */
+async function lookAhead(
+  db: Queries,
+  watchClock: WatchClock,
+  channelId: string,
+): Promise<Map<number, Outlook>> {
+  const outlooks = new Map<number, Outlook>();
+  const { steady } = await readMoment(db);
+  for (const thread of await readDueThreads(db, channelId, steady)) {
+    outlooks.set(thread.seq, NO_OUTLOOK);
+    if (typeof nextStep(thread, NO_OUTLOOK, steady) === 'number') continue;
+    const incident = await incidentBySeq(db, thread.incidentSeq);
+    if (thread.state === 'new' ? incident.size > 1 : mayAwaitMore(incident, steady)) {
+      const watched = await watchClock.confirmed(db);
+      const settings = await readSettingsOf(db, incident.project, watched.now);
+      outlooks.set(thread.seq, await readOutlook({ db, watched, settings }, thread, incident));
+    }
+    if (thread.state === 'new') break;
+  }
+  return outlooks;
+}
+
+/** For people: the next message about the oldest incident that has one due, or else the oldest notice. */
+async function prepareForPeople(db: Queries, watchClock: WatchClock, channelId: string): Promise<Drafter> {
+  const outlooks = await lookAhead(db, watchClock, channelId);
+  return async (composing) => {
+    const { tx, steady } = composing;
+    // The lock keeps a thread, its outages and its deliveries in step while they are read.
+    await lockConsumer(tx, 'subscriptions');
+    for (const thread of await readDueThreads(tx, channelId, steady)) {
+      const outlook = outlooks.get(thread.seq);
+      // A thread that has come due since the look ahead gets its turn in the next round.
+      if (!outlook) tx.afterCommit('deliveriesReady');
+      if (!outlook) continue;
+      const next = await draftThread(composing, thread, outlook);
+      if (next !== null && typeof next === 'object') return next;
+      // A thread with nothing to say must not stand in the way of the channel's others.
+      await updateThread(tx, thread, { dueAt: next });
+    }
+    return draftNotice(composing);
+  };
+}
+
+/** Does the slow reads for a channel's next message, outside any transaction, and gives what words it. */
+export function prepareDraft(db: Queries, watchClock: WatchClock, channel: ChannelRef): Promise<Drafter> {
+  return typeOf(channel).audience === 'people'
+    ? prepareForPeople(db, watchClock, channel.id)
+    : Promise.resolve(draftBatch);
 }

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../../support/time.js';
-import type { ThreadRow } from './facts.js';
+import type { ThreadRow } from './story.js';
 
 const QUIET_MS = 5 * SECOND;
 const MAX_HOLD_MS = 30 * SECOND;
@@ -18,6 +18,3 @@ export function updateDueAt(
   const spacingMs = messages < 2 ? 0 : Math.min(MAX_SPACING_MS, MINUTE * 2 ** (messages - 2));
   return Math.max(quietAt, (sentAt ?? 0) + spacingMs);
 }
-
-/** How soon to look again while agents in their grace may yet return or be confirmed. */
-export const RECONSIDER_MS = QUIET_MS;

@@ -1,8 +1,6 @@
 import { z } from 'zod';
 import { labelNames } from '../../../agents/tags.js';
 import { failingChannelNames } from '../../../delivery/channel-health.js';
-import { Episode, listEpisodes } from '../../../detection/episodes/episodes.js';
-import { requireAgent } from '../../../detection/fleet/agents.js';
 import {
   ConditionCounts,
   countByLabel,
@@ -12,6 +10,9 @@ import {
 } from '../../../detection/fleet/counts.js';
 import { countUnread } from '../../../paging/bell.js';
 import { countOpenIncidents } from '../../../paging/incidents/incidents.js';
+import { Episode, listEpisodes } from '../../../paging/outages/episodes.js';
+import { countHeld } from '../../../paging/outages/store.js';
+import { requireAgent, requireProspect } from '../../../reports/agents.js';
 import { wouldBeHeard } from '../../../reports/coverage.js';
 import { Explanation, explain } from '../../../reports/explanation.js';
 import { Name, Timestamp } from '../../../support/fields.js';
@@ -28,6 +29,9 @@ const Summary = z.object({
     .boolean()
     .describe('False while this replica cannot store heartbeats, when states may be out of date.'),
   agents: ConditionCounts.describe('In a large fleet these can be some seconds old.'),
+  held: z
+    .number()
+    .describe('Of the agents that are down, those that a silence, a parent or a pool keeps from paging.'),
   openIncidents: z.number(),
   unacknowledgedIncidents: z.number(),
   unread: z.number().describe("The caller's unread bell items, up to 100."),
@@ -48,6 +52,7 @@ export function overviewRoutes(
   { db, clock, watchClock, health }: Uses<'db' | 'clock' | 'watchClock' | 'health'>,
 ): void {
   const counts = new SharedAnswers<Map<string, ConditionCounts>>(clock);
+  const held = new SharedAnswers<number>(clock);
   const labelCounts = new SharedAnswers<LabelCounts>(clock);
 
   api.get(
@@ -61,6 +66,7 @@ export function overviewRoutes(
         now: toIso(watched.now),
         watching: health.isReady,
         agents: (await counts.get('all', () => countConditions(db, watched))).get(project) ?? NO_AGENTS,
+        held: await held.get(project, () => countHeld(db, project)),
         ...(await countOpenIncidents(db, project)),
         unread: user ? await countUnread(db, project, user.id) : 0,
         stall: health.findOwnStall() ?? null,
@@ -122,6 +128,6 @@ export function overviewRoutes(
     `${IN_PROJECT}/agents/:id/explanation`,
     itemRoute('Why an agent has paged or has not, and who would hear', Explanation),
     async ({ params }) =>
-      explain(db, params.project, await requireAgent(db, await watchClock.current(db), params)),
+      explain(db, params.project, await requireProspect(db, await watchClock.current(db), params)),
   );
 }

@@ -6,14 +6,14 @@ import {
   listAttempts,
   listDeliveries,
 } from '../../../delivery/delivery-log.js';
+import { incidentBySeq } from '../../../paging/incidents/incidents.js';
 import {
   Episode,
   EpisodeQuery,
-  episodeStore,
   listEpisodes,
+  requireEpisode,
   toEpisode,
-} from '../../../detection/episodes/episodes.js';
-import { incidentBySeq } from '../../../paging/incidents/incidents.js';
+} from '../../../paging/outages/episodes.js';
 import { notFound } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
 import { type Api, IN_PROJECT, itemRoute, listRoute, ProjectParams, pageOf } from '../../api.js';
@@ -27,7 +27,7 @@ export function historyRoutes(api: Api, { db }: Uses<'db'>): void {
     `${IN_PROJECT}/episodes/:id`,
     itemRoute('Read an episode', Episode.extend({ incidentId: z.string().nullable() })),
     async ({ params }) => {
-      const row = await episodeStore.require(db, params.project, params.id);
+      const row = await requireEpisode(db, params.project, params.id);
       return {
         ...toEpisode(row),
         incidentId: row.incidentSeq === null ? null : (await incidentBySeq(db, row.incidentSeq)).id,

@@ -1,29 +1,20 @@
 import { IncidentMessage, listIncidentMessages } from '../../../delivery/delivery-log.js';
+import { acknowledgeEpisode, acknowledgeIncident } from '../../../paging/acknowledgements.js';
+import { Incident, incidentStore, listIncidents, toIncident } from '../../../paging/incidents/incidents.js';
 import {
   Episode,
   EpisodeQuery,
-  episodeStore,
   listEpisodes,
+  requireEpisode,
   toEpisode,
-} from '../../../detection/episodes/episodes.js';
-import {
-  acknowledge,
-  Incident,
-  incidentStore,
-  listIncidents,
-  toIncident,
-} from '../../../paging/incidents/incidents.js';
+} from '../../../paging/outages/episodes.js';
 import type { Uses } from '../../api.js';
 import { type Api, IN_PROJECT, ItemParams, itemRoute, listRoute, pageOf } from '../../api.js';
 
 export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>): void {
   api.get(
     `${IN_PROJECT}/incidents`,
-    listRoute(
-      'List incidents: episodes that fell silent together',
-      EpisodeQuery.omit({ agentId: true }),
-      Incident,
-    ),
+    listRoute('List incidents: outages that have one cause', EpisodeQuery.omit({ agentId: true }), Incident),
     ({ params, query }) => listIncidents(db, params.project, query),
   );
 
@@ -58,12 +49,12 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
     `${IN_PROJECT}/incidents/:id/acknowledge`,
     {
       config: { access: 'operator' },
-      ...itemRoute('Acknowledge an incident, and the episodes that join it later', Incident),
+      ...itemRoute('Acknowledge an incident, with the agents that its messages have counted', Incident),
     },
     (request) => {
       const { project, id } = request.params;
       return audited(request, project, async (tx) => {
-        await acknowledge(tx, await incidentStore.require(tx, project, id));
+        await acknowledgeIncident(tx, id);
         return toIncident(await incidentStore.require(tx, project, id));
       });
     },
@@ -75,8 +66,8 @@ export function incidentRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>
     (request) => {
       const { project, id } = request.params;
       return audited(request, project, async (tx) => {
-        await acknowledge(tx, await episodeStore.require(tx, project, id));
-        return toEpisode(await episodeStore.require(tx, project, id));
+        await acknowledgeEpisode(tx, id);
+        return toEpisode(await requireEpisode(tx, project, id));
       });
     },
   );

@@ -1,7 +1,8 @@
+import { sql } from 'kysely';
 import { z } from 'zod';
 import { LabelPairs } from '../../../agents/labels.js';
 import { searchAgents } from '../../../agents/search.js';
-import { countMatching } from '../../../detection/fleet/counts.js';
+import { countAgents } from '../../../agents/select.js';
 import {
   createSilences,
   endSilence,
@@ -21,10 +22,7 @@ const Preview = z.object({
 
 const operator = { access: 'operator' } as const;
 
-export function silenceRoutes(
-  api: Api,
-  { db, watchClock, audited }: Uses<'db' | 'watchClock' | 'audited'>,
-): void {
+export function silenceRoutes(api: Api, { db, audited }: Uses<'db' | 'audited'>): void {
   api.post(
     `${IN_PROJECT}/silences`,
     { config: operator, ...creationRoute('Add a silence', NewSilence, Silence) },
@@ -51,10 +49,9 @@ export function silenceRoutes(
       },
     },
     async ({ params: { project }, query: { label: labels = {} } }) => {
-      const counts = await countMatching(db, await watchClock.current(db), project, labels);
       const { items } = await searchAgents(db, project, { labels, limit: 10 }, (agents) => agents);
       return {
-        count: Object.values(counts).reduce((sum, count) => sum + count),
+        count: await countAgents(db, project, labels, sql`true`),
         sample: pluck(items, 'id'),
       };
     },

@@ -1,9 +1,9 @@
 import { sql } from 'kysely';
-import { episodesBySeq, toEpisode } from '../../detection/episodes/episodes.js';
+import { linkTo } from '../../delivery/messages/dashboard-url.js';
+import { type Composing, type Draft, draftOf } from '../../delivery/messages/draft.js';
+import type { Message } from '../../delivery/messages/message.js';
 import { pluck } from '../../support/collections.js';
-import { linkTo } from './dashboard-url.js';
-import { type Composing, type Draft, draftOf } from './draft.js';
-import type { Message } from './message.js';
+import { shownEpisodesBySeq, toEpisode } from '../outages/episodes.js';
 
 const MAX_EPISODES = 100;
 /** Under the 100 kB that common receivers take by default. */
@@ -33,7 +33,7 @@ export async function draftBatch(composing: Composing): Promise<Draft | undefine
   const firstOther = first.notice ? 1 : waiting.findIndex(({ event }) => event !== first.event);
   const run = firstOther === -1 ? waiting : waiting.slice(0, firstOther);
 
-  const rows = await episodesBySeq(tx, pluck(run, 'episodeSeq'));
+  const rows = await shownEpisodesBySeq(tx, pluck(run, 'episodeSeq'));
   const episodes: Message['episodes'] = [];
   const members: number[] = [];
   let bytes = 0;

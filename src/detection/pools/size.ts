@@ -1,0 +1,74 @@
+import { fromJson, toJson } from '../../db/json.js';
+import type { Level } from '../tables.js';
+import type { PoolRow } from './members.js';
+
+type Learning = Pick<PoolRow, 'registered' | 'newestKey' | 'cleared' | 'learnt' | 'levels'>;
+
+export const NOTHING_LEARNT: Learning = {
+  registered: 0,
+  newestKey: 0,
+  cleared: 0,
+  learnt: 0,
+  levels: toJson([]),
+};
+
+/** One count of a pool's members. */
+export interface Census {
+  alive: number;
+  registered: number;
+  /** Of the members at the last count, those that are still registered. */
+  remaining: number;
+  newestKey: number;
+  /** The members' timeout and grace. */
+  windowMs: number;
+}
+
+const MAX_LEVELS = 30;
+
+export function expectedOf({ expected, learnt }: Pick<PoolRow, 'expected' | 'learnt'>): number {
+  return expected ?? learnt;
+}
+
+/** A pool needs at least one member, so that an empty pool is below any share, unless it is meant to be empty. */
+export function neededOf(pool: PoolRow): number {
+  const share = Math.ceil((pool.minShare ?? 0) * expectedOf(pool) - 1e-9);
+  return Math.max(pool.expected === 0 ? 0 : 1, pool.minCount ?? 0, share);
+}
+
+/** The levels after a count, lowest and oldest first. Of those that have lasted a window, only the highest is kept. */
+export function levelsAfter(pool: PoolRow, { alive, windowMs }: Census, steady: number): Level[] {
+  const known = fromJson(pool.levels);
+  const since = known.find(([level]) => level >= alive)?.[1] ?? steady;
+  const lower = known.filter(([level]) => level < alive).slice(0, MAX_LEVELS);
+  const levels: Level[] = [...lower, [alive, since]];
+  return levels.slice(
+    Math.max(
+      0,
+      levels.findLastIndex(([, start]) => steady - start >= windowMs),
+    ),
+  );
+}
+
+/** The most members that have been alive for a whole window. */
+export function lastingOf([lowest]: Level[], { windowMs }: Census, steady: number): number {
+  return lowest && steady - lowest[1] >= windowMs ? lowest[0] : 0;
+}
+
+/**
+ * The learnt size after the members that have gone since the last count. `cleared` is read after the count, so it
+ * can include members that the count still saw, and those are left for the next.
+ */
+export function afterDepartures(
+  pool: PoolRow,
+  census: Census,
+  cleared: number,
+): Pick<Learning, 'learnt' | 'cleared'> {
+  const gone = Math.max(0, pool.registered - census.remaining);
+  const forgotten = Math.min(gone, cleared);
+  const learnt = Math.max(0, pool.learnt - (gone - forgotten));
+  const follows = forgotten > 0 && census.alive >= neededOf({ ...pool, learnt });
+  return {
+    learnt: follows ? Math.min(learnt, census.registered) : learnt,
+    cleared: cleared - Math.max(forgotten, pool.cleared),
+  };
+}

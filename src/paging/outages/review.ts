@@ -1,0 +1,208 @@
+import type { Queries, Transaction } from '../../db/database.js';
+import { Drafts } from '../../db/drafts.js';
+import type { EpisodeRow } from '../../detection/episodes/episodes.js';
+import { episodesBySeq } from '../../detection/episodes/episodes.js';
+import { distinct, groupBy, pluck } from '../../support/collections.js';
+import type { WatchedTime } from '../../time/watched-time.js';
+import type { Hold, Holdable, HoldReason } from '../holds/hold.js';
+import { reasonOfHold, UNDECIDED } from '../holds/hold.js';
+import type { Holds } from '../holds/holds.js';
+import { readHolds } from '../holds/holds.js';
+import { troubleOf } from '../holds/troubles.js';
+import { readSettings } from '../settings.js';
+import type { OutageState } from '../tables.js';
+import type { OutageRow } from './outage.js';
+import { nextState, subjectOf } from './outage.js';
+import type { Link } from './store.js';
+import { linksOf, openOutagesOf } from './store.js';
+import type { CurrentSubject } from './subjects.js';
+import { readSubjects, untilStable } from './subjects.js';
+
+/** A reason to look at an episode's outage: one of its events, or else a timer or a change. */
+export interface Prompt {
+  episodeSeq: number;
+  event: string | undefined;
+}
+
+/** What one look at an outage has found. */
+export interface Step {
+  outage: OutageRow;
+  episode: EpisodeRow;
+  /** The outage just before. */
+  before: Pick<OutageRow, 'state' | 'hold' | 'reason' | 'detail' | 'incidentSeq'>;
+  /** Its state just after. A later step of the same batch can move the outage on. */
+  state: OutageState;
+  hold: Hold | undefined;
+  /** What webhooks are to hear of the episode: that it is open and nothing holds it, or that it has ended. */
+  news: 'open' | 'ended' | undefined;
+  /** What held the episode until this step. */
+  releasedFrom: HoldReason | null;
+  trigger: Link['trigger'];
+}
+
+const RELEASE_NOTES: Record<HoldReason, string> = {
+  silence: 'A silence held this page back until now.',
+  parent: 'This page was held back while its parent was silent too.',
+  pool: 'Its pool stood in for it until now.',
+};
+
+function triggerOf({ reason }: EpisodeRow): Link['trigger'] {
+  return reason === 'failure' || reason === 'overrun' ? 'job.failed' : 'worker.offline';
+}
+
+/** Moves a batch of outages in memory, by what is true now. `save` then stores the changes. */
+export class Review {
+  readonly outages = new Drafts<OutageRow>(({ seq }) => seq);
+  readonly #links = new Drafts<Link>(({ episodeSeq }) => episodeSeq);
+  /** Outages that turned out to continue an earlier one. */
+  readonly #merged: number[] = [];
+  readonly #db: Queries;
+  readonly #watched: WatchedTime;
+
+  constructor(db: Queries, watched: WatchedTime) {
+    this.#db = db;
+    this.#watched = watched;
+  }
+
+  async run(prompts: Prompt[]): Promise<{ steps: Step[]; settingsOf: Holds['settingsOf'] }> {
+    const [db, watched] = [this.#db, this.#watched];
+    const episodes = await episodesBySeq(db, pluck(prompts, 'episodeSeq'));
+    const all = [...episodes.values()];
+    for (const link of await linksOf(db, pluck(all, 'seq'))) this.#links.add(link);
+    // These include an earlier outage of the same subject that is still settling.
+    for (const column of ['agentKey', 'poolKey'] as const)
+      for (const outage of await openOutagesOf(db, column, distinct(pluck(all, column))))
+        this.outages.add(outage);
+    const bySubject = groupBy(this.outages.rows, subjectOf);
+    const settingsOf = await readSettings(db, distinct(pluck(all, 'project')), watched.now);
+    const subjects = await readSubjects(db, watched, settingsOf, pluck(all, 'agentKey'));
+    const troubles = new Map<number, Holdable>();
+    for (const episode of all) {
+      const subject = subjects(episode);
+      if (episode.endedAt === null && subject?.anchor === episode.lastSeen)
+        troubles.set(episode.seq, troubleOf(episode, subject, this.#outageOf(episode), watched.now));
+    }
+    const { holdOf } = await readHolds(db, watched, [...troubles.values()], settingsOf);
+
+    const steps: Step[] = [];
+    for (const { episodeSeq, event } of prompts) {
+      const episode = episodes.get(episodeSeq);
+      const own = episode && this.#outageOf(episode);
+      if (!episode || !own || own.state === 'resolved') continue;
+      const [subject, trouble] = [subjects(episode), troubles.get(episodeSeq)];
+      const claimed = own.hold;
+      const outage = this.#continued(own, bySubject.get(subjectOf(own)) ?? []);
+      const before = { ...outage };
+      outage.reviewAt = null;
+      if (subject)
+        Object.assign(outage, { name: subject.name, labels: subject.labels, parentKey: subject.parentKey });
+      let found: Found | undefined;
+      if (event === 'agent.online' || (!event && outage.state === 'settling')) {
+        found = this.#whenEnded(outage, episode, subject, event !== undefined);
+      } else if (trouble) {
+        outage.freshFrom = trouble.freshFrom;
+        found = this.#whenOpen(outage, episode, holdOf(trouble));
+      } else if (event) {
+        // It is over already, so what held it when it was confirmed stands, unless it reported a failure since.
+        const stands =
+          claimed &&
+          claimed !== 'unrouted' &&
+          (episode.reason !== 'failure' || reasonOfHold(claimed) === 'silence');
+        found = this.#whenOpen(
+          outage,
+          episode,
+          stands ? { kind: claimed, why: '', waitMs: Infinity, holders: [] } : undefined,
+        );
+      }
+      const { bases } = settingsOf(outage.project);
+      outage.basis = outage.state === 'held' ? bases.held : bases.fired;
+      for (const holder of found?.hold?.holders ?? []) this.outages.add(holder);
+      if (found) steps.push({ outage, episode, before, state: outage.state, ...found });
+    }
+    return { steps, settingsOf };
+  }
+
+  async save(tx: Transaction): Promise<void> {
+    const { query, engine } = tx;
+    for (const { keys, columns } of this.outages.changes())
+      await query.updateTable('stillhere_outages').set(columns).where(engine.isAnyOf('seq', keys)).execute();
+    for (const { keys, columns } of this.#links.changes())
+      await query
+        .updateTable('stillhere_outage_episodes')
+        .set(columns)
+        .where(engine.isAnyOf('episodeSeq', keys))
+        .execute();
+    if (this.#merged.length > 0)
+      await query.deleteFrom('stillhere_outages').where(engine.isAnyOf('seq', this.#merged)).execute();
+  }
+
+  #outageOf({ seq }: EpisodeRow): OutageRow | undefined {
+    return this.outages.get(this.#links.require(seq).outageSeq);
+  }
+
+  /** An episode that opens while its subject is settling belongs to that outage, and its own is dropped. */
+  #continued(own: OutageRow, ofSubject: OutageRow[]): OutageRow {
+    const earlier = ofSubject.find(({ seq, state }) => seq < own.seq && state === 'settling');
+    if (!earlier) return own;
+    this.#links.require(own.episodeSeq).outageSeq = earlier.seq;
+    this.#merged.push(own.seq);
+    own.state = 'resolved';
+    earlier.episodeSeq = own.episodeSeq;
+    earlier.episodeCount++;
+    earlier.acknowledgedAt ??= own.acknowledgedAt;
+    earlier.acknowledgedBy ??= own.acknowledgedBy;
+    return earlier;
+  }
+
+  #whenOpen(outage: OutageRow, episode: EpisodeRow, hold: Hold | undefined): Found {
+    const link = this.#links.require(episode.seq);
+    const heldBy = reasonOfHold(hold?.kind);
+    const releasedFrom = hold ? null : link.heldBy;
+    const state = nextState(outage.state, { isOpen: true, isHeld: hold !== undefined });
+    const wasExplained = outage.hold !== null && !UNDECIDED.includes(outage.hold);
+    if (
+      outage.state === 'held' &&
+      state === 'firing' &&
+      releasedFrom &&
+      wasExplained &&
+      episode.reason !== 'failure'
+    )
+      outage.releaseNote = RELEASE_NOTES[releasedFrom];
+    // An episode that webhooks have heard of stays announced, whatever holds it later.
+    if (link.heldBy !== null || link.trigger === null) link.heldBy = heldBy;
+    Object.assign(outage, {
+      state,
+      reason: episode.reason,
+      detail: episode.detail,
+      endedAt: null,
+      endReason: null,
+    });
+    outage.hold = hold && (state === 'held' || heldBy === 'silence') ? hold.kind : null;
+    if (hold && hold.waitMs < Infinity) outage.reviewAt = this.#watched.steady + Math.ceil(hold.waitMs);
+
+    // A pool pages people instead of its members. Rules still get each member's events, so that they can restart it.
+    const trigger =
+      (heldBy === null || heldBy === 'pool') && link.trigger !== triggerOf(episode)
+        ? triggerOf(episode)
+        : null;
+    link.trigger = trigger ?? link.trigger;
+    return { hold, news: hold ? undefined : 'open', releasedFrom, trigger };
+  }
+
+  #whenEnded(
+    outage: OutageRow,
+    episode: EpisodeRow,
+    subject: CurrentSubject | undefined,
+    isEvent: boolean,
+  ): Found {
+    const waitMs = untilStable(subject, episode.endedAt ?? this.#watched.now, this.#watched);
+    outage.state = nextState(outage.state, { isOpen: false, isStable: waitMs <= 0 });
+    outage.endedAt = episode.endedAt;
+    outage.endReason = subject || isEvent ? episode.endReason : 'unregistered';
+    if (outage.state === 'settling') outage.reviewAt = this.#watched.steady + Math.ceil(waitMs);
+    const trigger = isEvent && this.#links.require(episode.seq).trigger ? 'worker.online' : null;
+    return { hold: undefined, news: isEvent ? 'ended' : undefined, releasedFrom: null, trigger };
+  }
+}
+
+type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;

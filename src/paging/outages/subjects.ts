@@ -1,0 +1,87 @@
+import type { Queries } from '../../db/database.js';
+import { toJson } from '../../db/json.js';
+import { graceOfPool } from '../../detection/detectors/pool.js';
+import { stateAt } from '../../detection/liveness-sql.js';
+import { labelsOfPool, nameOfPool } from '../../detection/pools/members.js';
+import { distinct, indexBy } from '../../support/collections.js';
+import { SECOND } from '../../support/time.js';
+import { elapsedSince } from '../../time/stretches.js';
+import type { WatchedTime } from '../../time/watched-time.js';
+import type { Subject } from '../holds/troubles.js';
+import type { PagingSettings } from '../settings.js';
+import type { OutageRow } from './outage.js';
+
+/** An outage's agent or pool, as it is now. */
+export interface CurrentSubject extends Subject {
+  name: string;
+  /** The anchor that an episode must have to be still open. */
+  anchor: number | null;
+  /** How long it must stay up before people hear that it is back. */
+  stableMs: number;
+  /** Whether it is up at this moment. */
+  isUp: boolean;
+  /** For a pool, which can dip below its minimum without an episode. */
+  healthySince?: number | null;
+}
+
+/** Reads the subjects of these episodes or outages. One that has been removed is undefined. */
+export async function readSubjects(
+  db: Queries,
+  watched: WatchedTime,
+  settingsOf: (project: string) => PagingSettings,
+  agentKeys: (number | null)[],
+): Promise<(of: Pick<OutageRow, 'project' | 'agentKey' | 'poolKey'>) => CurrentSubject | undefined> {
+  const rows = await db.query
+    .selectFrom('agents')
+    .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
+    .select([
+      'key',
+      'name',
+      'labels',
+      'parentKey',
+      'newAt',
+      'lastSeen',
+      'stableMs',
+      stateAt(watched).as('state'),
+    ])
+    .where(db.engine.isAnyOf('agents.key', distinct(agentKeys)))
+    .execute();
+  const agents = indexBy(rows, ({ key }): number | null => key);
+  return ({ project, agentKey, poolKey }) => {
+    const agent = agents.get(agentKey);
+    if (agent)
+      return {
+        ...agent,
+        anchor: agent.lastSeen,
+        stableMs: agent.stableMs ?? 0,
+        isUp: agent.state === 'online',
+      };
+    const pool = poolKey === null ? undefined : settingsOf(project).pools.find(({ key }) => key === poolKey);
+    return (
+      pool && {
+        name: nameOfPool(pool),
+        labels: toJson(labelsOfPool(pool)),
+        parentKey: null,
+        newAt: null,
+        anchor: pool.downAt,
+        stableMs: pool.stableMs ?? graceOfPool(pool, watched.defaults),
+        isUp: pool.belowSince === null,
+        healthySince: pool.healthySince,
+      }
+    );
+  };
+}
+
+/** A subject that is down again at the end of its stable period may be about to continue its outage. */
+const RECHECK_MS = 2 * SECOND;
+
+/** The time until a subject that came back at `endedAt` has proved stable; 0 if it has, or needs no proof. */
+export function untilStable(
+  subject: CurrentSubject | undefined,
+  endedAt: number,
+  { stretches }: WatchedTime,
+): number {
+  if (!subject || subject.stableMs === 0) return 0;
+  const leftMs = subject.stableMs - elapsedSince(stretches, subject.healthySince ?? endedAt).watchedMs;
+  return Math.max(leftMs, subject.isUp ? 0 : RECHECK_MS);
+}

@@ -1,0 +1,143 @@
+import type { RawBuilder } from 'kysely';
+import { sql } from 'kysely';
+import type { Labels } from '../../agents/labels.js';
+import { countAgents, scanAgents } from '../../agents/select.js';
+import { hasLabels, matchesAny } from '../../agents/tags.js';
+import { countIf } from '../../db/counting.js';
+import type { Json } from '../../db/json.js';
+import { fromJson } from '../../db/json.js';
+import { countByLabel } from '../../detection/fleet/counts.js';
+import type { PoolRow } from '../../detection/pools/members.js';
+import { countMembers, labelsOfPool } from '../../detection/pools/members.js';
+import { distinct, pluck, sumOf } from '../../support/collections.js';
+import { reasonOfHold } from '../holds/hold.js';
+import type { IncidentRow } from '../incidents/incidents.js';
+import { mayAwaitMore } from '../incidents/incidents.js';
+import type { FleetView } from '../incidents/silent-together.js';
+import { isCountedIn, isUndecided } from '../incidents/silent-together.js';
+import type { PagingSettings } from '../settings.js';
+import { isMoreSevere } from '../subscriptions.js';
+import { SAMPLE_NAMES } from '../wording/phrases.js';
+import type { ThreadRow } from './story.js';
+import { readLead, selectMembers } from './story.js';
+
+/** What the fleet shows of one channel's part of an incident, including what is not confirmed yet. */
+export interface Outlook {
+  /** The agents that are offline with it, and how many of those may yet page. */
+  silent: number;
+  awaited: number;
+  /** How many of the silent are behind the agent that the thread is named after. */
+  behind: number;
+  /** Some of the silent that are confirmed. */
+  names: string[];
+  /** All the agents in the channel's part. */
+  fleet: number;
+  /** Pools that the silent have taken below their minimum, and that the channel is not told of yet. */
+  pools: PoolRow[];
+  /** The other values of the incident's cause whose agents are well. */
+  healthy?: { name: string; values: string[] };
+}
+
+export const NO_OUTLOOK: Outlook = { silent: 0, awaited: 0, behind: 0, names: [], fleet: 0, pools: [] };
+
+/** A group is healthy while at most this share of it is offline. */
+const AILING_SHARE = 0.05;
+
+function isDescendantOf(agentKey: number): RawBuilder<boolean> {
+  return sql`agents.key in (with recursive family (key) as (
+    select key from agents where "parentKey" = ${agentKey}
+    union all select child.key from agents as child join family on child."parentKey" = family.key
+  ) select key from family)`;
+}
+
+/** Whether the channel hears of an outage with these labels at the thread's severity. */
+function hears({ channelId, severity }: ThreadRow, settings: PagingSettings, labels: Labels): boolean {
+  return settings
+    .subscribersOf(labels)
+    .some((each) => each.channelId === channelId && each.severity === severity);
+}
+
+/** The agents that the channel subscribes to at the thread's severity, and the members of its pools that are short. */
+function isInPart(thread: ThreadRow, settings: PagingSettings): RawBuilder<boolean> {
+  const own = settings.subscribers.filter(
+    ({ channelId, events }) => channelId === thread.channelId && fromJson(events).includes('agent.offline'),
+  );
+  const selectorsOf = (rows: { selector: Json<Labels> }[]): Labels[] =>
+    rows.map(({ selector }) => fromJson(selector));
+  const alike = own.filter(({ severity }) => severity === thread.severity);
+  const graver = own.filter(({ severity }) => isMoreSevere(severity, thread.severity));
+  const pools = settings.pools.filter(
+    (pool) => pool.downAt !== null && pool.pageMembers === 0 && hears(thread, settings, labelsOfPool(pool)),
+  );
+  return sql`(${matchesAny(selectorsOf([...alike, ...pools]))} and not ${matchesAny(selectorsOf(graver))})`;
+}
+
+async function readHealthy(
+  { db, watched }: FleetView,
+  { project, cause }: IncidentRow,
+): Promise<Outlook['healthy']> {
+  const [label] = Object.entries(fromJson(cause));
+  if (!label) return undefined;
+  const [name, own] = label;
+  const { groups } = await countByLabel(db, watched, project, name);
+  const well = groups.filter(
+    ({ value, online, late, down }) =>
+      value !== own && online > 0 && late + down <= AILING_SHARE * (online + late + down),
+  );
+  return { name, values: distinct(pluck(well, 'value')) };
+}
+
+/** It scans the fleet, so call it outside any transaction. */
+export async function readOutlook(
+  fleet: FleetView,
+  thread: ThreadRow,
+  incident: IncidentRow,
+): Promise<Outlook> {
+  const { db, settings, watched } = fleet;
+  const { project } = incident;
+  const cause = fromJson(incident.cause);
+  const members = selectMembers(db, thread.seq);
+  const lead = await readLead(members);
+  const inPart = isInPart(thread, settings);
+  const isCounted = isCountedIn(fleet, incident);
+  const isSilent = sql<boolean>`${isCounted} and ${inPart}`;
+  const parts = await scanAgents(db, project, cause, (agents) =>
+    agents.where(isSilent).select([countIf().as('silent'), countIf(isUndecided).as('awaited')]),
+  );
+  const outlook = {
+    ...NO_OUTLOOK,
+    silent: sumOf(parts, 'silent'),
+    awaited: mayAwaitMore(incident, watched.steady) ? sumOf(parts, 'awaited') : 0,
+  };
+  if (lead?.agentKey && lead.state !== 'resolved') {
+    const behind = db.query.selectFrom('agents').where(isDescendantOf(lead.agentKey)).where(isCounted);
+    // Whoever subscribes to a parent hears of all that is behind it.
+    const own = hears(thread, settings, fromJson(lead.labels)) ? behind : behind.where(inPart);
+    outlook.behind = (await own.select(countIf().as('count')).executeTakeFirstOrThrow()).count;
+  }
+  if (outlook.silent === 0) return outlook;
+
+  const confirmed = await scanAgents(db, project, cause, (agents) =>
+    agents
+      .where(sql<boolean>`agents."downAt" is not null and ${isSilent}`)
+      .select(sql<string>`(select name from agent_details where "agentKey" = agents.key)`.as('name'))
+      .limit(SAMPLE_NAMES),
+  );
+  const told = await members.select('outage.poolKey').where('outage.poolKey', 'is not', null).execute();
+  const pools: PoolRow[] = [];
+  for (const pool of settings.pools) {
+    const isNews = pool.belowSince !== null && !told.some(({ poolKey }) => poolKey === pool.key);
+    const isHeld =
+      reasonOfHold(pool.outage?.hold) === 'silence' ||
+      (pool.outage?.incidentSeq ?? incident.seq) !== incident.seq;
+    if (isNews && !isHeld && (await countMembers(db, pool, sql`${isSilent} and ${hasLabels(cause)}`)) > 0)
+      pools.push(pool);
+  }
+  return {
+    ...outlook,
+    names: pluck(confirmed, 'name').slice(0, SAMPLE_NAMES),
+    pools,
+    fleet: await countAgents(db, project, {}, inPart),
+    healthy: await readHealthy(fleet, incident),
+  };
+}

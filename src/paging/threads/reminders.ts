@@ -1,0 +1,108 @@
+import type { Expression, SqlBool } from 'kysely';
+import { sql } from 'kysely';
+import type { Database, Queries, Transaction } from '../../db/database.js';
+import { fromJson, toJson } from '../../db/json.js';
+import { lockConsumer } from '../../db/outbox.js';
+import { queueDeliveries, withdrawDeliveries } from '../../delivery/deliveries.js';
+import { distinct, pluck, sumOf } from '../../support/collections.js';
+import type { Moment } from '../../time/steady-time.js';
+import { incidentBySeq } from '../incidents/incidents.js';
+import { readSubscribers, subscribersOf } from '../subscriptions.js';
+import { reminderWords } from '../wording/messages.js';
+import { SAMPLE_NAMES } from '../wording/phrases.js';
+import { NO_OUTLOOK } from './outlook.js';
+import type { ThreadRow } from './story.js';
+import { isSilenced, readStory, selectMembers } from './story.js';
+
+const BATCH_SIZE = 100;
+
+const isUnattended = sql<boolean>`outage.state || '' in ('held', 'firing') and outage."acknowledgedAt" is null and not ${isSilenced}`;
+
+/** How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's outages. */
+async function intervalOf(tx: Transaction, thread: ThreadRow, project: string): Promise<number | null> {
+  const subscriptions = (await readSubscribers(tx, [project])).filter(
+    ({ channelId, remindMs }) => channelId === thread.channelId && remindMs !== null,
+  );
+  if (subscriptions.length === 0) return null;
+  const members = selectMembers(tx, thread.seq);
+  const own = await members.select('outage.labels').distinct().execute();
+  const heardAs = await members.select('member.heardAs').distinct().execute();
+  const intervals = distinct([...pluck(own, 'labels'), ...pluck(heardAs, 'heardAs')]).flatMap((labels) =>
+    pluck(subscribersOf(subscriptions, 'agent.offline', project, fromJson(labels)), 'remindMs'),
+  );
+  return intervals.length > 0 ? Math.min(...distinct(intervals)) : null;
+}
+
+async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Moment): Promise<void> {
+  const { seq, incidentSeq, channelId, severity, firingCount } = thread;
+  const incident = await incidentBySeq(tx, incidentSeq);
+  const { id, project } = incident;
+  const remindMs = firingCount > 0 ? await intervalOf(tx, thread, project) : null;
+  await tx.query
+    .updateTable('stillhere_threads')
+    .set({ remindAt: remindMs && steady + remindMs })
+    .where('seq', '=', seq)
+    .execute();
+  if (remindMs === null) return;
+  // No reminder is queued while an earlier delivery waits, or a receiver that was down would get a pile of them.
+  const backlog = await tx.query
+    .selectFrom('stillhere_deliveries')
+    .select('seq')
+    .where('incidentSeq', '=', incidentSeq)
+    .where('channelId', '=', channelId)
+    .where('severity', '=', severity)
+    .where('deliveredAt', 'is', null)
+    // An open thread's waiting news may be under a silence, which must not stop reminders of the rest.
+    .where(sql<boolean>`("messageSeq" is not null or "threadSeq" is null or "episodeSeq" is null)`)
+    .limit(1)
+    .executeTakeFirst();
+  const story =
+    backlog || thread.state === 'new'
+      ? undefined
+      : await readStory(tx, thread, incident, NO_OUTLOOK, isUnattended);
+  if (!story) return;
+  const failed = await selectMembers(tx, seq)
+    .select(['outage.seq', 'outage.name', 'outage.detail'])
+    .where(sql<boolean>`${isUnattended} and outage.reason = 'failure'`)
+    .orderBy('member.outageSeq')
+    .limit(SAMPLE_NAMES)
+    .execute();
+  const { title, lines } = reminderWords({ ...story, failures: failed, notes: [] }, now);
+  const down = sumOf(pluck(story.parts, 'down'), 'count');
+  const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down } });
+  await queueDeliveries(tx, [
+    {
+      project,
+      channelId,
+      event: 'agent.reminder',
+      severity,
+      incidentSeq,
+      threadSeq: seq,
+      notice,
+      createdAt: now,
+    },
+  ]);
+}
+
+/** Queues one batch of the reminders that are due, and says how many threads it looked at. */
+export async function queueReminders(db: Database, moment: Moment): Promise<number> {
+  const readDue = ({ query }: Queries): Promise<ThreadRow[]> =>
+    query
+      .selectFrom('stillhere_threads')
+      .selectAll()
+      .where('remindAt', '<=', moment.steady)
+      .limit(BATCH_SIZE)
+      .execute();
+  if ((await readDue(db)).length === 0) return 0;
+  return db.write(async (tx) => {
+    await lockConsumer(tx, 'subscriptions');
+    const threads = await readDue(tx);
+    for (const thread of threads) await remind(tx, thread, moment);
+    return threads.length;
+  });
+}
+
+/** Drops the reminders that are in no message yet, of the threads that meet the condition. */
+export function withdrawReminders(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  return withdrawDeliveries(tx, sql`${wanted} and event = 'agent.reminder' and "messageSeq" is null`);
+}

@@ -1,0 +1,236 @@
+import type { Expression, RawBuilder, Selectable, SelectQueryBuilder, SqlBool } from 'kysely';
+import { sql } from 'kysely';
+import { type Labels, matchesSelector } from '../../agents/labels.js';
+import { countIf } from '../../db/counting.js';
+import type { Queries } from '../../db/database.js';
+import { fromJson } from '../../db/json.js';
+import type { Schema } from '../../db/schema.js';
+import type { EpisodeRow } from '../../detection/episodes/episodes.js';
+import { episodesBySeq } from '../../detection/episodes/episodes.js';
+import type { PoolRow } from '../../detection/pools/members.js';
+import type { EpisodeReason } from '../../detection/tables.js';
+import { distinct, pluck, single, sumOf } from '../../support/collections.js';
+import { HOUR } from '../../support/time.js';
+import type { IncidentRow } from '../incidents/incidents.js';
+import { forTitle } from '../incidents/incidents.js';
+import type { OutageRow } from '../outages/outage.js';
+import type { OutageTable, ThreadOutageTable, ThreadTable } from '../tables.js';
+import type { Failure } from '../wording/failures.js';
+import { failuresThatFit } from '../wording/failures.js';
+import type { Sample } from '../wording/phrases.js';
+import { SAMPLE_NAMES } from '../wording/phrases.js';
+import type { Outlook } from './outlook.js';
+
+export type ThreadRow = Selectable<ThreadTable>;
+
+/** A thread's outages that have one reason. */
+export interface Part {
+  reason: EpisodeReason;
+  total: number;
+  /** Those that the channel is told of. The rest are held, and only counted. */
+  told: number;
+  down: Sample;
+  settling: Sample;
+  back: number;
+  removed: Sample;
+  /** When the first and the last of them began. */
+  from: number;
+  to: number;
+}
+
+/** All that the next message of a thread may say about its own outages. */
+export interface Story {
+  parts: Part[];
+  /** The outage that it would be named after, its latest episode, and its subject's episodes in the hour before. */
+  lead: OutageRow;
+  episode: EpisodeRow;
+  recentEpisodes: number;
+  /** How many are held by the lead, if that is a parent. */
+  behind: number;
+  pools: PoolRow[];
+  /** Failures that no message has named yet, and that fit in this one. */
+  failures: (Failure & { seq: number })[];
+  /** Whether there are more of those. */
+  hasMoreFailures: boolean;
+  newlyDown: Sample;
+  newlyBack: Sample;
+  /** Why some of its pages came late. */
+  notes: string[];
+  labels: Labels;
+  silentFrom: number;
+  /** When the last outage that it was told of ended. */
+  endedAt: number;
+}
+
+type Members = SelectQueryBuilder<
+  Schema & { member: ThreadOutageTable; outage: OutageTable },
+  'member' | 'outage',
+  object
+>;
+
+export function selectMembers(db: Queries, threadSeq: number): Members {
+  return db.query
+    .selectFrom('stillhere_thread_outages as member')
+    .innerJoin('stillhere_outages as outage', 'outage.seq', 'member.outageSeq')
+    .where('member.threadSeq', '=', threadSeq);
+}
+
+export const isTold = sql<boolean>`member.role = 'told'`;
+export const isSilenced = sql<boolean>`coalesce(outage.hold, '') in ('silenced', 'silence_ended', 'members_silenced')`;
+
+const STANDINGS = {
+  down: sql<boolean>`outage.state || '' in ('held', 'firing')`,
+  settling: sql<boolean>`outage.state = 'settling'`,
+  back: sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'heartbeat'`,
+  removed: sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'unregistered'`,
+};
+
+const MAX_FAILURES_READ = 500;
+const MAX_POOLS_READ = 1000;
+
+async function sampleOf(members: Members, count: number): Promise<Sample> {
+  if (count === 0) return { names: [], count };
+  return {
+    names: pluck(
+      await members.select('outage.name').orderBy('member.outageSeq').limit(SAMPLE_NAMES).execute(),
+      'name',
+    ),
+    count,
+  };
+}
+
+/** For a query on `outage`: the thread has news of it, of one of these events, that is in no message yet. */
+export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean> {
+  return sql`exists (select 1 from stillhere_deliveries as news
+    where news."episodeSeq" in (outage.seq, outage."episodeSeq") and news."threadSeq" + 0 = ${threadSeq}
+      and news."messageSeq" + 0 is null and news.event in (${sql.join(events)}))`;
+}
+
+/** The deliveries of a thread that are in no message yet. */
+export function isWaitingIn(threadSeq: number): RawBuilder<boolean> {
+  return sql`"threadSeq" = ${threadSeq} and "threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
+}
+
+function readFailures(db: Queries, threadSeq: number): Promise<Story['failures']> {
+  return db.query
+    .selectFrom('stillhere_deliveries as news')
+    .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'news.episodeSeq')
+    .select(['news.seq', 'episode.agentName as name', 'episode.detail'])
+    .where(isWaitingIn(threadSeq))
+    .where('news.event', '!=', 'agent.online')
+    .where('episode.reason', '=', 'failure')
+    .orderBy('news.seq')
+    .limit(MAX_FAILURES_READ)
+    .execute();
+}
+
+async function countRecentEpisodes(
+  db: Queries,
+  { agentKey, poolKey, openedAt }: EpisodeRow,
+): Promise<number> {
+  const { count } = await db.query
+    .selectFrom('agent_offline_alerts')
+    .select(countIf().as('count'))
+    .where(agentKey === null ? 'poolKey' : 'agentKey', '=', agentKey ?? poolKey)
+    .where((eb) => eb.between('openedAt', openedAt - HOUR, openedAt))
+    .executeTakeFirstOrThrow();
+  return count;
+}
+
+/** An outage that is still open if there is one, and an agent before a pool or a job. */
+export function readLead(members: Members): Promise<OutageRow | undefined> {
+  return members
+    .selectAll('outage')
+    .where(isTold)
+    .orderBy(sql`outage.state = 'resolved'`)
+    .orderBy(sql`outage.reason <> 'silence'`)
+    .orderBy('member.outageSeq')
+    .limit(1)
+    .executeTakeFirst();
+}
+
+/** Only the incident's cause is known to hold for agents that are not confirmed yet. */
+function labelsOf(thread: ThreadRow, incident: IncidentRow, isComplete: boolean): Labels {
+  const cause = fromJson(incident.cause);
+  const shared = thread.labels === null ? cause : fromJson(thread.labels);
+  if (incident.cause !== '{}' && matchesSelector(shared, cause)) return cause;
+  return isComplete ? forTitle(shared) : {};
+}
+
+/** Undefined if the channel is told of none of the outages that meet the condition. */
+export async function readStory(
+  db: Queries,
+  thread: ThreadRow,
+  incident: IncidentRow,
+  outlook: Outlook,
+  wanted: Expression<SqlBool> = sql`true`,
+): Promise<Story | undefined> {
+  const members = selectMembers(db, thread.seq).where(wanted);
+  const lead = await readLead(members);
+  if (!lead) return undefined;
+  const isNewlyDown = sql<boolean>`${STANDINGS.down} and outage.reason = 'silence' and not ${isSilenced} and ${hasNews(thread.seq, ['agent.offline'])}`;
+  const isNewlyBack = sql<boolean>`${STANDINGS.back} and ${hasNews(thread.seq, ['agent.online'])}`;
+  const isUpdate = thread.state === 'open' && thread.firingCount > 0;
+  const counts = await members
+    .select(['outage.reason', countIf().as('total'), countIf(isTold).as('told')])
+    .select([countIf(STANDINGS.down).as('down'), countIf(STANDINGS.settling).as('settling')])
+    .select([countIf(STANDINGS.back).as('back'), countIf(STANDINGS.removed).as('removed')])
+    .select([
+      countIf(isUpdate ? isNewlyDown : sql`false`).as('newlyDown'),
+      countIf(isUpdate ? isNewlyBack : sql`false`).as('newlyBack'),
+    ])
+    .select([
+      countIf(sql`member.role = 'counted' and outage.hold like 'parent%'`).as('behind'),
+      sql<number>`min(outage.since)`.as('from'),
+      sql<number>`max(outage.since)`.as('to'),
+      sql<number>`coalesce(max(outage."endedAt") filter (where ${isTold}), 0)`.as('endedAt'),
+      sql<string | null>`max(outage."releaseNote") filter (where ${isTold})`.as('note'),
+    ])
+    .groupBy('outage.reason')
+    .orderBy('outage.reason')
+    .execute();
+  const parts: Part[] = [];
+  for (const { reason, total, told, back, from, to, ...standings } of counts) {
+    const named = (standing: 'down' | 'settling' | 'removed'): Promise<Sample> =>
+      sampleOf(members.where('outage.reason', '=', reason).where(STANDINGS[standing]), standings[standing]);
+    parts.push({
+      reason,
+      total,
+      told,
+      back,
+      from,
+      to,
+      down: await named('down'),
+      settling: await named('settling'),
+      removed: await named('removed'),
+    });
+  }
+  const pools = counts.some(({ reason }) => reason === 'pool_below_minimum')
+    ? await members
+        .innerJoin('stillhere_pools as pool', 'pool.key', 'outage.poolKey')
+        .selectAll('pool')
+        .orderBy('pool.name')
+        .limit(MAX_POOLS_READ)
+        .execute()
+    : [];
+  const unnamed = await readFailures(db, thread.seq);
+  const failures = failuresThatFit(unnamed);
+  const episode = single([...(await episodesBySeq(db, [lead.episodeSeq])).values()]);
+  const confirmed = counts.find(({ reason }) => reason === 'silence')?.down ?? 0;
+  return {
+    parts,
+    lead,
+    episode,
+    recentEpisodes: await countRecentEpisodes(db, episode),
+    behind: sumOf(counts, 'behind'),
+    pools,
+    failures,
+    hasMoreFailures: unnamed.length > failures.length,
+    newlyDown: await sampleOf(members.where(isNewlyDown), sumOf(counts, 'newlyDown')),
+    newlyBack: await sampleOf(members.where(isNewlyBack), sumOf(counts, 'newlyBack')),
+    notes: distinct(pluck(counts, 'note')),
+    labels: labelsOf(thread, incident, outlook.silent <= confirmed),
+    silentFrom: incident.silentFrom,
+    endedAt: Math.max(...pluck(counts, 'endedAt')),
+  };
+}
