@@ -127,13 +127,18 @@ async function timeApply(
 async function timePruning(installation: Installation, size: number): Promise<string> {
   await installation.server.stop();
   await installation.update(size / 10, `"downAt" = null, "newAt" = "lastSeen"`);
-  await installation.db.write(({ query }) =>
-    query
+  await installation.db.write(async ({ query }) => {
+    await query
       .updateTable('agent_offline_alerts')
       .set({ endedAt: 1 })
       .where('agentKey', '<=', size / 10)
-      .execute(),
-  );
+      .execute();
+    await query
+      .updateTable('stillhere_outages')
+      .set({ state: 'resolved', endedAt: 1, incidentSeq: null })
+      .where('agentKey', '<=', size / 10)
+      .execute();
+  });
   await installation.start();
   const left = `(select 1 from agent_offline_alerts where "endedAt" = 1 limit 1) as left_over`;
   return timed(installation, size, () => until(async () => (await installation.count(left)) === 0, 300_000));

@@ -110,8 +110,9 @@ export async function explain(db: Queries, project: string, prospect: Prospect):
 
   const reasons = [whereItStands(agent)];
   if (lastEpisode?.endedAt) reasons.push(`About its last outage: ${whyPaged(lastEpisode)}`);
-  if (lastEpisode?.heldBy) reasons.push(HELD[lastEpisode.heldBy]);
-  else if (lastEpisode && deliveries.length === 0) reasons.push('No channel was told of that outage.');
+  if (lastEpisode?.heldBy && lastEpisode.endedAt) reasons.push(HELD[lastEpisode.heldBy]);
+  if (lastEpisode?.heldBy === null && deliveries.length === 0)
+    reasons.push('No channel was told of that outage.');
   reasons.push(...whatHolds(prospect));
   if (recipients.length === 0)
     reasons.push('No subscription matches its labels, so an outage would reach only the bell.');

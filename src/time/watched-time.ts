@@ -1,6 +1,6 @@
 import type { Queries } from '../db/database.js';
 import { isGap } from './steady-time.js';
-import { type Gap, type Stretch, stretchesOf } from './stretches.js';
+import { elapsedSince, type Gap, type Stretch, stretchesOf } from './stretches.js';
 import type { WatchTable } from './tables.js';
 
 export interface Thresholds {
@@ -79,4 +79,9 @@ export class WatchClock {
     this.#cached = snapshot;
     return snapshot;
   }
+}
+
+/** The watched time from one instant to another. It goes by their ages, since after a step back of the clock a later time looks earlier. */
+export function watchedBetween({ stretches }: WatchedTime, earlier: number, later: number): number {
+  return elapsedSince(stretches, earlier).watchedMs - elapsedSince(stretches, later).watchedMs;
 }

@@ -28,12 +28,14 @@ async function command(main: string, { server, databaseUrl }: World, ...args: st
   return stdout;
 }
 
-/** What later versions owe of an answer. They may reword an explanation, and the process is another. */
+/** What later versions owe of an answer. They may reword an explanation or a title, may forecast a page better, and the process is another. */
 function lasting({ route, answer }: Read) {
   const { version: _version, replicas: _replicas, ...system } = answer;
   if (route.endsWith('/system')) return system;
   if (route.endsWith('/explanation')) return { ...answer, reasons: expect.any(Array) };
-  return answer;
+  const isReworded = (name: string) =>
+    name === 'pagesAt' || (name === 'title' && route.includes('/incidents'));
+  return JSON.parse(JSON.stringify(answer), (name, value) => (isReworded(name) ? undefined : value));
 }
 
 async function expectSameAnswers(world: World, reads: Read[], headers: Record<string, string>) {

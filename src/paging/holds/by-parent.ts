@@ -2,8 +2,8 @@ import { TROUBLES } from '../../detection/detectors/index.js';
 import { deadlineOf } from '../../detection/detectors/nearest.js';
 import { distinct } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
-import { elapsedSince } from '../../time/stretches.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
+import { watchedBetween } from '../../time/watched-time.js';
 import type { Ancestor } from './ancestors.js';
 import { freshWindowLeft, freshWindowOf } from './fresh-window.js';
 import type { Hold, Holdable, Reaches } from './hold.js';
@@ -16,11 +16,6 @@ export interface Parenthood {
   reaches: Reaches;
   /** What holds the parent's own trouble. */
   holdOf: (trouble: Holdable) => Hold | undefined;
-}
-
-/** Times are compared by their age in watched time, since a step back of the clock makes a later time look earlier. */
-function watchedBetween({ stretches }: WatchedTime, earlier: number, later: number): number {
-  return elapsedSince(stretches, earlier).watchedMs - elapsedSince(stretches, later).watchedMs;
 }
 
 /** The longest that an agent may plausibly leave between two heartbeats. */

@@ -13,12 +13,13 @@ import { distinct, pluck, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
 import { SECOND } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
+import { isUnresolved } from '../outages/store.js';
 import type { PagingSettings, PoolWithOutage } from '../settings.js';
 import { underSilence } from './by-silence.js';
 import type { Hold, Holdable, Reaches } from './hold.js';
 
 /** A pool's count changes with no event, so a hold that rests on it is checked this often. */
-const RECOUNT_MS = 2 * SECOND;
+export const RECOUNT_MS = 2 * SECOND;
 
 /** The pools that page instead of this member. A pool that has never reached its minimum pages for nobody. */
 export function poolsStandingIn<Pool extends PoolRow>(
@@ -63,9 +64,18 @@ export async function heldByItsMembers(
     .filter((silence) => underSilence(members, silence, watched))
     .map(({ selector }) => fromJson(selector));
   // A member with thresholds of its own can have a longer fresh window than the pool.
-  const isInFreshWindow = sql<boolean>`exists (select 1 from stillhere_outages
-    where "agentKey" = agents.key and state <> 'resolved' and hold = 'silence_ended')`;
-  const excused = sql<boolean>`(${matchesAny(selectors)} or (agents."downAt" is not null and ${isInFreshWindow}))`;
+  const inFreshWindow = db.query
+    .selectFrom('stillhere_outages')
+    .select('seq')
+    .where(isUnresolved)
+    .where('hold', '=', 'silence_ended');
+  if (
+    selectors.length === 0 &&
+    !(await inFreshWindow.where('project', '=', pool.project).limit(1).executeTakeFirst())
+  )
+    return undefined;
+  const isOwnWindow = sql`exists ${inFreshWindow.where(sql<boolean>`"agentKey" = agents.key`)}`;
+  const excused = sql<boolean>`(${matchesAny(selectors)} or (agents."downAt" is not null and ${isOwnWindow}))`;
   const alive = isOnline(watched);
   const parts = await scanAgents(db, pool.project, fromJson(pool.selector), (agents) =>
     agents

@@ -9,8 +9,10 @@ import { fromJson, toJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { graceAt, hasBeaten, isOnline, timeoutAt } from '../../detection/liveness-sql.js';
 import { distinct, indexBy, pluck, remember, sumOf } from '../../support/collections.js';
+import { SECOND } from '../../support/time.js';
 import type { Thresholds } from '../../time/watched-time.js';
-import { JOIN_WINDOW_MS, maxSpanOf } from './clusters.js';
+import { watchedBetween } from '../../time/watched-time.js';
+import { JOIN_WINDOW_MS } from './clusters.js';
 import type { FleetView } from './silent-together.js';
 import { isQuiet } from './silent-together.js';
 
@@ -29,6 +31,8 @@ export interface Witness extends Thresholds {
 /** A label is down if this share of the agents that have it are silent. */
 const DOWN_SHARE = 0.8;
 const SAMPLE_SIZE = 200;
+/** A very large pool is counted only this often. */
+const COUNTING_LAG_MS = 20 * SECOND;
 
 interface LabelHealth {
   holders: number;
@@ -62,9 +66,11 @@ export class Witnesses {
     const pool = this.#fleet.settings.pools.find(({ key }) => key === episode.poolKey);
     const member = pool && (await this.#latestSilent(fromJson(pool.selector), episode.since));
     // A member that died long before did not take it below its minimum: goodbyes or an edit did.
-    return member && episode.since - member.since <= member.timeoutMs + maxSpanOf(member.timeoutMs)
-      ? member
-      : undefined;
+    const isRecent =
+      member &&
+      watchedBetween(this.#fleet.watched, member.since, episode.since) <=
+        2 * member.timeoutMs + COUNTING_LAG_MS;
+    return isRecent ? member : undefined;
   }
 
   async ofJob({ since, lastSeen }: EpisodeRow, labels: Labels): Promise<Witness | undefined> {

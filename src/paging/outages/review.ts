@@ -4,6 +4,7 @@ import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
 import { distinct, groupBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
+import { RECOUNT_MS } from '../holds/by-pool.js';
 import type { Hold, Holdable, HoldReason } from '../holds/hold.js';
 import { reasonOfHold, UNDECIDED } from '../holds/hold.js';
 import type { Holds } from '../holds/holds.js';
@@ -102,6 +103,9 @@ export class Review {
       } else if (trouble) {
         outage.freshFrom = trouble.freshFrom;
         found = this.#whenOpen(outage, episode, holdOf(trouble));
+        // Whether its silenced members explain a pool's outage changes with its count.
+        if (outage.poolKey !== null && settingsOf(outage.project).silenced.length > 0)
+          outage.reviewAt ??= watched.steady + RECOUNT_MS;
       } else if (event) {
         // It is over already, so what held it when it was confirmed stands, unless it reported a failure since.
         const stands =

@@ -23,10 +23,12 @@ import { readSettingsOf } from '../settings.js';
 import type { ThreadTable } from '../tables.js';
 import { firstWords, lastWords, updateWords } from '../wording/messages.js';
 import { draftBatch } from './batches.js';
+import type { ThreadRow } from './members.js';
+import { hasNews, isSilenced, isTold, isWaitingIn, selectMembers } from './members.js';
 import type { Outlook } from './outlook.js';
 import { NO_OUTLOOK, readOutlook } from './outlook.js';
-import type { Story, ThreadRow } from './story.js';
-import { hasNews, isSilenced, isTold, isWaitingIn, readStory, selectMembers } from './story.js';
+import type { Story } from './story.js';
+import { readStory } from './story.js';
 import { updateDueAt } from './update-timing.js';
 
 const THREADS_PER_ROUND = 20;
@@ -42,15 +44,19 @@ function awaitsEarlierMessage(threadSeq: string): RawBuilder<boolean> {
 }
 
 function readDueThreads(db: Queries, channelId: string, steady: number): Promise<ThreadRow[]> {
-  return db.query
-    .selectFrom('stillhere_threads as thread')
-    .selectAll()
-    .where('channelId', '=', channelId)
-    .where('dueAt', '<=', steady)
-    .where((eb) => eb.not(awaitsEarlierMessage('thread.seq')))
-    .orderBy('seq')
-    .limit(THREADS_PER_ROUND)
-    .execute();
+  return (
+    db.query
+      .selectFrom('stillhere_threads as thread')
+      .selectAll()
+      .where('channelId', '=', channelId)
+      .where('dueAt', '<=', steady)
+      .where((eb) => eb.not(awaitsEarlierMessage('thread.seq')))
+      // A new page for something that is still down goes before all other news.
+      .orderBy(sql`state = 'new' and "firingCount" > 0`, 'desc')
+      .orderBy('seq')
+      .limit(THREADS_PER_ROUND)
+      .execute()
+  );
 }
 
 async function updateThread(

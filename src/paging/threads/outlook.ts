@@ -1,12 +1,13 @@
 import type { RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
-import { countAgents, scanAgents } from '../../agents/select.js';
+import { countAgents, scanAgents, selectAgents } from '../../agents/select.js';
 import { hasLabels, matchesAny } from '../../agents/tags.js';
 import { countIf } from '../../db/counting.js';
 import type { Json } from '../../db/json.js';
 import { fromJson } from '../../db/json.js';
 import { countByLabel } from '../../detection/fleet/counts.js';
+import { stateAt } from '../../detection/liveness-sql.js';
 import type { PoolRow } from '../../detection/pools/members.js';
 import { countMembers, labelsOfPool } from '../../detection/pools/members.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
@@ -18,8 +19,8 @@ import { isCountedIn, isUndecided } from '../incidents/silent-together.js';
 import type { PagingSettings } from '../settings.js';
 import { isMoreSevere } from '../subscriptions.js';
 import { SAMPLE_NAMES } from '../wording/phrases.js';
-import type { ThreadRow } from './story.js';
-import { readLead, selectMembers } from './story.js';
+import type { ThreadRow } from './members.js';
+import { readLead, selectMembers } from './members.js';
 
 /** What the fleet shows of one channel's part of an incident, including what is not confirmed yet. */
 export interface Outlook {
@@ -28,6 +29,8 @@ export interface Outlook {
   awaited: number;
   /** How many of the silent are behind the agent that the thread is named after. */
   behind: number;
+  /** The name of the one parent that the silent have, if it is offline and the thread is not named after it. */
+  parent?: string;
   /** Some of the silent that are confirmed. */
   names: string[];
   /** All the agents in the channel's part. */
@@ -87,6 +90,18 @@ async function readHealthy(
   return { name, values: distinct(pluck(well, 'value')) };
 }
 
+async function readSilentParent(
+  { db, watched, settings }: FleetView,
+  keys: number[],
+  leadKey?: number | null,
+): Promise<string | undefined> {
+  if (keys.length !== 1 || keys[0] === leadKey) return undefined;
+  const parent = await selectAgents(db, settings.project, {}, keys)
+    .where(stateAt(watched), '=', 'offline')
+    .executeTakeFirst();
+  return parent?.name;
+}
+
 /** It scans the fleet, so call it outside any transaction. */
 export async function readOutlook(
   fleet: FleetView,
@@ -102,7 +117,10 @@ export async function readOutlook(
   const isCounted = isCountedIn(fleet, incident);
   const isSilent = sql<boolean>`${isCounted} and ${inPart}`;
   const parts = await scanAgents(db, project, cause, (agents) =>
-    agents.where(isSilent).select([countIf().as('silent'), countIf(isUndecided).as('awaited')]),
+    agents
+      .where(isSilent)
+      .select([countIf().as('silent'), countIf(isUndecided).as('awaited'), 'agents.parentKey'])
+      .groupBy('agents.parentKey'),
   );
   const outlook = {
     ...NO_OUTLOOK,
@@ -135,6 +153,7 @@ export async function readOutlook(
   }
   return {
     ...outlook,
+    parent: await readSilentParent(fleet, distinct(pluck(parts, 'parentKey')), lead?.agentKey),
     names: pluck(confirmed, 'name').slice(0, SAMPLE_NAMES),
     pools,
     fleet: await countAgents(db, project, {}, inPart),

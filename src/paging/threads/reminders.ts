@@ -9,10 +9,11 @@ import type { Moment } from '../../time/steady-time.js';
 import { incidentBySeq } from '../incidents/incidents.js';
 import { readSubscribers, subscribersOf } from '../subscriptions.js';
 import { reminderWords } from '../wording/messages.js';
-import { SAMPLE_NAMES } from '../wording/phrases.js';
+import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
+import type { ThreadRow } from './members.js';
+import { isSilenced, selectMembers } from './members.js';
 import { NO_OUTLOOK } from './outlook.js';
-import type { ThreadRow } from './story.js';
-import { isSilenced, readStory, selectMembers } from './story.js';
+import { readStory } from './story.js';
 
 const BATCH_SIZE = 100;
 
@@ -67,7 +68,7 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .orderBy('member.outageSeq')
     .limit(SAMPLE_NAMES)
     .execute();
-  const { title, lines } = reminderWords({ ...story, failures: failed, notes: [] }, now);
+  const { title, lines } = reminderWords({ ...story, failures: failed, notes: [], newlyDown: NOBODY }, now);
   const down = sumOf(pluck(story.parts, 'down'), 'count');
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down } });
   await queueDeliveries(tx, [

@@ -1,27 +1,28 @@
-import type { Expression, RawBuilder, Selectable, SelectQueryBuilder, SqlBool } from 'kysely';
+import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import { type Labels, matchesSelector } from '../../agents/labels.js';
+import { hasLabels } from '../../agents/tags.js';
 import { countIf } from '../../db/counting.js';
 import type { Queries } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
-import type { Schema } from '../../db/schema.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
 import type { PoolRow } from '../../detection/pools/members.js';
+import { expectedOf } from '../../detection/pools/size.js';
 import type { EpisodeReason } from '../../detection/tables.js';
 import { distinct, pluck, single, sumOf } from '../../support/collections.js';
 import { HOUR } from '../../support/time.js';
 import type { IncidentRow } from '../incidents/incidents.js';
 import { forTitle } from '../incidents/incidents.js';
 import type { OutageRow } from '../outages/outage.js';
-import type { OutageTable, ThreadOutageTable, ThreadTable } from '../tables.js';
+import { isUnresolved } from '../outages/store.js';
 import type { Failure } from '../wording/failures.js';
 import { failuresThatFit } from '../wording/failures.js';
 import type { Sample } from '../wording/phrases.js';
-import { SAMPLE_NAMES } from '../wording/phrases.js';
+import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
+import type { Members, ThreadRow } from './members.js';
+import { hasNews, isSilenced, isTold, isWaitingIn, readLead, selectMembers } from './members.js';
 import type { Outlook } from './outlook.js';
-
-export type ThreadRow = Selectable<ThreadTable>;
 
 /** A thread's outages that have one reason. */
 export interface Part {
@@ -52,6 +53,8 @@ export interface Story {
   failures: (Failure & { seq: number })[];
   /** Whether there are more of those. */
   hasMoreFailures: boolean;
+  /** If the lead is a pool, its members that died before the incident and have not been replaced. */
+  earlierDown: Sample;
   newlyDown: Sample;
   newlyBack: Sample;
   /** Why some of its pages came late. */
@@ -61,22 +64,6 @@ export interface Story {
   /** When the last outage that it was told of ended. */
   endedAt: number;
 }
-
-type Members = SelectQueryBuilder<
-  Schema & { member: ThreadOutageTable; outage: OutageTable },
-  'member' | 'outage',
-  object
->;
-
-export function selectMembers(db: Queries, threadSeq: number): Members {
-  return db.query
-    .selectFrom('stillhere_thread_outages as member')
-    .innerJoin('stillhere_outages as outage', 'outage.seq', 'member.outageSeq')
-    .where('member.threadSeq', '=', threadSeq);
-}
-
-export const isTold = sql<boolean>`member.role = 'told'`;
-export const isSilenced = sql<boolean>`coalesce(outage.hold, '') in ('silenced', 'silence_ended', 'members_silenced')`;
 
 const STANDINGS = {
   down: sql<boolean>`outage.state || '' in ('held', 'firing')`,
@@ -99,18 +86,6 @@ async function sampleOf(members: Members, count: number): Promise<Sample> {
   };
 }
 
-/** For a query on `outage`: the thread has news of it, of one of these events, that is in no message yet. */
-export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean> {
-  return sql`exists (select 1 from stillhere_deliveries as news
-    where news."episodeSeq" in (outage.seq, outage."episodeSeq") and news."threadSeq" + 0 = ${threadSeq}
-      and news."messageSeq" + 0 is null and news.event in (${sql.join(events)}))`;
-}
-
-/** The deliveries of a thread that are in no message yet. */
-export function isWaitingIn(threadSeq: number): RawBuilder<boolean> {
-  return sql`"threadSeq" = ${threadSeq} and "threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
-}
-
 function readFailures(db: Queries, threadSeq: number): Promise<Story['failures']> {
   return db.query
     .selectFrom('stillhere_deliveries as news')
@@ -124,6 +99,29 @@ function readFailures(db: Queries, threadSeq: number): Promise<Story['failures']
     .execute();
 }
 
+async function readEarlierDown(
+  db: Queries,
+  pool: PoolRow | undefined,
+  { seq, silentFrom }: IncidentRow,
+): Promise<Sample> {
+  if (!pool || pool.registered > expectedOf(pool)) return NOBODY;
+  const earlier = db.query
+    .selectFrom('stillhere_outages')
+    .where('project', '=', pool.project)
+    .where(isUnresolved)
+    .where('hold', 'in', ['pool_enough', 'pool_down'])
+    .where(sql<boolean>`coalesce("incidentSeq", 0) <> ${seq} and since < ${silentFrom}`)
+    .where(
+      sql<boolean>`exists (select 1 from agents where key = stillhere_outages."agentKey" and ${hasLabels(fromJson(pool.selector))})`,
+    );
+  const rows = await earlier
+    .select(['name', sql<number>`count(*) over ()`.as('count')])
+    .orderBy('seq')
+    .limit(SAMPLE_NAMES)
+    .execute();
+  return { names: pluck(rows, 'name'), count: rows[0]?.count ?? 0 };
+}
+
 async function countRecentEpisodes(
   db: Queries,
   { agentKey, poolKey, openedAt }: EpisodeRow,
@@ -135,18 +133,6 @@ async function countRecentEpisodes(
     .where((eb) => eb.between('openedAt', openedAt - HOUR, openedAt))
     .executeTakeFirstOrThrow();
   return count;
-}
-
-/** An outage that is still open if there is one, and an agent before a pool or a job. */
-export function readLead(members: Members): Promise<OutageRow | undefined> {
-  return members
-    .selectAll('outage')
-    .where(isTold)
-    .orderBy(sql`outage.state = 'resolved'`)
-    .orderBy(sql`outage.reason <> 'silence'`)
-    .orderBy('member.outageSeq')
-    .limit(1)
-    .executeTakeFirst();
 }
 
 /** Only the incident's cause is known to hold for agents that are not confirmed yet. */
@@ -184,7 +170,11 @@ export async function readStory(
       sql<number>`min(outage.since)`.as('from'),
       sql<number>`max(outage.since)`.as('to'),
       sql<number>`coalesce(max(outage."endedAt") filter (where ${isTold}), 0)`.as('endedAt'),
-      sql<string | null>`max(outage."releaseNote") filter (where ${isTold})`.as('note'),
+      sql<
+        string | null
+      >`max(case when outage."releaseNote" is not null and ${hasNews(thread.seq, ['agent.offline'])} then outage."releaseNote" end)`.as(
+        'note',
+      ),
     ])
     .groupBy('outage.reason')
     .orderBy('outage.reason')
@@ -226,6 +216,11 @@ export async function readStory(
     pools,
     failures,
     hasMoreFailures: unnamed.length > failures.length,
+    earlierDown: await readEarlierDown(
+      db,
+      pools.find(({ key }) => key === lead.poolKey),
+      incident,
+    ),
     newlyDown: await sampleOf(members.where(isNewlyDown), sumOf(counts, 'newlyDown')),
     newlyBack: await sampleOf(members.where(isNewlyBack), sumOf(counts, 'newlyBack')),
     notes: distinct(pluck(counts, 'note')),

@@ -19,9 +19,9 @@ import type { Subscriber } from '../subscriptions.js';
 import { isMoreSevere } from '../subscriptions.js';
 import type { ThreadOutageTable } from '../tables.js';
 import type { Notification } from './audience.js';
+import type { ThreadRow } from './members.js';
+import { isWaitingIn } from './members.js';
 import { withdrawReminders } from './reminders.js';
-import type { ThreadRow } from './story.js';
-import { isWaitingIn } from './story.js';
 
 type Member = Selectable<ThreadOutageTable>;
 

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../../support/time.js';
-import type { ThreadRow } from './story.js';
+import type { ThreadRow } from './members.js';
 
 const QUIET_MS = 5 * SECOND;
 const MAX_HOLD_MS = 30 * SECOND;

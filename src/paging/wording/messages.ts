@@ -1,37 +1,18 @@
 import { fromJson } from '../../db/json.js';
 import type { Words } from '../../delivery/messages/message.js';
-import { aliveOfExpected, describeCount } from '../../detection/detectors/pool.js';
-import type { PoolRow } from '../../detection/pools/members.js';
-import type { EpisodeReason } from '../../detection/tables.js';
-import { distinct, pluck, single, sumOf } from '../../support/collections.js';
+import { pluck, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
-import { formatDuration, formatTime, toIso } from '../../support/time.js';
+import { formatDuration, toIso } from '../../support/time.js';
 import { JOIN_WINDOW_MS } from '../incidents/clusters.js';
 import type { Outlook } from '../threads/outlook.js';
 import { NO_OUTLOOK } from '../threads/outlook.js';
 import type { Part, Story } from '../threads/story.js';
 import { failureLines } from './failures.js';
+import { partOf, poolsLines, troubleLines } from './lines.js';
 import type { Sample } from './phrases.js';
-import {
-  allWith,
-  countOfAgents,
-  gapLines,
-  healthyPhrase,
-  labelLines,
-  namesLine,
-  SAMPLE_NAMES,
-  sinceLine,
-} from './phrases.js';
+import { allWith, countOfAgents, healthyPhrase, labelLines, namesLine, SAMPLE_NAMES } from './phrases.js';
 import type { Summary } from './titles.js';
-import { groupEndTitle, groupTitle, headlineOf, loneEndTitle, loneTitle, troubleTitle } from './titles.js';
-
-/** This many outages within an hour are worth a word. */
-const FLAPPING_FROM = 3;
-const MAX_POOLS_NAMED = 20;
-
-function partOf({ parts }: Story, reason: EpisodeReason): Part | undefined {
-  return parts.find((part) => part.reason === reason);
-}
+import { groupEndTitle, headlineOf, loneEndTitle, troubleTitle } from './titles.js';
 
 /** `ended` says whether to count outages that are over, as a first message does. */
 function summaryOf(story: Story, outlook: Outlook, ended: boolean): Summary {
@@ -48,92 +29,25 @@ function summaryOf(story: Story, outlook: Outlook, ended: boolean): Summary {
     reasons,
     fired: sumOf(story.parts, 'told'),
     behind: Math.max(story.behind, outlook.behind),
-    labels: story.labels,
+    // That a pool's members all have its own labels is no news.
+    labels:
+      story.lead.poolKey === null
+        ? story.labels
+        : Object.fromEntries(
+            Object.entries(story.labels).filter(([name]) => !(name in fromJson(story.lead.labels))),
+          ),
   };
 }
 
-function poolsLines(pools: PoolRow[]): string[] {
-  const names = pools.slice(0, MAX_POOLS_NAMED).map((pool) => `${pool.name} ${aliveOfExpected(pool)}`);
-  return namesLine('Pools', { names, count: pools.length });
-}
-
-function flappingLines({ lead, recentEpisodes }: Story): string[] {
-  if (lead.episodeCount > 1)
-    return [`It is flapping: ${formatCount(lead.episodeCount)} outages since ${formatTime(lead.since)}.`];
-  return recentEpisodes >= FLAPPING_FROM
-    ? [`It has been flapping: ${formatCount(recentEpisodes)} outages within an hour.`]
-    : [];
-}
-
-/** What is said of the outage that the title names. */
-function leadLines(story: Story): string[] {
-  const { lead, episode, pools } = story;
-  const pool = pools.find(({ key, belowSince }) => key === lead.poolKey && belowSince !== null);
-  return [
-    ...distinct([pool ? describeCount(pool) : lead.detail]),
-    sinceLine(lead.reason, episode.failedAt ?? episode.since),
-    ...gapLines(episode),
-    ...flappingLines(story),
-  ];
-}
-
-function groupSinceLines(story: Story, reason: EpisodeReason): string[] {
-  const part = partOf(story, reason);
-  const isSpread = part !== undefined && part.to - part.from > JOIN_WINDOW_MS;
-  const since = sinceLine(reason, part?.from ?? story.silentFrom);
-  return [
-    isSpread ? `${since} The last began at ${formatTime(part.to)}.` : since,
-    ...gapLines(story.episode),
-  ];
-}
-
-/** Names what is down, apart from pools and failures, which have lines of their own. */
-function downLines(story: Story, summary: Summary, outlook: Outlook, silentHeading: string): string[] {
-  const { kind, reason: main } = headlineOf(summary);
-  const silent = partOf(story, 'silence');
-  const count = Math.max(outlook.silent, silent?.down.count ?? 0);
-  const names = silent?.down.names.length ? silent.down.names : outlook.names;
-  const isInTitle = (reason: EpisodeReason, down: Sample): boolean =>
-    kind !== 'group' && reason === story.lead.reason && down.names.every((name) => name === story.lead.name);
-  const others = story.parts.filter(
-    ({ reason, down }) =>
-      ['never_seen', 'missed_run', 'overrun'].includes(reason) && !isInTitle(reason, down),
-  );
-  return [
-    ...(isInTitle('silence', { names, count }) ? [] : namesLine(silentHeading, { names, count })),
-    ...others.flatMap(({ reason, down }) => {
-      if (reason === main && kind === 'group') return namesLine(silentHeading, down);
-      return down.count === 1
-        ? [`${loneTitle(single(down.names), reason)}.`]
-        : namesLine(groupTitle(down.count, reason), down);
-    }),
-  ];
-}
-
-function merged(parts: Part[], standing: 'down' | 'settling' | 'removed'): Sample {
-  const samples = pluck(parts, standing);
+function joined(samples: Sample[]): Sample {
   return {
     names: samples.flatMap(({ names }) => names).slice(0, SAMPLE_NAMES),
     count: sumOf(samples, 'count'),
   };
 }
 
-function troubleLines(story: Story, summary: Summary, outlook: Outlook, silentHeading = 'Down'): string[] {
-  const { kind, reason } = headlineOf(summary);
-  const { lead } = story;
-  const isNamed = kind !== 'group';
-  const pools = [...story.pools, ...outlook.pools].filter(
-    ({ key, belowSince }) => belowSince !== null && !(isNamed && key === lead.poolKey),
-  );
-  return [
-    ...(isNamed ? leadLines(story) : []),
-    ...poolsLines(pools),
-    ...failureLines(story.failures.filter(({ name }) => !(isNamed && name === lead.name))),
-    ...downLines(story, summary, outlook, silentHeading),
-    ...(isNamed ? [] : groupSinceLines(story, reason)),
-    ...story.notes,
-    ...(kind === 'lone' ? labelLines(fromJson(lead.labels)) : []),
-  ];
+function merged(parts: Part[], standing: 'down' | 'settling' | 'removed'): Sample {
+  return joined(pluck(parts, standing));
 }
 
 /** While some are still in their grace, the title says only that they are silent. */
@@ -179,7 +93,6 @@ export function updateWords(story: Story, outlook: Outlook): Words {
     (main?.total ?? 0) + (reason === 'silence' ? Math.max(0, outlook.silent - (main?.down.count ?? 0)) : 0);
   const isRecovering = main !== undefined && main.back > 0 && total > 1;
   const lines = [
-    ...namesLine('Newly confirmed', story.newlyDown),
     ...troubleLines(
       story,
       isRecovering ? summaryOf(story, outlook, true) : summary,
@@ -227,7 +140,7 @@ export function lastWords(story: Story): Words {
         ? [`It was flapping, and went down ${formatCount(lead.episodeCount)} times.`]
         : []),
       ...(isNamed && back > 0 ? [`Back with it: ${countOfAgents(back)}.`] : []),
-      ...namesLine('Still missing', merged(parts, 'down')),
+      ...namesLine('Still missing', joined([merged(parts, 'down'), story.earlierDown])),
       ...(isLone ? [] : namesLine('Removed', merged(parts, 'removed'))),
       ...poolsLines(story.pools),
       ...failureLines(story.failures).map((line) => `Before that, ${line}`),

@@ -13,6 +13,7 @@ export interface Sample {
 }
 
 export const SAMPLE_NAMES = 10;
+export const NOBODY: Sample = { names: [], count: 0 };
 
 export function formatSample({ names, count }: Sample): string {
   return names.join(', ') + (count > names.length ? ` and ${formatCount(count - names.length)} more` : '');

@@ -27,7 +27,7 @@ export function headlineOf({ lead, reasons, fired, behind }: Summary): Headline 
   const isPool = lead.reason === 'pool_below_minimum';
   if (!isPool && behind > 0 && behind + 1 >= agents)
     return { kind: 'parent', reason: lead.reason, count: behind };
-  if (isPool && pools === 1 && fired === 1 && silent > 0)
+  if (isPool && pools === 1 && fired === 1 && silent > 1)
     return { kind: 'pool', reason: lead.reason, count: silent };
   // Silent agents are the cause of whatever else is wrong, however few they are.
   const commonest = EPISODE_REASONS.reduce((a, b) => (countOf(b) > countOf(a) ? b : a), lead.reason);
@@ -47,8 +47,7 @@ export function troubleTitle(summary: Summary): string {
   const { kind, reason, count } = headlineOf(summary);
   const lead = loneTitle(summary.lead.name, summary.lead.reason);
   if (kind === 'parent') return `${lead}, with ${countOfAgents(count)} behind it`;
-  if (kind === 'pool')
-    return `${lead}, with ${countOfAgents(count)} silent${count > 1 ? allWith(summary.labels) : ''}`;
+  if (kind === 'pool') return `${lead}, with ${countOfAgents(count)} silent${allWith(summary.labels)}`;
   if (kind === 'lone') return lead;
   return groupTitle(count, reason) + (reason === 'pool_below_minimum' ? '' : allWith(summary.labels));
 }

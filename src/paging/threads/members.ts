@@ -1,0 +1,49 @@
+import type { RawBuilder, Selectable, SelectQueryBuilder } from 'kysely';
+import { sql } from 'kysely';
+import type { Queries } from '../../db/database.js';
+import type { Schema } from '../../db/schema.js';
+import type { OutageRow } from '../outages/outage.js';
+import type { OutageTable, ThreadOutageTable, ThreadTable } from '../tables.js';
+
+export type ThreadRow = Selectable<ThreadTable>;
+
+export type Members = SelectQueryBuilder<
+  Schema & { member: ThreadOutageTable; outage: OutageTable },
+  'member' | 'outage',
+  object
+>;
+
+export function selectMembers(db: Queries, threadSeq: number): Members {
+  return db.query
+    .selectFrom('stillhere_thread_outages as member')
+    .innerJoin('stillhere_outages as outage', 'outage.seq', 'member.outageSeq')
+    .where('member.threadSeq', '=', threadSeq);
+}
+
+export const isTold = sql<boolean>`member.role = 'told'`;
+
+export const isSilenced = sql<boolean>`coalesce(outage.hold, '') in ('silenced', 'silence_ended', 'members_silenced')`;
+
+/** For a query on `outage`: the thread has news of it, of one of these events, that is in no message yet. */
+export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean> {
+  return sql`exists (select 1 from stillhere_deliveries as news
+    where news."episodeSeq" in (outage.seq, outage."episodeSeq") and news."threadSeq" + 0 = ${threadSeq}
+      and news."messageSeq" + 0 is null and news.event in (${sql.join(events)}))`;
+}
+
+/** The deliveries of a thread that are in no message yet. */
+export function isWaitingIn(threadSeq: number): RawBuilder<boolean> {
+  return sql`"threadSeq" = ${threadSeq} and "threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
+}
+
+/** An outage that is still open if there is one, and an agent before a pool or a job. */
+export function readLead(members: Members): Promise<OutageRow | undefined> {
+  return members
+    .selectAll('outage')
+    .where(isTold)
+    .orderBy(sql`outage.state = 'resolved'`)
+    .orderBy(sql`outage.reason <> 'silence'`)
+    .orderBy('member.outageSeq')
+    .limit(1)
+    .executeTakeFirst();
+}

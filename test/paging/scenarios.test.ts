@@ -1,0 +1,16 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { ENGINES } from '../helpers/databases.js';
+import { startWorld } from '../helpers/world.js';
+import { Scenario } from './scenario.js';
+
+// After a change of wording, `npx vitest run test/paging/scenarios -u` rewrites the files. Read the difference.
+describe.each(ENGINES)('scenarios on %s', (engine) => {
+  it.each(readdirSync('test/paging/scenarios'))('%s', async (name) => {
+    const world = await startWorld(engine);
+    const played = await new Scenario(world).play(readFileSync(`test/paging/scenarios/${name}`, 'utf8'));
+    await expect(played).toMatchFileSnapshot(`scenarios/${name}`);
+    expect(world.logged.filter(([details]) => Object.hasOwn(Object(details), 'err'))).toEqual([]);
+    expect(await world.list('/deliveries?status=pending')).toEqual([]);
+  });
+});
