@@ -2,7 +2,7 @@ import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { AuditedTransaction } from '../db/database.js';
 import { readNow } from '../db/database.js';
-import { toJson } from '../db/json.js';
+import { fromJson, toJson } from '../db/json.js';
 import { interrupt } from '../db/outbox.js';
 import { incidentStore } from './incidents/incidents.js';
 import { requireEpisode } from './outages/episodes.js';
@@ -54,7 +54,7 @@ export async function acknowledgeEpisode(tx: AuditedTransaction, id: string): Pr
 /** The same for all of an incident's outages, and for those that its messages have counted and that are confirmed later. */
 export async function acknowledgeIncident(tx: AuditedTransaction, id: string): Promise<void> {
   await interrupt(tx, 'subscriptions');
-  const { seq, silentFrom, silentTo, openedAt } = await incidentStore.require(tx, tx.project, id);
+  const { seq, silentFrom, silentTo, cause, openedAt } = await incidentStore.require(tx, tx.project, id);
   const now = await readNow(tx);
   await acknowledgeOutages(tx, sql`"incidentSeq" = ${seq}`, now);
   await markIfAttended(tx, seq, now);
@@ -63,7 +63,14 @@ export async function acknowledgeIncident(tx: AuditedTransaction, id: string): P
     .select(sql<number>`coalesce(max("countedAt"), ${openedAt})`.as('countedAt'))
     .where('incidentSeq', '=', seq)
     .executeTakeFirstOrThrow();
-  const cover = toJson({ at: now, by: tx.actor, from: silentFrom, to: silentTo, countedAt });
+  const cover = toJson({
+    at: now,
+    by: tx.actor,
+    from: silentFrom,
+    to: silentTo,
+    cause: fromJson(cause),
+    countedAt,
+  });
   await tx.query.updateTable('stillhere_incidents').set({ cover }).where('seq', '=', seq).execute();
   tx.record('incident.acknowledged', id);
 }

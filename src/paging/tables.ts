@@ -96,6 +96,7 @@ export interface Cover {
   by: string;
   from: number;
   to: number;
+  cause: Labels;
   countedAt: number;
 }
 

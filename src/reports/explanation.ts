@@ -120,7 +120,7 @@ export async function explain(db: Queries, project: string, prospect: Prospect):
     if (brokenAt) reasons.push(`The channel ${name} is broken, so its pages are held.`);
   return {
     reasons,
-    recipients,
+    recipients: recipients.toSorted((a, b) => a.name.localeCompare(b.name)),
     rules: rules.filter(({ conditions }) => meetsConditions(subject, fromJson(conditions))).map(toRule),
     lastEpisode,
     deliveries,

@@ -76,6 +76,20 @@ describe.each(ENGINES)('inspecting on %s', (engine) => {
     expect(job.rules).toMatchObject([{ name: 'r' }]);
   });
 
+  it("counts a pool as heard if its members' subscribers would get its page", async () => {
+    const world = await startWorld(engine);
+    await world.webhook('pay', { selector: { team: 'pay' } });
+    for (const [name, team] of [
+      ['billing', 'pay'],
+      ['email', 'web'],
+    ]) {
+      await world.api('POST', '/pools', { name, selector: { pool: name }, minCount: 1 });
+      await world.liveAgent(name, { labels: { pool: name, team } });
+    }
+    await world.run();
+    expect((await findUncovered(world.db)).get('default')?.names).toEqual(['pool:email']);
+  });
+
   it('refuses an empty database, and leaves it empty', async () => {
     const env = await installation(engine, { STILLHERE_SECRET: SECRET });
     mkdirSync(String(env.STILLHERE_DATA_DIR), { recursive: true });

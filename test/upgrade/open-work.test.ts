@@ -1,10 +1,12 @@
 import { Webhook } from 'standardwebhooks';
 import { describe, expect, it } from 'vitest';
+import { HOUR, MINUTE, SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { answering, type Received } from '../helpers/receiver.js';
 import { releasedInstallation } from './history.js';
 import { LAB } from './people.js';
 import { lacksRelease } from './release.js';
+import { startReleasedWorld } from './released-world.js';
 import { actionsByKey, episodeIds, eventsByAgent } from './told.js';
 
 const DOWN = ['agent.offline'];
@@ -116,5 +118,20 @@ describe.skipIf(lacksRelease())('the work that the release left open', () => {
     }
     for (const { channelId } of chats)
       expect(await world.api('POST', `/channels/${channelId}/test`)).toMatchObject({ ok: true });
+  });
+
+  it.each(ENGINES)('counts a job that has never run from the upgrade, on %s', async (engine) => {
+    const old = await startReleasedWorld(engine);
+    const hook = await old.webhook();
+    await old.api('POST', '/agents', { id: 'job', schedule: { cron: '0 * * * *' }, graceSeconds: 60 });
+    await old.run(5.5 * HOUR);
+    const world = await old.upgrade();
+    await world.run(30 * MINUTE + 58 * SECOND);
+    expect(hook.events).toEqual([]);
+    await world.run(3 * SECOND);
+    expect(await world.list('/episodes')).toMatchObject([
+      { reason: 'missed_run', since: '2030-01-01T06:00:00.000Z' },
+    ]);
+    expect(hook.events).toEqual(['agent.offline job']);
   });
 });

@@ -32,7 +32,12 @@ async function command(main: string, { server, databaseUrl }: World, ...args: st
 function lasting({ route, answer }: Read) {
   const { version: _version, replicas: _replicas, ...system } = answer;
   if (route.endsWith('/system')) return system;
-  if (route.endsWith('/explanation')) return { ...answer, reasons: expect.any(Array) };
+  if (route.endsWith('/explanation'))
+    return {
+      ...answer,
+      reasons: expect.any(Array),
+      recipients: answer.recipients.toSorted((a, b) => a.name.localeCompare(b.name)),
+    };
   const isReworded = (name: string) =>
     name === 'pagesAt' || (name === 'title' && route.includes('/incidents'));
   return JSON.parse(JSON.stringify(answer), (name, value) => (isReworded(name) ? undefined : value));

@@ -21,13 +21,17 @@ import type { Hold, Holdable, Reaches } from './hold.js';
 /** A pool's count changes with no event, so a hold that rests on it is checked this often. */
 export const RECOUNT_MS = 2 * SECOND;
 
-/** The pools that page instead of this member. A pool that has never reached its minimum pages for nobody. */
+/** Whether the pool pages instead of its members. One that has never reached its minimum pages for nobody. */
+export function standsIn({ pageMembers, armedAt }: PoolRow): boolean {
+  return pageMembers === 0 && armedAt !== null;
+}
+
 export function poolsStandingIn<Pool extends PoolRow>(
   pools: Pool[],
   member: Pick<Holdable, 'project' | 'labels' | 'reason'>,
 ): Pool[] {
   if (member.reason !== 'silence') return [];
-  return pools.filter((pool) => pool.pageMembers === 0 && pool.armedAt !== null && isMember(pool, member));
+  return pools.filter((pool) => standsIn(pool) && isMember(pool, member));
 }
 
 /** A member is held by a pool that has enough members without it, or whose own page reaches its subscribers. */

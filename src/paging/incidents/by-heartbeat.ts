@@ -17,6 +17,7 @@ import { clusterOf } from './incidents.js';
 import type { Opening } from './ledger.js';
 import type { FleetView } from './silent-together.js';
 import { causeOf, clusterSilentWith, countSilent } from './silent-together.js';
+import { takesSpares } from './spares.js';
 import type { Witness, Witnesses } from './witnesses.js';
 
 /** With fewer holders than this, a label whose holders are all silent may be a coincidence. */
@@ -104,6 +105,7 @@ export async function sharingSilentLabel(
 /** The agents that a new incident expects: those that fell silent with this one, unless it is unrelated to them. */
 export async function expectationOf(
   fleet: FleetView,
+  witnesses: Witnesses,
   witness: Witness,
   isOwn: boolean,
 ): Promise<Omit<Opening, 'origin'>> {
@@ -115,7 +117,11 @@ export async function expectationOf(
     timeoutMs,
     isOwn ? beatIntervalOf(timeoutMs) : timeoutMs,
   );
-  const storm = { ...cluster, ...(await causeOf(fleet, cluster)), timeoutMs, gathers: 1 };
+  const { cause, size } = await causeOf(fleet, cluster);
+  const storm = { ...cluster, size, cause: await witnesses.ifTelling(cause, size), timeoutMs, gathers: 1 };
+  const mayHaveSpares = size > 1 && !fleet.withoutSpares && fleet.settings.pools.length > 0;
+  if (mayHaveSpares && !takesSpares(size, storm.cause))
+    return expectationOf({ ...fleet, withoutSpares: true }, witnesses, witness, isOwn);
   // An agent without the storm's label was merely confirmed first. Its incident must not collect the storm's agents.
   return matchesSelector(labels, storm.cause) ? storm : { ...aloneAt(since, timeoutMs), gathers: 0 };
 }

@@ -1,6 +1,6 @@
 import type { Expression, Insertable, SqlBool } from 'kysely';
 import { sql } from 'kysely';
-import { type Labels, sharedLabels } from '../../agents/labels.js';
+import { type Labels, matchesSelector, sharedLabels } from '../../agents/labels.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import { Drafts } from '../../db/drafts.js';
 import { fromJson, toJson } from '../../db/json.js';
@@ -41,9 +41,15 @@ function countReason({ reasons }: Tally, reason: EpisodeReason, change: number):
 }
 
 /** Whether the incident's messages had counted this outage when it was acknowledged, although it was not confirmed. */
-function wasCounted(cover: Cover, { reason, since, timeoutMs }: EpisodeRow): boolean {
+function wasCounted(
+  cover: Cover,
+  { labels, releaseNote }: OutageRow,
+  { reason, since, timeoutMs }: EpisodeRow,
+): boolean {
+  if (releaseNote !== null) return false;
   if (reason === 'pool_below_minimum') return since <= cover.countedAt;
-  return reason === 'silence' && contains(cover, since) && since + timeoutMs <= cover.countedAt;
+  const wasOffline = reason === 'silence' && since + timeoutMs <= cover.countedAt;
+  return wasOffline && contains(cover, since) && matchesSelector(fromJson(labels), cover.cause);
 }
 
 /** The incidents that a batch of outages touches, and their counts. It changes them in memory until `save`. */
@@ -160,7 +166,7 @@ export class Ledger {
     outage.incidentSeq = incident.seq;
 
     const cover = incident.cover && fromJson(incident.cover);
-    if (cover && wasCounted(cover, episode))
+    if (cover && wasCounted(cover, outage, episode))
       Object.assign(outage, { acknowledgedAt: cover.at, acknowledgedBy: cover.by });
     if (fires && (outage.acknowledgedAt === null || incident.episodeCount === 1))
       Object.assign(incident, {

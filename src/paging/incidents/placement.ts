@@ -25,6 +25,7 @@ import { isGathering } from './incidents.js';
 import type { Ledger } from './ledger.js';
 import type { FleetView } from './silent-together.js';
 import { mostTelling } from './silent-together.js';
+import { isSpare, takesSpares } from './spares.js';
 import type { Witness } from './witnesses.js';
 import { Witnesses } from './witnesses.js';
 
@@ -134,9 +135,15 @@ export class Placement {
     if (!witness) return;
     incident.cause = toJson(sharedLabels(fromJson(incident.cause), witness.labels));
     // An incident that grew one agent at a time had no cause when it opened, so the cause is found now.
-    if (incident.size > sizeBefore && incident.cause === '{}' && [2, STORM_SIZE].includes(incident.size)) {
+    if (
+      incident.size > sizeBefore &&
+      incident.cause === '{}' &&
+      incident.size > 1 &&
+      incident.size <= STORM_SIZE
+    ) {
       const shares = new Map(labelPairs(fromJson(incident.labels)).map((pair) => [pair, 1]));
-      incident.cause = toJson(await mostTelling(this.#fleet.db, incident.project, incident.size, shares));
+      const cause = await mostTelling(this.#fleet.db, incident.project, incident.size, shares);
+      incident.cause = toJson(await this.#witnesses.ifTelling(cause, incident.size));
     }
   }
 
@@ -209,7 +216,7 @@ export class Placement {
   ): Promise<IncidentRow> {
     const opening = isBesideStorm
       ? { ...aloneAt(witness.since, witness.timeoutMs), gathers: 1 }
-      : await expectationOf(this.#fleet, witness, witness.agentKey === step.outage.agentKey);
+      : await expectationOf(this.#fleet, this.#witnesses, witness, witness.agentKey === step.outage.agentKey);
     const { cause, from, size, timeoutMs } = opening;
     // A job with a short grace pages before the agents that died with it look silent. If someone has taken that page
     // for a mere job, the agents need a page of their own.
@@ -263,7 +270,10 @@ export class Placement {
   async #placeHeld(step: Step): Promise<void> {
     const witness = ownWitness(step);
     const [parent] = step.hold?.kind === 'parent_down' ? step.hold.holders : [];
-    const gathering = parent || !witness ? [] : this.#gathering(step);
+    const takesIt = ({ size, cause }: IncidentRow): boolean =>
+      !isSpare(this.#fleet.settings, fromJson(step.outage.labels)) ||
+      (takesSpares(size, fromJson(cause)) && matchesSelector(fromJson(step.outage.labels), fromJson(cause)));
+    const gathering = parent || !witness ? [] : this.#gathering(step).filter(takesIt);
     const incident = parent
       ? this.#ledger.open(this.#outages.require(parent.seq).incidentSeq)
       : witness &&

@@ -28,12 +28,15 @@ import {
 } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
 import { clusterOf } from './incidents.js';
+import { isSpareAgent, takesSpares } from './spares.js';
 
 /** A project's agents at one instant. */
 export interface FleetView {
   db: Queries;
   watched: WatchedTime;
   settings: PagingSettings;
+  /** Leaves out the members of healthy pools. */
+  withoutSpares?: boolean;
 }
 
 const SAMPLE_SIZE = 200;
@@ -55,7 +58,7 @@ export const isUndecided = sql<boolean>`(agents."downAt" is null or exists (sele
  * that are silenced, and those in an open incident other than the given one.
  */
 function isSilentWithin(
-  { watched, settings }: FleetView,
+  { watched, settings, withoutSpares }: FleetView,
   { from, to }: Range,
   incidentSeq?: number,
 ): RawBuilder<boolean> {
@@ -66,7 +69,7 @@ function isSilentWithin(
   const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeoutAt(watched)} / 3)`);
   return sql`(case when agents."lastSeen" between ${from} and ${to} then ${isQuiet(watched)}
     and case when agents."downAt" is null then ${isDueSoon} else ${isFree} end
-    and not ${matchesAny(settings.silenced)} else false end)`;
+    and not ${matchesAny(settings.silenced)} and not ${withoutSpares ? isSpareAgent(settings) : sql`false`} else false end)`;
 }
 
 export function countSilent(fleet: FleetView, range: Range, labels: Labels = {}): Promise<number> {
@@ -75,7 +78,8 @@ export function countSilent(fleet: FleetView, range: Range, labels: Labels = {})
 
 /** Only agents that are offline already, since a message must not call any other silent. */
 export function isCountedIn(fleet: FleetView, incident: IncidentRow): RawBuilder<boolean> {
-  return sql`(${isSilentWithin(fleet, clusterOf(incident), incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
+  const withoutSpares = !takesSpares(incident.size, fromJson(incident.cause));
+  return sql`(${isSilentWithin({ withoutSpares, ...fleet }, clusterOf(incident), incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
 }
 
 /** How many agents are silent with the incident, and may yet page in it. */

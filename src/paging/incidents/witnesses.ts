@@ -12,7 +12,7 @@ import { distinct, indexBy, pluck, remember, sumOf } from '../../support/collect
 import { SECOND } from '../../support/time.js';
 import type { Thresholds } from '../../time/watched-time.js';
 import { watchedBetween } from '../../time/watched-time.js';
-import { JOIN_WINDOW_MS } from './clusters.js';
+import { JOIN_WINDOW_MS, STORM_SIZE } from './clusters.js';
 import type { FleetView } from './silent-together.js';
 import { isQuiet } from './silent-together.js';
 
@@ -60,6 +60,11 @@ export class Witnesses {
   async isDown(label: Labels): Promise<boolean> {
     const { holders, quiet } = await this.healthOf(label);
     return holders >= 2 && quiet >= DOWN_SHARE * holders;
+  }
+
+  /** The label that a few agents share is their cause only if it is down. A storm's always is. */
+  async ifTelling(cause: Labels, size: number): Promise<Labels> {
+    return size >= STORM_SIZE || (Object.keys(cause).length > 0 && (await this.isDown(cause))) ? cause : {};
   }
 
   async ofPool(episode: EpisodeRow): Promise<Witness | undefined> {

@@ -11,6 +11,7 @@ import { stateAt } from '../../detection/liveness-sql.js';
 import type { PoolRow } from '../../detection/pools/members.js';
 import { countMembers, labelsOfPool } from '../../detection/pools/members.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
+import { standsIn } from '../holds/by-pool.js';
 import { reasonOfHold } from '../holds/hold.js';
 import type { IncidentRow } from '../incidents/incidents.js';
 import { mayAwaitMore } from '../incidents/incidents.js';
@@ -70,7 +71,7 @@ function isInPart(thread: ThreadRow, settings: PagingSettings): RawBuilder<boole
   const alike = own.filter(({ severity }) => severity === thread.severity);
   const graver = own.filter(({ severity }) => isMoreSevere(severity, thread.severity));
   const pools = settings.pools.filter(
-    (pool) => pool.downAt !== null && pool.pageMembers === 0 && hears(thread, settings, labelsOfPool(pool)),
+    (pool) => pool.downAt !== null && standsIn(pool) && hears(thread, settings, labelsOfPool(pool)),
   );
   return sql`(${matchesAny(selectorsOf([...alike, ...pools]))} and not ${matchesAny(selectorsOf(graver))})`;
 }
@@ -114,8 +115,7 @@ export async function readOutlook(
   const members = selectMembers(db, thread.seq);
   const lead = await readLead(members);
   const inPart = isInPart(thread, settings);
-  const isCounted = isCountedIn(fleet, incident);
-  const isSilent = sql<boolean>`${isCounted} and ${inPart}`;
+  const isSilent = sql<boolean>`${isCountedIn(fleet, incident)} and ${inPart}`;
   const parts = await scanAgents(db, project, cause, (agents) =>
     agents
       .where(isSilent)
@@ -128,7 +128,10 @@ export async function readOutlook(
     awaited: mayAwaitMore(incident, watched.steady) ? sumOf(parts, 'awaited') : 0,
   };
   if (lead?.agentKey && lead.state !== 'resolved') {
-    const behind = db.query.selectFrom('agents').where(isDescendantOf(lead.agentKey)).where(isCounted);
+    const behind = db.query
+      .selectFrom('agents')
+      .where(isDescendantOf(lead.agentKey))
+      .where(isCountedIn({ ...fleet, withoutSpares: false }, incident));
     // Whoever subscribes to a parent hears of all that is behind it.
     const own = hears(thread, settings, fromJson(lead.labels)) ? behind : behind.where(inPart);
     outlook.behind = (await own.select(countIf().as('count')).executeTakeFirstOrThrow()).count;

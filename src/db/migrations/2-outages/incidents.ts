@@ -25,6 +25,6 @@ export async function tallyIncidents({ query }: Transaction): Promise<void> {
   // Format 1 let an acknowledgement cover all who joined later. Now it covers those that were silent by then.
   await sql`update stillhere_incidents set cover =
     '{"at":' || "acknowledgedAt" || ',"by":"' || replace(replace("acknowledgedBy", '\\', '\\\\'), '"', '\\"')
-    || '","from":' || "silentFrom" || ',"to":' || "silentTo" || ',"countedAt":' || "acknowledgedAt" || '}'
+    || '","from":' || "silentFrom" || ',"to":' || "silentTo" || ',"cause":' || cause || ',"countedAt":' || "acknowledgedAt" || '}'
     where "acknowledgedAt" is not null and "endedAt" is null`.execute(query);
 }
