@@ -19,9 +19,25 @@ const FILE = {
   agents: [
     { id: 'child', parent: 'gateway', labels: { zone: 'b' }, timeout: '90s', grace: 0.0004, stable: '5m' },
     { id: 'gateway', name: 'Gateway', token: 'hunter2-hunter2', endpoint: 'https://u:hunter2@example.com' },
-    { id: 'job', schedule: { cron: '30 2 * * *' }, postOnly: true, metadata: { b: 1, a: [null] } },
+    {
+      id: 'job',
+      schedule: { cron: '30 2 * * *' },
+      postOnly: true,
+      waitForFirstRun: true,
+      metadata: { b: 1, a: [null] },
+    },
   ],
-  pools: [{ name: 'b', selector: { zone: 'b' }, minShare: 0.5, grace: '2m', pageMembers: true }],
+  pools: [
+    {
+      name: 'b',
+      selector: { zone: 'b' },
+      minShare: 0.5,
+      expected: 4,
+      grace: '2m',
+      stable: '2m',
+      pageMembers: true,
+    },
+  ],
   channels: [
     { name: 'hook', type: 'webhook', config: { url: HOOK.url } },
     { name: 'signed', type: 'webhook', config: { url: HOOK.url, secret: SIGNING } },
@@ -69,6 +85,9 @@ describe.each(ENGINES)('config as code on %s', (engine) => {
     const audit = await world.list('/audit');
     expect(audit.filter(({ actor }) => actor === 'admin-token')).toHaveLength(changes.length + 1);
     const exported = await world.api('GET', '/config');
+    expect(await world.list('/pools')).toMatchObject([{ stableSeconds: 120, effective: { expected: 4 } }]);
+    expect(exported.pools).toMatchObject([{ expected: 4, stable: '2m' }]);
+    expect(exported.agents[2]).toMatchObject({ id: 'job', waitForFirstRun: true });
     expect(JSON.stringify([changes, audit, exported])).not.toContain('hunter2');
     expect(await apply(world, FILE, 'prune=true')).toEqual([]);
     expect(await apply(world, exported, 'prune=true')).toEqual([]);
@@ -96,6 +115,7 @@ describe.each(ENGINES)('config as code on %s', (engine) => {
       status: 'SUSPENDED',
       state: 'new',
     });
+    expect(await world.list('/pools')).toMatchObject([{ expected: null, stableSeconds: null }]);
     expect(await world.agent('gateway')).toMatchObject({ parent: 'child', name: 'gateway' });
     expect(await world.list('/agents?label=zone=b')).toEqual([]);
     expect(await apply(world, next)).toEqual([]);

@@ -52,14 +52,16 @@ it("applies a file from Windows, exports it, and gives the server's faults their
 
   writeFileSync(
     path,
-    SAMPLE.replace('90s', 'soon').replace('    minCount: 1\n', '').replace('0 3 * *', '0 33 * *'),
+    SAMPLE.replace('90s', 'soon')
+      .replace('    minCount: 1\n    minShare: 0.5\n', '')
+      .replace('0 3 * *', '0 33 * *'),
   );
   const { code, stderr } = await cli({ ...env, ...SECRETS }, 'apply', '-f', path);
   expect(code).toBe(1);
   expect(stderr.match(/yaml:\d+: \S+/g)).toEqual([
     'yaml:2: agents[0].timeout:',
-    'yaml:46: silences[0].schedule.cron:',
-    'yaml:20: pools[0].minCount:',
+    'yaml:49: silences[0].schedule.cron:',
+    'yaml:21: pools[0].minCount:',
   ]);
 });
 
