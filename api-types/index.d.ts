@@ -84,6 +84,7 @@ export type NewPool = Body<'POST', '/projects/{project}/pools'>;
 export type NewRule = Body<'POST', '/projects/{project}/rules'>;
 export type NewSilence = Body<'POST', '/projects/{project}/silences'>;
 export type NewSubscription = Body<'POST', '/projects/{project}/subscriptions'>;
+export type PoolChanges = Body<'PATCH', '/projects/{project}/pools/{id}'>;
 
 /** The fields that an agent and an enrolment key have in common. */
 export type MonitoringFields = Omit<NewEnrolmentKey, 'name' | 'key'>;

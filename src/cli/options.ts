@@ -13,6 +13,11 @@ export function parseSeconds(text: string): number {
   return seconds;
 }
 
+/** Commander gives false for an option's `--no-` form, and the API clears a field that is null. */
+export function nullIfNegated<Value>(value: Value | false): Value | null {
+  return value === false ? null : value;
+}
+
 export type Pairs = Record<string, string>;
 
 /** Gathers a repeated `name=value` option. */

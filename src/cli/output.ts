@@ -1,4 +1,4 @@
-import { formatDuration } from '../support/time.js';
+import { formatDuration, toMs } from '../support/time.js';
 
 export interface OutputOptions {
   json?: boolean;
@@ -46,6 +46,10 @@ export function showTable<Item>(
 
 export function showFields<Item>(options: OutputOptions, item: Item, fields: Columns<Item>): void {
   show(options, item, align(Object.entries(fields).map(([name, cell]) => [name, cellOf(cell(item))])));
+}
+
+export function duration(seconds: number | null): string | null {
+  return seconds === null ? null : formatDuration(toMs(seconds));
 }
 
 export function ago(timestamp: string | null): string {

@@ -65,7 +65,7 @@ it('sets up a job, a pool and a silence', async () => {
   expect(job).toMatch(/Next runs( +\S+Z){5}\n[^]*Grace +30 min/);
   expect(silence).toContain('It matches 1: backup.');
   expect(await Promise.all([outputOf('pools list'), outputOf('silences list')])).toEqual([
-    expect.stringMatching(/b +filling +0 of 0 +80%/),
+    expect.stringMatching(/b +filling +0 +1 +80% +learnt/),
     expect.stringMatching(/active +zone=b .* local-admin +upgrade/),
   ]);
 });

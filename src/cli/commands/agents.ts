@@ -2,7 +2,6 @@ import { type Command, Option } from 'commander';
 import type { Agent, AgentChanges, IssuedToken, JobEvent } from '#api';
 import { Refusal } from '../../support/errors.js';
 import { CURL, formatLabels, labelPairs } from '../../support/format.js';
-import { formatDuration, toMs } from '../../support/time.js';
 import type { ApiClient } from '../api-client.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import {
@@ -13,13 +12,18 @@ import {
   withSchedule,
   withThresholds,
 } from '../field-options.js';
-import { collectPair, type Pairs, parseNumber, parseSeconds } from '../options.js';
-import { ago, type Columns, show, showFields, showTable } from '../output.js';
+import { collectPair, nullIfNegated, type Pairs, parseNumber, parseSeconds } from '../options.js';
+import { ago, type Columns, duration, show, showFields, showTable } from '../output.js';
+
+function describeState({ state, episode, heldBy }: Agent): string {
+  if (episode) return `${state} (confirmed${episode.heldBy ? `, held by ${episode.heldBy}` : ''})`;
+  return state === 'offline' && heldBy ? `${state} (would be held by ${heldBy})` : state;
+}
 
 const COLUMNS: Columns<Agent> = {
   Id: (agent) => agent.id,
   Name: (agent) => agent.name,
-  State: (agent) => (agent.episode ? `${agent.state} (confirmed)` : agent.state),
+  State: describeState,
   Status: (agent) => agent.status,
   'Last seen': (agent) => ago(agent.lastSeen),
   Labels: (agent) => formatLabels(agent.labels),
@@ -31,9 +35,11 @@ const DETAILS: Columns<Agent> = {
   Parent: (agent) => agent.parent,
   Schedule: ({ schedule }) => schedule && `${schedule.cron} ${schedule.timeZone}`,
   'Next runs': (agent) => agent.nextRuns.join(' '),
-  Timeout: ({ schedule, effective }) => (schedule ? null : formatDuration(toMs(effective.timeoutSeconds))),
-  Grace: (agent) => formatDuration(toMs(agent.effective.graceSeconds)),
+  'First run': ({ schedule, waitForFirstRun }) => (schedule && waitForFirstRun ? 'waited for' : null),
+  Timeout: ({ schedule, effective }) => (schedule ? null : duration(effective.timeoutSeconds)),
+  Grace: (agent) => duration(agent.effective.graceSeconds),
   'Pages at': (agent) => agent.pagesAt,
+  Hold: ({ heldBy, episode }) => heldBy && `${episode ? 'held' : 'would be held'} by ${heldBy}`,
   Episode: ({ episode }) =>
     episode &&
     [`${episode.id}, opened ${ago(episode.openedAt)}`, episode.reason, episode.detail ?? []]
@@ -45,7 +51,7 @@ const RUN_COLUMNS: Columns<JobEvent> = {
   At: (event) => event.at,
   Signal: (event) => event.kind,
   'Exit code': (event) => event.exitCode,
-  Took: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
+  Took: (event) => duration(event.durationSeconds),
   // Control characters are replaced, so that a job's output cannot send escape codes to the terminal.
   'Last line': ({ output }) =>
     output
@@ -65,6 +71,7 @@ interface FieldOptions extends ApiOptions, ThresholdOptions, ScheduleOptions {
   type?: string;
   maxRun?: number;
   firstContact?: number;
+  waitForFirstRun?: boolean;
   stable?: number;
   parent?: string;
   postOnly?: boolean;
@@ -85,12 +92,14 @@ function withFields(command: Command): Command {
       'page if it has not reported this long after it was added',
       parseSeconds,
     )
+    .option('--wait-for-first-run', 'do not page for the slots that a job misses before its first run')
+    .option('--no-wait-for-first-run', 'page at the first slot that a job misses, as a new job does')
     .option(
       '--stable <duration>',
       'tell people that it is back only once it has stayed up this long',
       parseSeconds,
     )
-    .option('--parent <id>', 'do not page for it while this agent is down')
+    .option('--parent <id>', 'if both fall silent together, this agent pages for it')
     .option('--enrolment-key <id>', 'let this enrolment key send heartbeats for it too')
     .option('--post-only', 'ignore pings by other methods, such as link previews');
 }
@@ -103,6 +112,7 @@ function fieldsOf(options: FieldOptions): AgentChanges {
     postOnly: options.postOnly,
     maxRunSeconds: options.maxRun,
     firstContactSeconds: options.firstContact,
+    waitForFirstRun: options.waitForFirstRun,
     stableSeconds: options.stable,
     enrolmentKeyId: options.enrolmentKey,
     schedule: scheduleOf(options),
@@ -132,7 +142,7 @@ async function setAgent(id: string, options: SetOptions): Promise<void> {
   const api = await connect(options);
   const { cron: _cron, parent, ...others } = options;
   const schedule = await scheduleAfter(api, id, options);
-  const body = { ...fieldsOf(others), parent: parent === false ? null : parent, schedule };
+  const body = { ...fieldsOf(others), parent: nullIfNegated(parent), schedule };
   showFields(options, await api.call('PATCH', '/projects/{project}/agents/{id}', { id, body }), DETAILS);
 }
 
@@ -143,12 +153,13 @@ async function addAgent(id: string, options: FieldOptions & { token?: string }):
   });
   const when = agent.schedule
     ? 'after each successful run'
-    : `every ${formatDuration(toMs(agent.effective.timeoutSeconds / 3))}`;
+    : `every ${duration(agent.effective.timeoutSeconds / 3)}`;
   const curl = `${CURL}${agent.postOnly ? ' -X POST' : ''} ${agent.pingUrl}`;
+  const deadline = agent.pagesAt ? `\n\nIt pages at ${agent.pagesAt} unless it has reported by then.` : '';
   show(
     options,
     agent,
-    `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}`,
+    `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}${deadline}`,
   );
 }
 

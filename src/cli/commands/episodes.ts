@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import type { Episode, Incident } from '#api';
-import { formatDuration, toMs } from '../../support/time.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { parseNumber } from '../options.js';
-import { ago, type Columns, show, showTable } from '../output.js';
+import { ago, type Columns, duration, show, showTable } from '../output.js';
 
 const COLUMNS: Columns<Episode> = {
   Id: (episode) => episode.id,
@@ -13,24 +12,22 @@ const COLUMNS: Columns<Episode> = {
   Reason: (episode) => episode.reason,
   Since: (episode) => episode.since,
   Confirmed: (episode) => ago(episode.openedAt),
-  Lasted: ({ durationSeconds }) => durationSeconds && formatDuration(toMs(durationSeconds)),
+  Lasted: (episode) => duration(episode.durationSeconds),
 };
 
 const INCIDENT_COLUMNS: Columns<Incident> = {
   Id: (incident) => incident.id,
+  State: ({ endedAt }) => (endedAt ? `ended ${ago(endedAt)}` : 'open'),
   What: (incident) => incident.title,
-  'Still down': (incident) => incident.openCount,
+  // An ended incident counts nothing as open, even if something that it held is still missing.
+  'Still down': ({ endedAt, openCount, episodeCount }) =>
+    endedAt ? null : `${openCount} of ${episodeCount}`,
   Confirmed: (incident) => ago(incident.openedAt),
   'Acknowledged by': (incident) => incident.acknowledgedBy,
 };
 
 export function addEpisodeCommands(program: Command): void {
-  apiCommand(
-    program,
-    'incidents',
-    'list outages, with agents that fell silent together as one',
-    'incidents --open',
-  )
+  apiCommand(program, 'incidents', 'list outages, with those that have one cause as one', 'incidents --open')
     .option('--open', 'only those that have not ended')
     .option('--limit <count>', 'at most this many', parseNumber)
     .action(async (options: ApiOptions & { open?: boolean; limit?: number }) => {
