@@ -156,15 +156,17 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     await world.run();
     await world.run(91_000);
     await world.run(61_000);
-    await user.sees(/web Down for .* 0 of 2 57%/);
+    await user.sees(/web Down for .* 0 of 2 Learnt size 2 57%/);
     expect(await user.faults('main')).toEqual([]);
 
     await user.open('Incidents');
     await user.click(/^Open .*web is below/);
     await user.sees('Below its minimum 0 of 2 members are alive');
-    expect(await user.region('1 agent').getByRole('link').getAttribute('href')).toBe('/p/default/pools');
+    expect(await user.region('3 affected').getByRole('link', { name: 'web' }).getAttribute('href')).toBe(
+      '/p/default/pools',
+    );
     await user.open('Agents');
-    await user.sees(/east-0 Down for \d min · held/);
+    await user.sees(/east-0 Down for \d min · held, pages in/);
 
     await user.open('Silences');
     await user.click('Add silence');

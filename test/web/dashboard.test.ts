@@ -62,7 +62,7 @@ describe.skipIf(lacks('chromium', 'nginx', 'curl'))('the dashboard', () => {
     await beat();
     await world.run(1000);
     await page.reload();
-    await user.sees(/worker-1 is back.* Ended .*Recovery to ops Delivered/);
+    await user.sees(/worker-1 is down.* Ended .*Recovery to ops Delivered/);
     expect(page.url()).toBe(
       `${world.server.publicUrl}/p/default/incidents/${(await world.list('/incidents'))[0].id}`,
     );

@@ -34,11 +34,12 @@ function Details({ agent }: { agent: Agent }): ReactNode {
           ID: <code>{agent.id}</code>,
           Timeout: !schedule && threshold(effective.timeoutSeconds, agent.timeoutSeconds),
           Grace: threshold(effective.graceSeconds, agent.graceSeconds),
-          'Pages after':
+          'Down after':
             !schedule && `${formatSeconds(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
           'Longest run': agent.maxRunSeconds && formatSeconds(agent.maxRunSeconds, 4),
           'First contact':
             agent.firstContactSeconds && `Within ${formatSeconds(agent.firstContactSeconds, 4)}`,
+          'First run': schedule && agent.waitForFirstRun && 'Waited for',
           'Stable period': agent.stableSeconds && formatSeconds(agent.stableSeconds, 4),
           Parent: agent.parent && <AgentLink id={agent.parent} />,
           Ephemeral: agent.ephemeral && 'Yes',

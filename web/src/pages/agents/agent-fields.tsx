@@ -88,6 +88,12 @@ function Timing({ agent }: Editing): ReactNode {
             seconds={agent?.graceSeconds}
             hint="With no success this long after a run is due, it pages."
           />
+          <Checkbox
+            label="Wait for its first run"
+            name="waitForFirstRun"
+            defaultChecked={agent?.waitForFirstRun}
+            hint="Otherwise a job that has never run pages for the first run that it misses."
+          />
         </>
       )}
     </>
@@ -111,7 +117,7 @@ export function AgentFields({ agent }: Editing): ReactNode {
           <SecondsField
             label="First contact"
             name="firstContact"
-            placeholder="No deadline"
+            placeholder="None"
             seconds={agent?.firstContactSeconds}
             hint="With no heartbeat by then, it pages."
           />
@@ -129,7 +135,7 @@ export function AgentFields({ agent }: Editing): ReactNode {
             name="parent"
             placeholder="None"
             defaultValue={agent?.parent ?? undefined}
-            hint="Held while its parent is down."
+            hint="Held if both fall silent together."
           />
         </div>
         <Ephemeral agent={agent} />
@@ -166,6 +172,7 @@ export function agentFieldsOf(form: FormData): AgentChanges {
     schedule: scheduleOf(form) ?? null,
     maxRunSeconds: secondsOf(form, 'maxRun'),
     firstContactSeconds: secondsOf(form, 'firstContact'),
+    waitForFirstRun: form.has('cron') ? form.has('waitForFirstRun') : undefined,
     stableSeconds: secondsOf(form, 'stable'),
     parent: textOf(form, 'parent') ?? null,
     postOnly: form.has('postOnly'),

@@ -4,7 +4,7 @@ import { StaleContext } from '../../api/staleness.js';
 import { useNow } from '../../support/clock.js';
 import { formatSeconds } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
-import { EpisodeBadge } from '../incidents/episode.js';
+import { EpisodeBadge, HOLDERS } from '../incidents/episode.js';
 
 /** Ordered with the worst condition first. */
 export const CONDITIONS: Condition[] = ['down', 'late', 'online', 'new'];
@@ -22,18 +22,31 @@ export function totalOf(counts: ConditionCounts): number {
 
 function Countdown({ until }: { until: string }): ReactNode {
   const seconds = Math.ceil((Date.parse(until) - useNow()) / 1000);
-  return seconds > 0 ? ` · pages in ${formatSeconds(seconds)}` : ' · about to page';
+  return seconds > 0 ? `pages in ${formatSeconds(seconds)}` : 'about to page';
 }
 
-export function ConditionBadge({ agent: { condition, pagesAt, episode } }: { agent: Agent }): ReactNode {
+/** When it will page, or else what keeps it from paging. */
+function Outlook({ agent: { pagesAt, heldBy } }: { agent: Agent }): ReactNode {
+  if (!pagesAt) return heldBy && ` · held by ${HOLDERS[heldBy]}`;
+  return (
+    <>
+      {heldBy ? ' · held, ' : ' · '}
+      <Countdown until={pagesAt} />
+    </>
+  );
+}
+
+export function ConditionBadge({ agent }: { agent: Agent }): ReactNode {
+  const { condition, episode } = agent;
   const { title, tone } = LOOKS[condition];
   if (use(StaleContext)) return <Badge tone="neutral">Was {title.toLowerCase()}</Badge>;
-  if (condition === 'down' && episode) return <EpisodeBadge episode={episode} />;
+  if (condition === 'down' && episode)
+    return <EpisodeBadge episode={episode} note={<Outlook agent={agent} />} />;
   return (
     <Badge tone={tone}>
       <span>
         {title}
-        {condition === 'late' && pagesAt && <Countdown until={pagesAt} />}
+        {condition !== 'online' && <Outlook agent={agent} />}
       </span>
     </Badge>
   );

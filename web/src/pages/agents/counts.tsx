@@ -6,7 +6,10 @@ import { CONDITIONS, LOOKS } from './condition.js';
 import { useFilters } from './filters.js';
 
 export function Counts(): ReactNode {
-  const counts = useProject().summary?.agents;
+  const { summary } = useProject();
+  const counts = summary?.agents;
+  // The two counts are cached apart, so for a moment more can be held than are down.
+  const held = summary ? Math.min(summary.held, summary.agents.down) : 0;
   const [filters, filter] = useFilters();
   return (
     <fieldset className="tiles" aria-label="Filter by condition">
@@ -26,7 +29,11 @@ export function Counts(): ReactNode {
               <Icon /> {title}
             </span>
             <span className="tile-value">{counts ? formatCount(counts[condition]) : '–'}</span>
-            <small>{meaning}</small>
+            {condition === 'down' && held > 0 ? (
+              <small className="held">{formatCount(held)} held</small>
+            ) : (
+              <small>{meaning}</small>
+            )}
           </button>
         );
       })}

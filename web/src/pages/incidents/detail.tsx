@@ -2,7 +2,7 @@ import type { ReactNode } from 'react';
 import type { IncidentMessage } from '#api';
 import { usePaged } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatCount, plural } from '../../support/format.js';
+import { formatCount } from '../../support/format.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { byId, PagedTable } from '../../ui/table.js';
 import { Moment } from '../../ui/time.js';
@@ -36,7 +36,7 @@ function Message({
   );
 }
 
-/** Who is in an incident, and what was sent about it. */
+/** The agents, jobs and pools in an incident, and what was sent about it. */
 export function IncidentDetail({ id, episodeCount }: { id: string; episodeCount: number }): ReactNode {
   const { project } = useProject();
   const episodes = usePaged('/projects/{project}/incidents/{id}/episodes', {
@@ -47,13 +47,13 @@ export function IncidentDetail({ id, episodeCount }: { id: string; episodeCount:
   const messages = usePaged('/projects/{project}/incidents/{id}/messages', { project, id });
   return (
     <div className="columns">
-      <Card title={plural(episodeCount, 'agent')}>
+      <Card title={`${formatCount(episodeCount)} affected`}>
         <PagedTable
           list={episodes}
           keyOf={byId}
           empty="Its episodes have been pruned."
           columns={{
-            Agent: (episode) => <SubjectLink episodeId={episode.id} {...episode} />,
+            Name: (episode) => <SubjectLink episodeId={episode.id} {...episode} />,
             State: (episode) => <EpisodeBadge episode={episode} />,
             Why: (episode) => (
               <>

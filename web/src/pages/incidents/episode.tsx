@@ -24,15 +24,18 @@ export const HOLDERS: Record<NonNullable<Episode['heldBy']>, string> = {
 
 export function EpisodeBadge({
   episode: { since, durationSeconds, endReason, heldBy },
+  note = heldBy && ' · held',
 }: {
   episode: Episode;
+  /** Follows the time for which an open episode has lasted. */
+  note?: ReactNode;
 }): ReactNode {
   if (durationSeconds === null)
     return (
       <Badge tone={heldBy ? 'info' : 'bad'} icon={heldBy ? BellOff : undefined}>
         <span>
           Down for <Elapsed since={since} units={1} />
-          {heldBy && ' · held'}
+          {note}
         </span>
       </Badge>
     );
@@ -48,7 +51,7 @@ export function EpisodeCause({ episode: { reason, detail, heldBy } }: { episode:
   return (
     <>
       {REASONS[reason].title} {detail && <small>{detail}</small>}
-      {heldBy && <small>Held by {HOLDERS[heldBy]}: nobody was paged.</small>}
+      {heldBy && <small>Held by {HOLDERS[heldBy]}</small>}
     </>
   );
 }

@@ -46,7 +46,8 @@ function ItsIncident({ id }: { id: string }): ReactNode {
             Incident:{' '}
             <Link className="link" to="/p/$project/incidents/$id" params={{ project, id }}>
               {incident.title}
-            </Link>
+            </Link>{' '}
+            <IncidentBadge incident={incident} />
           </h2>
           <IncidentDetail {...incident} />
         </>
@@ -78,7 +79,7 @@ export function EpisodePage(): ReactNode {
         >
           {episode.heldBy && (
             <Notice tone="info" icon={BellOff}>
-              <strong>Nobody was paged.</strong> This outage {episode.endedAt ? 'was' : 'is'} held by{' '}
+              <strong>This outage did not page by itself.</strong> It {episode.endedAt ? 'was' : 'is'} held by{' '}
               {HOLDERS[episode.heldBy]}.{!episode.endedAt && ' It pages if it outlasts the hold.'}
             </Notice>
           )}

@@ -39,7 +39,7 @@ function Incidents({
 
 export function IncidentsPage(): ReactNode {
   return (
-    <Page title="Incidents" about="Agents that fall silent together are one incident.">
+    <Page title="Incidents" about="Outages that have one cause are one incident.">
       <Incidents title="Open" state="open">
         <Empty icon={CircleCheck} title="No open incident" />
       </Incidents>

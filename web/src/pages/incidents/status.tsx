@@ -79,7 +79,7 @@ export function Acknowledge({
     <ActionButton
       icon={Check}
       action={() => send('POST', `/projects/{project}/${kind}/{id}/acknowledge`, { project, id: subject.id })}
-      done="Acknowledged. Reminders stop."
+      done="Acknowledged. Reminders stop for what is down now."
     >
       Acknowledge
     </ActionButton>

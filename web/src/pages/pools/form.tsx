@@ -17,6 +17,8 @@ function poolOf(form: FormData): NewPool {
     selector: labelsOf(form, 'selector'),
     minCount,
     minShare: percent === undefined ? null : Number((percent / 100).toPrecision(12)),
+    expected: numberOf(form, 'expected') ?? null,
+    stableSeconds: numberOf(form, 'stable') ?? null,
     graceSeconds: numberOf(form, 'grace') ?? null,
     labels: labelsOf(form, 'labels'),
     pageMembers: form.has('pageMembers'),
@@ -48,6 +50,14 @@ function PoolFields({ pool }: { pool?: Pool }): ReactNode {
           defaultValue={pool?.minShare ? toPercent(pool.minShare) : undefined}
         />
       </div>
+      <NumberField
+        label="Expected size"
+        name="expected"
+        step={1}
+        placeholder="Learnt from its members"
+        defaultValue={pool?.expected ?? undefined}
+        hint="The minimum share is a share of this."
+      />
       <Checkbox
         label="Members page too"
         name="pageMembers"
@@ -55,13 +65,22 @@ function PoolFields({ pool }: { pool?: Pool }): ReactNode {
         hint="Otherwise a silent member is held, and only the pool pages."
       />
       <MoreOptions>
-        <SecondsField
-          label="Grace"
-          name="grace"
-          placeholder="Server's default"
-          seconds={pool?.graceSeconds}
-          hint="Below its minimum this long, it pages."
-        />
+        <div className="form-row">
+          <SecondsField
+            label="Grace"
+            name="grace"
+            placeholder="Server's default"
+            seconds={pool?.graceSeconds}
+            hint="Below its minimum this long, it pages."
+          />
+          <SecondsField
+            label="Stable period"
+            name="stable"
+            placeholder="The grace"
+            seconds={pool?.stableSeconds}
+            hint="Healthy this long, it counts as back."
+          />
+        </div>
         <LabelsField
           label="The pool's own labels"
           name="labels"

@@ -45,6 +45,21 @@ function PoolState({ pool: { state, belowSince } }: { pool: Pool }): ReactNode {
   );
 }
 
+function Alive({ pool: { alive, expected, effective, selector } }: { pool: Pool }): ReactNode {
+  const { project } = useProject();
+  // A pool that is filling may have no size yet.
+  const hasSize = effective.expected > 0;
+  return (
+    <>
+      <Link className="link" to="/p/$project" params={{ project }} search={{ label: labelPairs(selector) }}>
+        {formatCount(alive)}
+        {hasSize && ` of ${formatCount(effective.expected)}`}
+      </Link>{' '}
+      {hasSize && <small>{expected === null ? 'Learnt size' : 'Set size'}</small>}
+    </>
+  );
+}
+
 function minimumOf({ minCount, minShare }: Pool): string {
   return [minCount && formatCount(minCount), minShare && `${toPercent(minShare)}%`]
     .filter(Boolean)
@@ -71,16 +86,8 @@ export function PoolsPage(): ReactNode {
           columns={{
             Name: ({ name }) => <strong>{name}</strong>,
             State: (pool) => <PoolState pool={pool} />,
-            Alive: ({ alive, members, selector }) => (
-              <Link
-                className="link"
-                to="/p/$project"
-                params={{ project }}
-                search={{ label: labelPairs(selector) }}
-              >
-                {formatCount(alive)} of {formatCount(members)}
-              </Link>
-            ),
+            Alive: (pool) => <Alive pool={pool} />,
+            Needed: ({ effective }) => formatCount(effective.needed),
             Minimum: minimumOf,
             Members: ({ selector }) => <LabelChips labels={selector} none="All" />,
             Pages: ({ pageMembers }) => (pageMembers ? 'Pool and members' : 'Pool only'),
