@@ -1,7 +1,7 @@
 import type { SqlBool } from 'kysely';
 import { type Expression, type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from 'kysely';
-import { countIf } from '../db/counting.js';
 import type { Queries } from '../db/database.js';
+import { countIf } from '../db/expressions.js';
 import type { Json } from '../db/json.js';
 import type { Schema } from '../db/schema.js';
 import { yieldToIo } from '../support/async/clock.js';

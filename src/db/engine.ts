@@ -16,6 +16,8 @@ export interface Engine {
   table<Columns extends ColumnValues>(
     columns: Columns,
   ): RawBuilder<{ [Name in keyof Columns]: Columns[Name][number] }>;
+  /** A statement that may rewrite a large table, so that the usual timeout must not apply. */
+  longStatement(text: string): RawBuilder<unknown>;
   /** Ends a select. Empty on SQLite, where a transaction already holds the only write lock. */
   lockRows: RawBuilder<unknown>;
   lockFreeRows: RawBuilder<unknown>;

@@ -82,11 +82,13 @@ export class Router {
 
   /** Does one batch of each kind of work, and says how much that was. */
   async route(): Promise<number> {
-    const { db, log } = this.#options;
+    const { db, log, watchClock } = this.#options;
     const moment = await readMoment(db);
     const events = await drainOutbox(db, this.#consumer, moment.steady, log);
-    const reviews = await this.#reviewDue(moment);
-    await this.#endIncidents(moment);
+    // Timers go by the time that reviews judge by, or one could come due before its review agrees.
+    const watched = await watchClock.confirmed(db);
+    const reviews = await this.#reviewDue(watched);
+    await this.#endIncidents(watched);
     // A reminder waits for the reviews, one of which may find that its outage is silenced.
     const isCaughtUp = reviews < BATCH_SIZE && !this.#drift.hasMore;
     return events + reviews + (isCaughtUp ? await queueReminders(db, moment) : 1);
@@ -131,7 +133,6 @@ export class Router {
       .selectFrom('stillhere_outages as outage')
       .select('seq')
       .where('reviewAt', '<=', moment.steady)
-      .where(sql<boolean>`not ${hasUnroutedEvent}`)
       .orderBy('reviewAt')
       .orderBy('seq')
       .limit(BATCH_SIZE)
@@ -140,8 +141,9 @@ export class Router {
       ...pluck(due, 'seq'),
       ...(due.length < BATCH_SIZE ? await this.#drift.next(db, moment) : []),
     ]);
+    let reviewed = 0;
     for (const some of chunks(seqs, BATCH_SIZE)) {
-      await isolateFailures(
+      const done = await isolateFailures(
         some,
         (each) => this.#review(each),
         async (seq, err) => {
@@ -156,13 +158,16 @@ export class Router {
           );
         },
       );
+      reviewed += done.length;
       await yieldToIo();
     }
-    return seqs.length;
+    return reviewed;
   }
 
-  async #review(seqs: number[]): Promise<never[]> {
+  /** Gives those that it reviewed. */
+  async #review(seqs: number[]): Promise<number[]> {
     const { db } = this.#options;
+    let episodeSeqs: number[] = [];
     await takeTurn(db, 'subscriptions', async () => {
       const outages = await db.query
         .selectFrom('stillhere_outages as outage')
@@ -171,11 +176,12 @@ export class Router {
         .where(sql<boolean>`not ${hasUnroutedEvent}`)
         .orderBy('seq')
         .execute();
+      episodeSeqs = pluck(outages, 'episodeSeq');
       return outages.length > 0
-        ? this.#plan(outages.map(({ episodeSeq }) => ({ episodeSeq, event: undefined })))
+        ? this.#plan(episodeSeqs.map((episodeSeq) => ({ episodeSeq, event: undefined })))
         : undefined;
     });
-    return [];
+    return episodeSeqs;
   }
 
   async #endIncidents({ steady }: Moment): Promise<void> {

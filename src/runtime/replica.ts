@@ -185,6 +185,8 @@ export class Replica {
     return {
       watch: loop('The watch', SECOND, async () => {
         await this.watch.advance();
+        // Holds and stable periods run out as the watch advances.
+        this.loops.routing.wake(sweeper.spacingMs);
         // Other replicas and the library change deadlines too, and their commits wake nothing here.
         this.loops.sweep.wake(await sweeper.untilNextCheck());
       }),

@@ -10,11 +10,13 @@ import {
 } from 'kysely';
 import { Pool, type PoolClient, types as pgTypes, type QueryResultRow } from 'pg';
 import { codeOf, messageOf } from '../../support/errors.js';
-import { SECOND } from '../../support/time.js';
+import { HOUR, SECOND } from '../../support/time.js';
 import type { Engine } from '../engine.js';
 
 /** A half-open connection never answers, so only the client can give up on it. */
 const QUERY_TIMEOUT_MS = 10 * SECOND;
+/** Starts a statement that may take longer. */
+const PATIENT = '/* patient */ ';
 
 /**
  * The timeout frees the locks of a replica that froze in a transaction. It is set for each transaction, because a
@@ -53,7 +55,8 @@ class PostgresConnection implements DatabaseConnection {
   }
 
   async executeQuery<Row>(query: CompiledQuery): Promise<QueryResult<Row>> {
-    const config = { text: query.sql, values: [...query.parameters], types, query_timeout: QUERY_TIMEOUT_MS };
+    const timeoutMs = query.sql.startsWith(PATIENT) ? HOUR : QUERY_TIMEOUT_MS;
+    const config = { text: query.sql, values: [...query.parameters], types, query_timeout: timeoutMs };
     try {
       const { rows, rowCount } = await this.#client.query<Row & QueryResultRow>(config);
       return { rows: rows ?? [], numAffectedRows: BigInt(rowCount ?? 0) };
@@ -109,6 +112,9 @@ function createPool(url: string): Pool {
     keepAlive: true,
     allowExitOnIdle: true,
     fallback_application_name: 'stillhere',
+    // For the scans that run outside a transaction. Where PgBouncer loses the setting, they are only slower.
+    // oxlint-disable-next-line typescript/no-misused-promises -- the pool does wait for it, although its types do not say so
+    onConnect: (client) => client.query('set jit = off'),
   });
   // The pool drops an idle connection that breaks, and the next query opens another.
   pool.on('error', () => {});
@@ -139,6 +145,7 @@ export function postgresEngine(source: string | Pool): Engine {
       });
       return sql`(select ${sql.join(fields)})`;
     },
+    longStatement: (text) => sql.raw(PATIENT + text),
     lockRows: sql`for no key update`,
     lockFreeRows: sql`for no key update skip locked`,
     hasRowLocks: true,

@@ -132,6 +132,7 @@ export function sqliteEngine(path: string): Engine {
       const fields = Object.keys(columns).map((name, at) => sql`value ->> ${sql.lit(at)} as ${sql.id(name)}`);
       return sql`(select ${sql.join(fields)} from json_each(${JSON.stringify(rows)}))`;
     },
+    longStatement: (text) => sql.raw(text),
     lockRows: sql``,
     lockFreeRows: sql``,
     hasRowLocks: false,

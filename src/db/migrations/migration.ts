@@ -1,4 +1,3 @@
-import { sql } from 'kysely';
 import { Refusal } from '../../support/errors.js';
 import type { Queries, Transaction } from '../database.js';
 
@@ -18,5 +17,5 @@ export async function runStatements(tx: Transaction, statements: string): Promis
         'PostgreSQL, another schema: create it, and add ?options=-csearch_path%3D<schema> to the URL.',
     );
   }
-  for (const statement of statements.split(';')) await sql.raw(statement).execute(tx.query);
+  for (const statement of statements.split(';')) await tx.engine.longStatement(statement).execute(tx.query);
 }

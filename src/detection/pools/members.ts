@@ -1,8 +1,8 @@
 import { type Expression, type Selectable, type SqlBool, sql } from 'kysely';
 import { type Labels, matchesSelector } from '../../agents/labels.js';
 import { countAgents, scanAgents, selectAgentKeys } from '../../agents/select.js';
-import { countIf } from '../../db/counting.js';
 import type { Queries, Transaction } from '../../db/database.js';
+import { countIf } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';

@@ -1,8 +1,8 @@
 import { sql } from 'kysely';
 import { scanAgents } from '../../agents/select.js';
 import { matchesAny } from '../../agents/tags.js';
-import { countIf } from '../../db/counting.js';
 import type { Queries } from '../../db/database.js';
+import { countIf } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import { describeCount } from '../../detection/detectors/pool.js';
 import { hasBeaten, isOnline } from '../../detection/liveness-sql.js';

@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { matchesSelector, sharedLabels } from '../../agents/labels.js';
 import type { Drafts } from '../../db/drafts.js';
+import { isFound } from '../../db/expressions.js';
 import { fromJson, toJson } from '../../db/json.js';
 import type { EpisodeReason } from '../../detection/tables.js';
 import { distinct, groupBy, pluck, remember } from '../../support/collections.js';
@@ -289,5 +290,5 @@ export class Placement {
   }
 }
 
-const isInOpenIncident = sql<boolean>`exists (select 1 from stillhere_incidents as incident
-  where incident.seq = stillhere_outages."incidentSeq" and incident."endedAt" is null)`;
+const isInOpenIncident = isFound(sql`stillhere_incidents as incident
+  where incident.seq = stillhere_outages."incidentSeq" and incident."endedAt" is null`);

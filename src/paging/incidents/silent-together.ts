@@ -2,8 +2,8 @@ import { type RawBuilder, sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import { countAgents, LABELS, scanAgents } from '../../agents/select.js';
 import { labelTagName, matchesAny } from '../../agents/tags.js';
-import { countIf } from '../../db/counting.js';
 import type { Queries } from '../../db/database.js';
+import { countIf, isFound } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import {
   isOnline,
@@ -50,8 +50,8 @@ export function isQuiet(watched: WatchedTime): RawBuilder<boolean> {
 }
 
 /** An agent that is not confirmed yet, or whose outage may still page. */
-export const isUndecided = sql<boolean>`(agents."downAt" is null or exists (select 1 from stillhere_outages
-  where "agentKey" = agents.key and state || '' = 'held' and hold in (${sql.join(UNDECIDED.map((kind) => sql.lit(kind)))})))`;
+export const isUndecided = sql<boolean>`(agents."downAt" is null or ${isFound(sql`stillhere_outages
+  where "agentKey" = agents.key and state || '' = 'held' and hold in (${sql.join(UNDECIDED.map((kind) => sql.lit(kind)))})`)})`;
 
 /**
  * The quiet agents whose last heartbeat is in the range, and that are confirmed or soon could be. It leaves out those
@@ -62,10 +62,10 @@ function isSilentWithin(
   { from, to }: Range,
   incidentSeq?: number,
 ): RawBuilder<boolean> {
-  const isFree = sql<boolean>`exists (select 1 from stillhere_outages as outage
+  const isFree = isFound(sql`stillhere_outages as outage
     left join stillhere_incidents as incident on incident.seq = outage."incidentSeq" and incident."endedAt" is null
     where outage."agentKey" = agents.key and outage."endedAt" is null and outage.reason = 'silence'
-      and (incident.seq is null or ${incidentSeq === undefined ? sql`false` : sql`incident.seq = ${incidentSeq}`}))`;
+      and (incident.seq is null or ${incidentSeq === undefined ? sql`false` : sql`incident.seq = ${incidentSeq}`})`);
   const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeoutAt(watched)} / 3)`);
   return sql`(case when agents."lastSeen" between ${from} and ${to} then ${isQuiet(watched)}
     and case when agents."downAt" is null then ${isDueSoon} else ${isFree} end

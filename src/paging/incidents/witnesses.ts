@@ -3,7 +3,7 @@ import { eachLabel, type Labels } from '../../agents/labels.js';
 import type { AgentKeySelect } from '../../agents/select.js';
 import { LABELS, scanAgents, selectAgentKeys } from '../../agents/select.js';
 import { keysWithLabel, matchesAny } from '../../agents/tags.js';
-import { countIf } from '../../db/counting.js';
+import { countIf } from '../../db/expressions.js';
 import type { Json } from '../../db/json.js';
 import { fromJson, toJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
@@ -74,7 +74,7 @@ export class Witnesses {
     const isRecent =
       member &&
       watchedBetween(this.#fleet.watched, member.since, episode.since) <=
-        2 * member.timeoutMs + COUNTING_LAG_MS;
+        member.timeoutMs + Math.max(member.timeoutMs, member.graceMs) + COUNTING_LAG_MS;
     return isRecent ? member : undefined;
   }
 

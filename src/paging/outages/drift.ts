@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
+import { isFound } from '../../db/expressions.js';
 import { pluck } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
 import type { Moment } from '../../time/steady-time.js';
@@ -31,7 +32,7 @@ export class DriftScan {
       .selectFrom('stillhere_projects')
       .select('id')
       .where(
-        sql<boolean>`exists (select 1 from stillhere_outages where project = stillhere_projects.id and ${isUnresolved})`,
+        sql<boolean>`(select min(seq) from stillhere_outages where project = stillhere_projects.id and ${isUnresolved}) is not null`,
       )
       .execute();
     const unfinished = new Map(this.#after);
@@ -63,13 +64,15 @@ function readSlice(
   { project, bases }: PagingSettings,
   after: number,
 ): Promise<{ seq: number; hasDrifted: number }[]> {
-  const isSameAgent = sql`exists (select 1 from agents join agent_details as details on details."agentKey" = agents.key
+  const isSameAgent = isFound(sql`agents join agent_details as details on details."agentKey" = agents.key
     where agents.key = outage."agentKey" and details.labels = outage.labels and details.name = outage.name
-      and coalesce(agents."parentKey", 0) = coalesce(outage."parentKey", 0))`;
+      and coalesce(agents."parentKey", 0) = coalesce(outage."parentKey", 0)`);
+  // The sweep ends the open episode of an agent that was removed, and that brings its own review.
+  const awaitsItsEnd = sql`(state <> 'settling' and not ${isFound(sql`agents where key = outage."agentKey"`)})`;
   const hasDrifted = sql<number>`case
     when coalesce(basis, '') <> case when state = 'held' then ${bases.held} else ${bases.fired} end
       or ("agentKey" is not null and not ${isSameAgent})
-    then cast(not ${hasUnroutedEvent} as integer) else 0 end`;
+    then cast(not ${hasUnroutedEvent} and ("agentKey" is null or not ${awaitsItsEnd}) as integer) else 0 end`;
   return db.query
     .selectFrom('stillhere_outages as outage')
     .select(['seq', hasDrifted.as('hasDrifted')])

@@ -1,7 +1,7 @@
 import type { Selectable } from 'kysely';
 import { sql } from 'kysely';
-import { countIf } from '../../db/counting.js';
 import type { Queries, Transaction } from '../../db/database.js';
+import { countIf, isFound } from '../../db/expressions.js';
 import type { Range } from '../incidents/clusters.js';
 import type { OutageEpisodeTable } from '../tables.js';
 import type { OutageRow } from './outage.js';
@@ -11,8 +11,8 @@ export type Link = Selectable<OutageEpisodeTable>;
 export const isUnresolved = sql<boolean>`state <> 'resolved'`;
 
 /** For a query on `outage`. A review must not overtake an event of the same outage, which will review it anyway. */
-export const hasUnroutedEvent = sql<boolean>`exists (select 1 from stillhere_outbox
-  where "episodeSeq" = outage."episodeSeq" and consumer || '' = 'subscriptions')`;
+export const hasUnroutedEvent = isFound(sql`stillhere_outbox
+  where "episodeSeq" = outage."episodeSeq" and consumer || '' = 'subscriptions'`);
 
 /** The outages of these agents or pools that are not resolved, oldest first. */
 export async function openOutagesOf(

@@ -1,6 +1,7 @@
 import type { RawBuilder, Selectable, SelectQueryBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
+import { isFound } from '../../db/expressions.js';
 import type { Schema } from '../../db/schema.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { OutageTable, ThreadOutageTable, ThreadTable } from '../tables.js';
@@ -26,9 +27,9 @@ export const isSilenced = sql<boolean>`coalesce(outage.hold, '') in ('silenced',
 
 /** For a query on `outage`: the thread has news of it, of one of these events, that is in no message yet. */
 export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean> {
-  return sql`exists (select 1 from stillhere_deliveries as news
+  return isFound(sql`stillhere_deliveries as news
     where news."episodeSeq" in (outage.seq, outage."episodeSeq") and news."threadSeq" + 0 = ${threadSeq}
-      and news."messageSeq" + 0 is null and news.event in (${sql.join(events)}))`;
+      and news."messageSeq" + 0 is null and news.event in (${sql.join(events)})`);
 }
 
 /** The deliveries of a thread that are in no message yet. */

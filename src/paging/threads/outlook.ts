@@ -1,9 +1,10 @@
-import type { RawBuilder } from 'kysely';
+import type { Expression, RawBuilder, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import { countAgents, scanAgents, selectAgents } from '../../agents/select.js';
 import { hasLabels, matchesAny } from '../../agents/tags.js';
-import { countIf } from '../../db/counting.js';
+import type { Queries } from '../../db/database.js';
+import { countIf } from '../../db/expressions.js';
 import type { Json } from '../../db/json.js';
 import { fromJson } from '../../db/json.js';
 import { countByLabel } from '../../detection/fleet/counts.js';
@@ -47,11 +48,14 @@ export const NO_OUTLOOK: Outlook = { silent: 0, awaited: 0, behind: 0, names: []
 /** A group is healthy while at most this share of it is offline. */
 const AILING_SHARE = 0.05;
 
-function isDescendantOf(agentKey: number): RawBuilder<boolean> {
-  return sql`agents.key in (with recursive family (key) as (
+function isDescendantOf({ engine }: Queries, agentKey: number): Expression<SqlBool> {
+  return engine.isAmong(
+    'agents.key',
+    sql`(with recursive family (key) as (
     select key from agents where "parentKey" = ${agentKey}
     union all select child.key from agents as child join family on child."parentKey" = family.key
-  ) select key from family)`;
+  ) select key from family)`,
+  );
 }
 
 /** Whether the channel hears of an outage with these labels at the thread's severity. */
@@ -130,7 +134,7 @@ export async function readOutlook(
   if (lead?.agentKey && lead.state !== 'resolved') {
     const behind = db.query
       .selectFrom('agents')
-      .where(isDescendantOf(lead.agentKey))
+      .where(isDescendantOf(db, lead.agentKey))
       .where(isCountedIn({ ...fleet, withoutSpares: false }, incident));
     // Whoever subscribes to a parent hears of all that is behind it.
     const own = hears(thread, settings, fromJson(lead.labels)) ? behind : behind.where(inPart);

@@ -2,8 +2,8 @@ import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import { type Labels, matchesSelector } from '../../agents/labels.js';
 import { hasLabels } from '../../agents/tags.js';
-import { countIf } from '../../db/counting.js';
 import type { Queries } from '../../db/database.js';
+import { countIf } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
@@ -163,7 +163,7 @@ export async function readStory(
     .select([countIf(STANDINGS.back).as('back'), countIf(STANDINGS.removed).as('removed')])
     .select([
       countIf(isUpdate ? isNewlyDown : sql`false`).as('newlyDown'),
-      countIf(isUpdate ? isNewlyBack : sql`false`).as('newlyBack'),
+      countIf(isUpdate || thread.state === 'new' ? isNewlyBack : sql`false`).as('newlyBack'),
     ])
     .select([
       countIf(sql`member.role = 'counted' and outage.hold like 'parent%'`).as('behind'),

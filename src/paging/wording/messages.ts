@@ -81,7 +81,13 @@ export function firstWords(story: Story, outlook: Outlook): Words {
       : `Of these, ${formatCount(over)} already came back or were removed.`;
   return {
     title: countingTitle(story, summary, outlook, true),
-    lines: [...(over > 0 ? [ended] : []), ...troubleLines(story, summary, outlook)],
+    lines: [
+      ...(over > 0 ? [ended] : []),
+      ...(total > 1
+        ? [...namesLine('Back', story.newlyBack), ...namesLine('Removed', merged(story.parts, 'removed'))]
+        : []),
+      ...troubleLines(story, summary, outlook),
+    ],
   };
 }
 

@@ -1,5 +1,15 @@
-import { sql } from 'kysely';
-import type { Transaction } from '../../database.js';
+const REMOVED = `(select count(*) from stillhere_outages
+  where "incidentSeq" = stillhere_incidents.seq and state = 'resolved' and "endReason" = 'unregistered')`;
+
+/** Both are JSON. An acknowledgement covered all who joined later, and now covers those that were silent by then. */
+const TALLIES_AND_COVERS = `
+  update stillhere_incidents set tally =
+    '{"reasons":{"' || reason || '":' || "episodeCount" || '},"fired":' || "episodeCount" || ',"behind":0,"back":'
+    || ("episodeCount" - "openCount" - ${REMOVED}) || ',"removed":' || ${REMOVED} || '}';
+  update stillhere_incidents set cover =
+    '{"at":' || "acknowledgedAt" || ',"by":"' || replace(replace("acknowledgedBy", '\\', '\\\\'), '"', '\\"')
+    || '","from":' || "silentFrom" || ',"to":' || "silentTo" || ',"cause":' || cause || ',"countedAt":' || "acknowledgedAt" || '}'
+    where "acknowledgedAt" is not null and "endedAt" is null`;
 
 /** Format 1 took episodes for five minutes after the last, and gave an incident that took none a `joinUntil` of 0. */
 export function incidentTables(): string {
@@ -13,18 +23,6 @@ export function incidentTables(): string {
     update stillhere_incidents set "firingCount" = "openCount",
       gathers = case when reason = 'silence' and "joinUntil" <> 0 then 1 else 0 end, "joinUntil" = "joinUntil" - 300000;
     alter table stillhere_incidents rename column "joinUntil" to "joinedAt";
-    create index stillhere_incidents_to_review on stillhere_incidents ("reviewAt") where "reviewAt" is not null`;
-}
-
-export async function tallyIncidents({ query }: Transaction): Promise<void> {
-  const removed = sql`(select count(*) from stillhere_outages
-    where "incidentSeq" = stillhere_incidents.seq and state = 'resolved' and "endReason" = 'unregistered')`;
-  await sql`update stillhere_incidents set tally =
-    '{"reasons":{"' || reason || '":' || "episodeCount" || '},"fired":' || "episodeCount" || ',"behind":0,"back":'
-    || ("episodeCount" - "openCount" - ${removed}) || ',"removed":' || ${removed} || '}'`.execute(query);
-  // Format 1 let an acknowledgement cover all who joined later. Now it covers those that were silent by then.
-  await sql`update stillhere_incidents set cover =
-    '{"at":' || "acknowledgedAt" || ',"by":"' || replace(replace("acknowledgedBy", '\\', '\\\\'), '"', '\\"')
-    || '","from":' || "silentFrom" || ',"to":' || "silentTo" || ',"cause":' || cause || ',"countedAt":' || "acknowledgedAt" || '}'
-    where "acknowledgedAt" is not null and "endedAt" is null`.execute(query);
+    create index stillhere_incidents_to_review on stillhere_incidents ("reviewAt") where "reviewAt" is not null;
+    ${TALLIES_AND_COVERS}`;
 }

@@ -3,7 +3,7 @@ import { readNow } from '../../database.js';
 import { vocabularyOf } from '../1-create-schema/vocabulary.js';
 import { runStatements } from '../migration.js';
 import { episodeTables } from './episodes.js';
-import { incidentTables, tallyIncidents } from './incidents.js';
+import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { threadTables } from './threads.js';
@@ -75,6 +75,6 @@ export async function createFormat2(tx: Transaction): Promise<void> {
       tx,
       `select setval(pg_get_serial_sequence('${table}', 'seq'), max(seq)) from ${table}`,
     );
-  await tallyIncidents(tx);
+
   await oweFirstRuns(tx, vocabulary.now);
 }
