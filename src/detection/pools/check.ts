@@ -30,10 +30,12 @@ interface Count extends Census {
 }
 
 function withSize(pool: PoolRow, count: Count, cleared: number): PoolRow {
-  const { alive, registered, newestKey, levels, lasting } = count;
+  const { alive, registered, down, newestKey, levels, lasting } = count;
   const kept = afterDepartures(pool, count, cleared);
-  // A pool that is still filling, or was empty, has nothing better to go by than its present count.
-  const learnt = pool.armedAt === null || kept.learnt === 0 ? alive : Math.max(kept.learnt, lasting);
+  // A pool that is still filling, or was empty, goes by its present members. Those in their grace count, or it would
+  // take the survivors of an outage for its whole size, and then hold the pages of the rest.
+  const learnt =
+    pool.armedAt === null || kept.learnt === 0 ? registered - down : Math.max(kept.learnt, lasting);
   return { ...pool, ...kept, alive, registered, newestKey, learnt, levels: toJson(levels) };
 }
 

@@ -36,6 +36,7 @@ export async function takeCensus(db: Queries, watched: WatchedTime, pool: PoolRo
       .select([
         countIf(isOnline(watched)).as('alive'),
         countIf().as('registered'),
+        countIf(sql`agents."downAt" = agents."lastSeen"`).as('down'),
         countIf(sql`agents.key <= ${pool.newestKey}`).as('remaining'),
         sql<number | null>`max(agents.key)`.as('newestKey'),
         sql<number | null>`min(${windowAt(watched)})`.as('windowMs'),
@@ -44,6 +45,7 @@ export async function takeCensus(db: Queries, watched: WatchedTime, pool: PoolRo
   return {
     alive: sumOf(parts, 'alive'),
     registered: sumOf(parts, 'registered'),
+    down: sumOf(parts, 'down'),
     remaining: sumOf(parts, 'remaining'),
     newestKey: Math.max(0, ...distinct(pluck(parts, 'newestKey'))),
     windowMs: Math.min(...distinct(pluck(parts, 'windowMs'))),

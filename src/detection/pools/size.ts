@@ -16,6 +16,8 @@ export const NOTHING_LEARNT: Learning = {
 export interface Census {
   alive: number;
   registered: number;
+  /** Of those, the ones whose outage is confirmed. */
+  down: number;
   /** Of the members at the last count, those that are still registered. */
   remaining: number;
   newestKey: number;
@@ -71,4 +73,9 @@ export function afterDepartures(
     learnt: follows ? Math.min(learnt, census.registered) : learnt,
     cleared: cleared - Math.max(forgotten, pool.cleared),
   };
+}
+
+/** Whether at least as many members as now have been alive ever since that steady time. */
+export function hasNotGrownSince({ levels }: PoolRow, steady: number): boolean {
+  return (fromJson(levels).at(-1)?.[1] ?? Infinity) <= steady;
 }

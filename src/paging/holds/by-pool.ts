@@ -40,10 +40,10 @@ export function heldByPool(trouble: Holdable, pools: PoolWithOutage[], reaches: 
   // A pool in its fresh window is about to page or to recover, so its members wait for that.
   const isShort = ({ downAt, outage }: PoolWithOutage): boolean =>
     downAt !== null && outage?.hold !== 'members_silenced' && outage?.hold !== 'silence_ended';
-  const paging = standing.filter(
-    (pool) => isShort(pool) && pool.outage && reaches(pool.outage, trouble.labels),
-  );
-  const [pool] = [...paging, ...standing.filter((each) => !isShort(each))];
+  // Any other pool of its own that is down is its subscribers' business too.
+  const own = standing.length > 0 ? pools.filter((pool) => isMember(pool, trouble)) : [];
+  const paging = own.filter((pool) => isShort(pool) && pool.outage && reaches(pool.outage, trouble.labels));
+  const [pool] = [...paging.filter(standsIn), ...standing.filter((each) => !isShort(each))];
   if (!pool) return undefined;
   return {
     kind: paging.length > 0 ? 'pool_down' : 'pool_enough',
@@ -87,7 +87,8 @@ export async function heldByItsMembers(
       .select([countIf(alive).as('alive'), countIf(sql`not ${alive} and ${excused}`).as('silenced')]),
   );
   const silenced = sumOf(parts, 'silenced');
-  const isExplained = silenced > 0 || selectors.length > 0;
+  // When the silenced members come back, the hold lasts until the pool's next count ends its episode.
+  const isExplained = silenced > 0 || pool.outage?.hold === 'members_silenced';
   if (!isExplained || sumOf(parts, 'alive') + silenced < neededOf(pool)) return undefined;
   const why = `It would meet its minimum with its ${formatCount(silenced)} silenced members counted as alive.`;
   return { kind: 'members_silenced', why, waitMs: RECOUNT_MS, holders: [] };

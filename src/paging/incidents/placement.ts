@@ -271,10 +271,12 @@ export class Placement {
   async #placeHeld(step: Step): Promise<void> {
     const witness = ownWitness(step);
     const [parent] = step.hold?.kind === 'parent_down' ? step.hold.holders : [];
-    const takesIt = ({ size, cause }: IncidentRow): boolean =>
-      !isSpare(this.#fleet.settings, fromJson(step.outage.labels)) ||
-      (takesSpares(size, fromJson(cause)) && matchesSelector(fromJson(step.outage.labels), fromJson(cause)));
-    const gathering = parent || !witness ? [] : this.#gathering(step).filter(takesIt);
+    const { settings, watched } = this.#fleet;
+    const takesIt = ({ size, cause }: IncidentRow, member: Witness): boolean =>
+      !isSpare(settings, watched, member) ||
+      (takesSpares(size, fromJson(cause)) && matchesSelector(member.labels, fromJson(cause)));
+    const gathering =
+      parent || !witness ? [] : this.#gathering(step).filter((incident) => takesIt(incident, witness));
     const incident = parent
       ? this.#ledger.open(this.#outages.require(parent.seq).incidentSeq)
       : witness &&

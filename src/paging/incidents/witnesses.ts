@@ -9,12 +9,11 @@ import { fromJson, toJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { graceAt, hasBeaten, isOnline, timeoutAt } from '../../detection/liveness-sql.js';
 import { distinct, indexBy, pluck, remember, sumOf } from '../../support/collections.js';
-import { SECOND } from '../../support/time.js';
 import type { Thresholds } from '../../time/watched-time.js';
-import { watchedBetween } from '../../time/watched-time.js';
 import { JOIN_WINDOW_MS, STORM_SIZE } from './clusters.js';
 import type { FleetView } from './silent-together.js';
 import { isQuiet } from './silent-together.js';
+import { mayHaveTipped } from './spares.js';
 
 /**
  * A silent agent that ties an outage to a cause, since only heartbeats show when something died. A silent agent is
@@ -31,9 +30,6 @@ export interface Witness extends Thresholds {
 /** A label is down if this share of the agents that have it are silent. */
 const DOWN_SHARE = 0.8;
 const SAMPLE_SIZE = 200;
-/** A very large pool is counted only this often. */
-const COUNTING_LAG_MS = 20 * SECOND;
-
 interface LabelHealth {
   holders: number;
   quiet: number;
@@ -71,11 +67,7 @@ export class Witnesses {
     const pool = this.#fleet.settings.pools.find(({ key }) => key === episode.poolKey);
     const member = pool && (await this.#latestSilent(fromJson(pool.selector), episode.since));
     // A member that died long before did not take it below its minimum: goodbyes or an edit did.
-    const isRecent =
-      member &&
-      watchedBetween(this.#fleet.watched, member.since, episode.since) <=
-        member.timeoutMs + Math.max(member.timeoutMs, member.graceMs) + COUNTING_LAG_MS;
-    return isRecent ? member : undefined;
+    return member && mayHaveTipped(member, episode.since, this.#fleet.watched) ? member : undefined;
   }
 
   async ofJob({ since, lastSeen }: EpisodeRow, labels: Labels): Promise<Witness | undefined> {

@@ -137,10 +137,10 @@ async function draftThread(
   if (!story) return null;
   if (position === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
 
-  const { title, lines } = { first: firstWords, update: updateWords, last: lastWords }[position](
-    story,
-    outlook,
-  );
+  const { title, lines } =
+    position === 'last'
+      ? lastWords(story, composing)
+      : (position === 'first' ? firstWords : updateWords)(story, outlook);
   const subject = thread.subject ?? title;
   const members = carriedBy(position, thread, story);
   const hasMore =

@@ -9,7 +9,7 @@ import { JOIN_WINDOW_MS } from '../incidents/clusters.js';
 import type { Outlook } from '../threads/outlook.js';
 import type { Part, Story } from '../threads/story.js';
 import { failureLines } from './failures.js';
-import { gapLines, labelLines, namesLine, sinceLine } from './phrases.js';
+import { gapLines, labelLines, namesLine, sinceLine, without } from './phrases.js';
 import type { Headline, Summary } from './titles.js';
 import { groupTitle, headlineOf, loneTitle } from './titles.js';
 
@@ -73,11 +73,14 @@ function silentLines(story: Story, { kind }: Headline, outlook: Outlook, heading
   const { lead } = story;
   const { down } = partOf(story, 'silence') ?? {};
   const isInTitle = kind !== 'group' && lead.reason === 'silence' && lead.state === 'firing';
-  const names = (down?.count ? down.names : outlook.names).filter(
-    (name) => !(isInTitle && name === lead.name),
+  const silent = {
+    names: down?.count ? down.names : outlook.names,
+    count: Math.max(outlook.silent, down?.count ?? 0),
+  };
+  return namesLine(
+    kind === 'parent' && heading === 'Down' ? 'Behind it' : heading,
+    isInTitle ? without(silent, lead.name) : silent,
   );
-  const count = Math.max(outlook.silent, down?.count ?? 0) - Number(isInTitle);
-  return namesLine(kind === 'parent' && heading === 'Down' ? 'Behind it' : heading, { names, count });
 }
 
 export function troubleLines(story: Story, summary: Summary, outlook: Outlook, heading = 'Down'): string[] {

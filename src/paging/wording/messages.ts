@@ -1,8 +1,10 @@
 import { fromJson } from '../../db/json.js';
 import type { Words } from '../../delivery/messages/message.js';
+import { hasNotGrownSince } from '../../detection/pools/size.js';
 import { pluck, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
 import { formatDuration, toIso } from '../../support/time.js';
+import type { Moment } from '../../time/steady-time.js';
 import { JOIN_WINDOW_MS } from '../incidents/clusters.js';
 import type { Outlook } from '../threads/outlook.js';
 import { NO_OUTLOOK } from '../threads/outlook.js';
@@ -10,7 +12,15 @@ import type { Part, Story } from '../threads/story.js';
 import { failureLines } from './failures.js';
 import { partOf, poolsLines, troubleLines } from './lines.js';
 import type { Sample } from './phrases.js';
-import { allWith, countOfAgents, healthyPhrase, labelLines, namesLine, SAMPLE_NAMES } from './phrases.js';
+import {
+  allWith,
+  countOfAgents,
+  healthyPhrase,
+  labelLines,
+  namesLine,
+  SAMPLE_NAMES,
+  without,
+} from './phrases.js';
 import type { Summary } from './titles.js';
 import { groupEndTitle, headlineOf, loneEndTitle, troubleTitle } from './titles.js';
 
@@ -115,7 +125,16 @@ export function updateWords(story: Story, outlook: Outlook): Words {
   return { title, lines };
 }
 
-export function lastWords(story: Story): Words {
+/** A pool can come to meet its minimum because someone lowered that, or removed its dead members. */
+function leadEndTitle({ lead, pools }: Story, { now, steady }: Moment): string {
+  const pool = pools.find(({ key }) => key === lead.poolKey);
+  const nobodyCameBack = pool !== undefined && hasNotGrownSince(pool, steady - (now - lead.since));
+  return nobodyCameBack
+    ? `${lead.name} meets its minimum again, with no more members alive`
+    : loneEndTitle(lead.name, lead.endReason);
+}
+
+export function lastWords(story: Story, moment: Moment): Words {
   const { lead, episode, parts } = story;
   const summary = summaryOf(story, NO_OUTLOOK, true);
   // What was only counted may still be missing, so the title is about what the channel was told of.
@@ -126,6 +145,7 @@ export function lastWords(story: Story): Words {
     (isGroup ? told.find(({ total }) => total > 1) : undefined);
   const isNamed = !main || headlineOf(summary).kind === 'parent';
   const lastedMs = Math.max(story.endedAt - Math.min(...pluck(told, 'from')), episode.silentMs);
+  const removed = merged(parts, 'removed');
   const isLone = sumOf(parts, 'total') === 1;
   const back =
     sumOf(
@@ -134,7 +154,7 @@ export function lastWords(story: Story): Words {
     ) - Number(lead.poolKey === null && lead.endReason === 'heartbeat');
   return {
     title: isNamed
-      ? loneEndTitle(lead.name, lead.endReason)
+      ? leadEndTitle(story, moment)
       : groupEndTitle(
           main.reason,
           { total: main.total, back: main.back, removed: main.removed.count },
@@ -147,7 +167,10 @@ export function lastWords(story: Story): Words {
         : []),
       ...(isNamed && back > 0 ? [`Back with it: ${countOfAgents(back)}.`] : []),
       ...namesLine('Still missing', joined([merged(parts, 'down'), story.earlierDown])),
-      ...(isLone ? [] : namesLine('Removed', merged(parts, 'removed'))),
+      ...namesLine(
+        'Removed',
+        isNamed && lead.endReason === 'unregistered' ? without(removed, lead.name) : removed,
+      ),
       ...poolsLines(story.pools),
       ...failureLines(story.failures).map((line) => `Before that, ${line}`),
       ...(isLone ? labelLines(fromJson(lead.labels)) : []),

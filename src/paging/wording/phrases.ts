@@ -57,3 +57,8 @@ export function healthyPhrase(name: string, values: string[]): string {
   const more = values.length - named.length;
   return `${names} ${list.format(more > 0 ? [...named, `${formatCount(more)} more`] : named)} are healthy`;
 }
+
+/** The rest of a group that the named one is in. */
+export function without({ names, count }: Sample, name: string): Sample {
+  return { names: names.filter((each) => each !== name), count: count - 1 };
+}
