@@ -55,3 +55,17 @@ export function pruneDeliveries(db: Database, cutoff: number): Promise<boolean> 
     return Number(numDeletedRows) === PRUNE_BATCH_SIZE;
   });
 }
+
+/** Records that the thread's last message, which has been delivered, already said what these deliveries would. */
+export async function creditToLastMessage(
+  tx: Transaction,
+  threadSeq: number,
+  wanted: Expression<SqlBool>,
+): Promise<void> {
+  const messageSeq = sql<number>`(select max(seq) from stillhere_messages where "threadSeq" = ${threadSeq})`;
+  await tx.query
+    .updateTable('stillhere_deliveries')
+    .set({ messageSeq, deliveredAt: tx.engine.now() })
+    .where(wanted)
+    .execute();
+}

@@ -80,6 +80,8 @@ export interface PoolTable extends ColumnsOf<typeof POOL_FIELDS> {
   newestKey: number;
   /** Dead members that the sweep has removed since the last count. */
   cleared: number;
+  /** Members that were cleared while it was not healthy, and that its size still counts. */
+  forgotten: number;
   /** Its size, for when none is set. */
   learnt: number;
   levels: Json<Level[]>;

@@ -48,8 +48,8 @@ export interface OutageTable {
   hold: HoldKind | null;
   /** When its parent was last known to be offline, which is when its fresh window starts. */
   freshFrom: number | null;
-  /** Tells people why its page came late. */
-  releaseNote: string | null;
+  /** What held it before it fired, unless that was only a short wait. */
+  releasedFrom: HoldReason | null;
   /** These are of its latest episode. */
   episodeSeq: number;
   reason: EpisodeReason;
@@ -158,6 +158,8 @@ export interface ThreadTable {
   messages: Generated<number>;
   /** The title of its first message. */
   subject: string | null;
+  /** A digest of its last message. */
+  lastWords: string | null;
   newsAt: number;
   /** When the oldest news that is in no message yet came. */
   waitingSince: number | null;

@@ -134,4 +134,27 @@ describe.skipIf(lacksRelease())('the work that the release left open', () => {
     ]);
     expect(hook.events).toEqual(['agent.offline job']);
   });
+
+  it.each(ENGINES)("takes a pool's size from the members that were alive together, on %s", async (engine) => {
+    const old = await startReleasedWorld(engine);
+    const start = (pool: string, ids: string[]) =>
+      Promise.all(ids.map((id) => old.liveAgent(`${pool}-${id}`, { labels: { pool } })));
+    const living: string[] = [];
+    for (const name of ['replaced', 'short']) {
+      await old.api('POST', '/pools', { name, selector: { pool: name }, minShare: 0.8 });
+      await start(name, ['a', 'b']);
+      living.push(...(await start(name, ['c', 'd'])));
+    }
+    await old.run();
+    await old.pass(2 * MINUTE);
+    await start('replaced', ['e', 'f']);
+    for (const token of living) await old.ping(token);
+    await old.run();
+    const world = await old.upgrade();
+    await world.run();
+    expect(await world.list('/pools')).toMatchObject([
+      { name: 'replaced', state: 'healthy', effective: { expected: 4 } },
+      { name: 'short', effective: { expected: 4 } },
+    ]);
+  });
 });

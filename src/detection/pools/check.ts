@@ -59,6 +59,7 @@ function withState(pool: PoolRow, watched: WatchedTime): PoolRow {
 function withoutGaps(watched: WatchedTime): WatchedTime {
   const { now } = watched;
   const never = Number.MAX_SAFE_INTEGER;
+  // After a step back of the clock, older heartbeats lie in the future. This stretch makes them all look long past.
   const beforeStepBack = { start: now, end: never, latest: never, watchedSince: 0, gapMs: null };
   return { ...watched, stretches: [...stretchesOf([], now, now), beforeStepBack] };
 }

@@ -1,11 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { GraceSeconds } from '../../agents/fields.js';
 import { Labels, ShownLabels } from '../../agents/labels.js';
 import type { AuditLog } from '../../audit/log.js';
 import type { AuditedTransaction } from '../../db/database.js';
 import { FieldTable, flag, json, nullable, plain, seconds, text } from '../../db/fields.js';
-import { fromJson } from '../../db/json.js';
 import { Store } from '../../db/store.js';
 import { Refusal } from '../../support/errors.js';
 import { Name, Timestamp } from '../../support/fields.js';
@@ -126,12 +124,8 @@ export async function updatePools(
   pools: (PoolChanges & { id: string })[],
 ): Promise<Pool[]> {
   const updated: Pool[] = [];
-  for (const [{ name, selector }, { id, ...changes }] of await poolStore.lockFor(tx, pools)) {
-    const hasOtherMembers = changes.selector && !isDeepStrictEqual(changes.selector, fromJson(selector));
-    const row = await poolStore.update(tx, id, {
-      ...POOL_FIELDS.toColumns(changes),
-      ...(hasOtherMembers && NOTHING_LEARNT),
-    });
+  for (const [{ name }, { id, ...changes }] of await poolStore.lockFor(tx, pools)) {
+    const row = await poolStore.update(tx, id, POOL_FIELDS.toColumns(changes));
     requireMinimum(row);
     tx.record('pool.updated', id, { name, ...changes });
     updated.push(toPool(row));

@@ -2,12 +2,13 @@ import { fromJson, toJson } from '../../db/json.js';
 import type { Level } from '../tables.js';
 import type { PoolRow } from './members.js';
 
-type Learning = Pick<PoolRow, 'registered' | 'newestKey' | 'cleared' | 'learnt' | 'levels'>;
+type Learning = Pick<PoolRow, 'registered' | 'newestKey' | 'cleared' | 'forgotten' | 'learnt' | 'levels'>;
 
 export const NOTHING_LEARNT: Learning = {
   registered: 0,
   newestKey: 0,
   cleared: 0,
+  forgotten: 0,
   learnt: 0,
   levels: toJson([]),
 };
@@ -64,14 +65,23 @@ export function afterDepartures(
   pool: PoolRow,
   census: Census,
   cleared: number,
-): Pick<Learning, 'learnt' | 'cleared'> {
+): Pick<Learning, 'learnt' | 'cleared' | 'forgotten'> {
   const gone = Math.max(0, pool.registered - census.remaining);
-  const forgotten = Math.min(gone, cleared);
-  const learnt = Math.max(0, pool.learnt - (gone - forgotten));
-  const follows = forgotten > 0 && census.alive >= neededOf({ ...pool, learnt });
+  const justCleared = Math.min(gone, cleared);
+  const departures = gone - justCleared;
+  const fewestAlive = fromJson(pool.levels)[0]?.[0] ?? 0;
+  const wasHealthy = fewestAlive >= neededOf(pool);
+  // In a pool that has been short, replacements that come and go were never part of its size.
+  const learnt = Math.max(
+    0,
+    pool.learnt - (wasHealthy ? departures : Math.min(departures, Math.max(0, fewestAlive - census.alive))),
+  );
+  const isHealthy = wasHealthy && census.alive >= neededOf({ ...pool, learnt });
+  const forgotten = isHealthy ? 0 : Math.min(learnt, pool.forgotten + justCleared);
   return {
-    learnt: follows ? Math.min(learnt, census.registered) : learnt,
-    cleared: cleared - Math.max(forgotten, pool.cleared),
+    learnt: Math.min(learnt, census.registered + forgotten),
+    forgotten,
+    cleared: cleared - Math.max(justCleared, pool.cleared),
   };
 }
 

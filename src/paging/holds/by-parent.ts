@@ -35,8 +35,8 @@ function fellSilentTogether(
   if (child.heardAt !== null && watchedBetween(watched, parent.since, child.heardAt) > parentsLeeway)
     return false;
   if (parent.heardAt === null) return true;
-  // A job is heard from only when its run ends, which can be at any time before it is confirmed.
-  return child.reason === 'silence'
+  // A run that has started, or a first heartbeat, could have been reported at any time before it was confirmed.
+  return child.reason === 'silence' || child.reason === 'missed_run'
     ? watchedBetween(watched, childFrom, parent.heardAt) <= longestBeatOf(child)
     : watchedBetween(watched, Math.max(childFrom, child.openedAt), parent.heardAt) <= 0;
 }
@@ -64,7 +64,7 @@ function whileDown(
   if (!hold) return { ...down, holders: [outage] };
   if (outage.state !== 'held')
     return reaches(outage, child.labels) ? { ...down, holders: [outage] } : undefined;
-  const { holders } = hold;
+  const holders = hold.holders.filter(({ agentKey }) => agentKey !== null);
   const isPassedOn = passesOn(hold) && holders.every((holder) => reaches(holder, child.labels));
   return isPassedOn ? { ...down, why: `Its parent ${agent.id} is down too.`, holders } : undefined;
 }

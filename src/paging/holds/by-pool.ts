@@ -1,11 +1,12 @@
 import { sql } from 'kysely';
+import type { Labels } from '../../agents/labels.js';
 import { scanAgents } from '../../agents/select.js';
 import { matchesAny } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
 import { countIf } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import { describeCount } from '../../detection/detectors/pool.js';
-import { hasBeaten, isOnline } from '../../detection/liveness-sql.js';
+import { graceAt, hasBeaten, isOnline, mayBeSilentFor, timeoutAt } from '../../detection/liveness-sql.js';
 import type { PoolRow } from '../../detection/pools/members.js';
 import { isMember } from '../../detection/pools/members.js';
 import { neededOf } from '../../detection/pools/size.js';
@@ -13,10 +14,12 @@ import { distinct, pluck, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
 import { SECOND } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
-import { isUnresolved } from '../outages/store.js';
 import type { PagingSettings, PoolWithOutage } from '../settings.js';
 import { underSilence } from './by-silence.js';
+import { LONGEST_FRESH_WINDOW_MS } from './fresh-window.js';
 import type { Hold, Holdable, Reaches } from './hold.js';
+import type { SilenceRow } from './silences.js';
+import { occurrenceAfter } from './silences.js';
 
 /** A pool's count changes with no event, so a hold that rests on it is checked this often. */
 export const RECOUNT_MS = 2 * SECOND;
@@ -53,6 +56,38 @@ export function heldByPool(trouble: Holdable, pools: PoolWithOutage[], reaches: 
   };
 }
 
+/** The selectors of the silences that are in force, or whose fresh window the pool's silent members are in. */
+async function silencesOver(
+  db: Queries,
+  pool: PoolRow,
+  trouble: Holdable,
+  silences: SilenceRow[],
+  watched: WatchedTime,
+): Promise<Labels[]> {
+  const { now } = watched;
+  const recent = silences.filter(
+    (silence) => (occurrenceAfter(silence, now - LONGEST_FRESH_WINDOW_MS)?.start ?? Infinity) <= now,
+  );
+  if (recent.length === 0) return [];
+  const parts = await scanAgents(db, pool.project, fromJson(pool.selector), (agents) =>
+    agents
+      .where(sql<boolean>`${hasBeaten} and not ${isOnline(watched)}`)
+      .select([
+        sql<number>`coalesce(max(${timeoutAt(watched)}), 0)`.as('timeoutMs'),
+        sql<number>`coalesce(max(${graceAt(watched)}), 0)`.as('graceMs'),
+      ]),
+  );
+  const [timeoutMs, graceMs] = [
+    Math.max(0, ...pluck(parts, 'timeoutMs')),
+    Math.max(0, ...pluck(parts, 'graceMs')),
+  ];
+  // The members that took it below its minimum fell silent a timeout before that.
+  const members = { ...trouble, timeoutMs, graceMs, since: trouble.since - timeoutMs };
+  return recent
+    .filter((silence) => underSilence(members, silence, watched))
+    .map(({ selector }) => fromJson(selector));
+}
+
 /** A pool does not page while it would meet its minimum with its silenced members counted as alive. */
 export async function heldByItsMembers(
   db: Queries,
@@ -61,35 +96,24 @@ export async function heldByItsMembers(
   watched: WatchedTime,
 ): Promise<Hold | undefined> {
   const pool = pools.find(({ key }) => key === trouble.poolKey);
-  if (!pool || silences.length === 0) return undefined;
-  // The members that took it below its minimum fell silent a timeout before that.
-  const members = { ...trouble, since: trouble.since - trouble.timeoutMs };
-  const selectors = silences
-    .filter((silence) => underSilence(members, silence, watched))
-    .map(({ selector }) => fromJson(selector));
-  // A member with thresholds of its own can have a longer fresh window than the pool.
-  const inFreshWindow = db.query
-    .selectFrom('stillhere_outages')
-    .select('seq')
-    .where(isUnresolved)
-    .where('hold', '=', 'silence_ended');
-  if (
-    selectors.length === 0 &&
-    !(await inFreshWindow.where('project', '=', pool.project).limit(1).executeTakeFirst())
-  )
-    return undefined;
-  const isOwnWindow = sql`exists ${inFreshWindow.where(sql<boolean>`"agentKey" = agents.key`)}`;
-  const excused = sql<boolean>`(${matchesAny(selectors)} or (agents."downAt" is not null and ${isOwnWindow}))`;
-  const alive = isOnline(watched);
+  if (!pool) return undefined;
+  const selectors = await silencesOver(db, pool, trouble, silences, watched);
+  // When the silenced members come back, the hold lasts until the pool's next count ends its episode.
+  const wasHeld = pool.outage?.hold === 'members_silenced';
+  if (selectors.length === 0 && !wasHeld) return undefined;
+  const isSilenced = sql<boolean>`(not ${isOnline(watched)} and ${matchesAny(selectors)})`;
+  // The silenced members may have used up the pool's grace long ago, so each other member gets it anew.
+  const isInGrace = sql`agents.schedule is null and not ${mayBeSilentFor(watched, sql`(${timeoutAt(watched)} + ${trouble.graceMs})`)}`;
   const parts = await scanAgents(db, pool.project, fromJson(pool.selector), (agents) =>
     agents
       .where(hasBeaten)
-      .select([countIf(alive).as('alive'), countIf(sql`not ${alive} and ${excused}`).as('silenced')]),
+      .select([
+        countIf(isSilenced).as('silenced'),
+        countIf(sql`${isOnline(watched)} or ${isSilenced} or (${isInGrace})`).as('excused'),
+      ]),
   );
   const silenced = sumOf(parts, 'silenced');
-  // When the silenced members come back, the hold lasts until the pool's next count ends its episode.
-  const isExplained = silenced > 0 || pool.outage?.hold === 'members_silenced';
-  if (!isExplained || sumOf(parts, 'alive') + silenced < neededOf(pool)) return undefined;
+  if ((silenced === 0 && !wasHeld) || sumOf(parts, 'excused') < neededOf(pool)) return undefined;
   const why = `It would meet its minimum with its ${formatCount(silenced)} silenced members counted as alive.`;
   return { kind: 'members_silenced', why, waitMs: RECOUNT_MS, holders: [] };
 }

@@ -1,3 +1,5 @@
+import type { RawBuilder } from 'kysely';
+import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import type { OutageRow } from '../outages/outage.js';
@@ -27,6 +29,12 @@ export type HoldKind = keyof typeof REASON_OF;
 
 export function reasonOfHold(kind: HoldKind | null | undefined): HoldReason | null {
   return kind ? REASON_OF[kind] : null;
+}
+
+/** For a query on outages: whether the hold has this reason. */
+export function isHeldBy(reason: HoldReason): RawBuilder<boolean> {
+  const kinds = Object.entries(REASON_OF).filter(([, each]) => each === reason);
+  return sql`coalesce(hold, '') in (${sql.join(kinds.map(([kind]) => sql.lit(kind)))})`;
 }
 
 /** Holds that last only until it is known whether the outage pages. */

@@ -76,9 +76,11 @@ export async function readHolds(
       heldByParent(trouble, ancestors.get(trouble.parentKey), { watched, reaches, holdOf }),
       heldByPool(trouble, settingsOf(trouble.project).pools, reaches),
     ]);
-  const holdOf = (trouble: Holdable): Hold | undefined =>
-    heldBySilence(trouble, settingsOf(trouble.project).silences, watched) ??
-    byMembers.get(trouble) ??
-    standInsFor(trouble)[0];
+  const holdOf = (trouble: Holdable): Hold | undefined => {
+    const silence =
+      heldBySilence(trouble, settingsOf(trouble.project).silences, watched) ?? byMembers.get(trouble);
+    const [first, ...others] = silence ? [silence] : standInsFor(trouble);
+    return first && { ...first, holders: [first, ...others].flatMap((hold) => hold.holders) };
+  };
   return { settingsOf, holdOf, standInsFor };
 }

@@ -65,7 +65,7 @@ export function stormBeside(incidents: IncidentRow[], witness: Witness): Inciden
 }
 
 /** Whether the agent is one of many that lie just outside the storm, counting those already set apart. */
-export async function isAnotherWave(
+async function isAnotherWave(
   fleet: FleetView,
   incidents: IncidentRow[],
   storm: IncidentRow,
@@ -100,6 +100,20 @@ export async function sharingSilentLabel(
     }
   }
   return undefined;
+}
+
+/** Of the incidents that are gathering, the one that the agent died with. */
+export async function incidentSilentWith(
+  fleet: FleetView,
+  witnesses: Witnesses,
+  incidents: IncidentRow[],
+  witness: Witness,
+): Promise<IncidentRow | undefined> {
+  const fit = fitting(incidents, witness);
+  if (fit && isStorm(fit)) return fit;
+  const storm = stormBeside(incidents, witness);
+  if (storm && (await isAnotherWave(fleet, incidents, storm, witness))) return storm;
+  return fit ?? sharingSilentLabel(witnesses, incidents, witness);
 }
 
 /** The agents that a new incident expects: those that fell silent with this one, unless it is unrelated to them. */

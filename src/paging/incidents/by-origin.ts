@@ -20,10 +20,10 @@ const BURST_SIZE = 5;
  * What outages with no silent agent behind them must have in common to be told together: the same hold that let them
  * go, the same labels and error, or the same deadline and the same channels to hear of it.
  */
-export function originOf({ outage, episode, releasedFrom }: Step, settings: PagingSettings): string | null {
+export function originOf({ outage, episode }: Step, settings: PagingSettings): string | null {
   const { reason, since, graceMs, detail } = episode;
   if (reason === 'failure') return digestOf([reason, outage.labels, detail]);
-  if (outage.releaseNote !== null) return `released from ${releasedFrom}`;
+  if (outage.releasedFrom !== null) return `released from ${outage.releasedFrom}`;
   if (reason === 'silence') return null;
   const audience = pluck(settings.subscribersOf(fromJson(outage.labels)), 'channelId').toSorted();
   return digestOf([reason, reason === 'missed_run' ? [since, graceMs] : [], audience]);

@@ -6,6 +6,7 @@ import type { HoldKind } from '../holds/hold.js';
 import type { Holds } from '../holds/holds.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Step } from '../outages/review.js';
+import { isNewFailure } from '../outages/review.js';
 import { Ledger } from './ledger.js';
 import { Placement } from './placement.js';
 import type { FleetView } from './silent-together.js';
@@ -28,7 +29,7 @@ export async function groupOutages(
   await ledger.read(pluck(outages.rows, 'incidentSeq'));
   const firing = steps.filter(({ before, state }) => before.state === 'held' && state === 'firing');
   const fires = new Set(pluck(firing, 'outage'));
-  for (const outage of fires) ledger.leave(outage);
+  for (const step of firing) ledger.leave(step);
   const unplaced = steps.filter(
     (step) => isCounted(step) && !fires.has(step.outage) && !ledger.open(step.outage.incidentSeq),
   );
@@ -44,6 +45,7 @@ export async function groupOutages(
   }
   for (const step of steps) {
     if (step.before.reason !== step.episode.reason && step.news !== 'ended') ledger.changeReason(step);
+    if (isNewFailure(step)) ledger.unacknowledge(step.outage);
     if (step.state === 'resolved') ledger.resolve(step);
   }
   await ledger.endIdle(steps.map(({ outage }) => outage.incidentSeq));

@@ -21,7 +21,7 @@ import { contains, JOIN_WINDOW_MS } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
 import { clusterOf, mayAwaitMore } from './incidents.js';
 import type { FleetView } from './silent-together.js';
-import { countAwaited } from './silent-together.js';
+import { awaitsMore } from './silent-together.js';
 
 /** No incident gathers for longer than this after its last outage. */
 const LONGEST_GATHERING_MS = JOIN_WINDOW_MS + 10 * MINUTE;
@@ -43,10 +43,10 @@ function countReason({ reasons }: Tally, reason: EpisodeReason, change: number):
 /** Whether the incident's messages had counted this outage when it was acknowledged, although it was not confirmed. */
 function wasCounted(
   cover: Cover,
-  { labels, releaseNote }: OutageRow,
+  { labels, releasedFrom }: OutageRow,
   { reason, since, timeoutMs }: EpisodeRow,
 ): boolean {
-  if (releaseNote !== null) return false;
+  if (releasedFrom !== null) return false;
   if (reason === 'pool_below_minimum') return since <= cover.countedAt;
   const wasOffline = reason === 'silence' && since + timeoutMs <= cover.countedAt;
   return wasOffline && contains(cover, since) && matchesSelector(fromJson(labels), cover.cause);
@@ -176,10 +176,25 @@ export class Ledger {
   }
 
   /** Takes out an outage that was only counted. The acknowledgement of that incident was not about its own page. */
-  leave(outage: OutageRow): void {
+  leave({ outage, before }: Step): void {
     if (outage.incidentSeq === null) return;
-    this.require(outage.incidentSeq).openCount--;
+    const incident = this.require(outage.incidentSeq);
+    incident.openCount--;
+    // An incident that has ended keeps the counts that it was told with.
+    if (incident.endedAt === null) {
+      incident.episodeCount--;
+      count(incident, (tally) => {
+        countReason(tally, before.reason, -1);
+        if (reasonOfHold(before.hold) === 'parent') tally.behind = Math.max(0, tally.behind - 1);
+      });
+    }
     Object.assign(outage, { incidentSeq: null, acknowledgedAt: null, acknowledgedBy: null });
+  }
+
+  /** Nobody has seen a new failure, so no earlier acknowledgement covers it. */
+  unacknowledge(outage: OutageRow): void {
+    for (const row of distinct([outage, this.open(outage.incidentSeq)]))
+      Object.assign(row, { acknowledgedAt: null, acknowledgedBy: null });
   }
 
   changeReason({ outage, before }: Step): void {
@@ -214,7 +229,7 @@ export class Ledger {
         incident.reviewAt = null;
       } else if (
         mayAwaitMore(incident, steady) &&
-        (await countAwaited(await fleetOf(incident.project), incident)) > 0
+        (await awaitsMore(await fleetOf(incident.project), incident))
       ) {
         incident.reviewAt = steady + RECONSIDER_MS;
       } else {

@@ -15,7 +15,7 @@ import {
   aloneAt,
   expectationOf,
   fitting,
-  isAnotherWave,
+  incidentSilentWith,
   sharingSilentLabel,
   stormBeside,
 } from './by-heartbeat.js';
@@ -37,6 +37,10 @@ function inOrder(steps: Step[]): Step[] {
   const rankOf = ({ episode }: Step): number =>
     ORDER.includes(episode.reason) ? ORDER.indexOf(episode.reason) : ORDER.length;
   return steps.toSorted((a, b) => rankOf(a) - rankOf(b) || a.episode.since - b.episode.since);
+}
+
+function isJob({ episode }: Step): boolean {
+  return episode.reason === 'missed_run' || episode.reason === 'overrun';
 }
 
 function ownWitness({ outage, episode: { since, timeoutMs, graceMs } }: Step): Witness | undefined {
@@ -73,7 +77,7 @@ export class Placement {
     const unexplained: Step[] = [];
     for (const step of inOrder(firing)) {
       const { agentKey, parentKey } = step.outage;
-      if (!(await this.#placeBySilence(step, children?.get(agentKey), parents.get(parentKey))))
+      if (!(await this.#placeByHeartbeats(step, children?.get(agentKey), parents.get(parentKey))))
         unexplained.push(step);
     }
     for (const [reason, steps] of groupBy(unexplained, ({ episode }) => episode.reason))
@@ -154,12 +158,11 @@ export class Placement {
     // A gateway seldom has the labels of what is behind it, and must not look unrelated for that.
     if (own) return { ...own, labels: { ...own.labels, ...child?.labels } };
     if (episode.reason === 'pool_below_minimum') return this.#witnesses.ofPool(episode);
-    const isJob = episode.reason === 'missed_run' || episode.reason === 'overrun';
-    return isJob ? this.#witnesses.ofJob(episode, fromJson(outage.labels)) : undefined;
+    return isJob(step) ? this.#witnesses.ofJob(episode, fromJson(outage.labels)) : undefined;
   }
 
   /** Says whether silent agents explain the outage, in which case it is now in their incident. */
-  async #placeBySilence(
+  async #placeByHeartbeats(
     step: Step,
     child: Witness | undefined,
     parent: Witness | undefined,
@@ -167,45 +170,47 @@ export class Placement {
     const witness = await this.#witnessOf(step, child);
     if (!witness) return false;
     const isOwn = witness.agentKey === step.outage.agentKey;
-    const { watched } = this.#fleet;
-    const isNear = (other: Witness): boolean =>
-      Math.abs(other.since - witness.since) <= longestBeatOf(other.since < witness.since ? other : witness);
-    for (const kin of isOwn ? distinct([child, parent]).filter(isNear) : [witness]) {
-      const incident = await this.#incidentOf(kin);
-      // A job does not share the cause of a lone agent merely by sharing a label with it.
-      if (!this.#admits(incident, step) || (!isOwn && step.outage.poolKey === null && incident.size < 2))
-        continue;
-      await this.#join(
-        incident,
-        step,
-        isOwn ? { ...witness, labels: { ...witness.labels, ...kin.labels } } : undefined,
-      );
-      return true;
-    }
-    const isStale =
+    const hasJoined = isOwn
+      ? await this.#joinFamily(step, witness, distinct([child, parent]))
+      : await this.#joinWitness(step, witness);
+    if (hasJoined) return true;
+    const { watched, settings } = this.#fleet;
+    const isLongSilent =
       watched.now - witness.since > witness.timeoutMs + witness.graceMs + maxSpanOf(witness.timeoutMs);
-    if (!isOwn && step.outage.poolKey === null && isStale) return false;
+    if (isJob(step) && isLongSilent) return false;
 
     const gathering = this.#gathering(step);
-    const storm = stormBeside(gathering, witness);
-    let found = fitting(gathering, witness);
-    if (
-      storm &&
-      found !== storm &&
-      (found?.size ?? 0) < STORM_SIZE &&
-      (await isAnotherWave(this.#fleet, gathering, storm, witness))
-    )
-      found = storm;
-    found ??= await sharingSilentLabel(this.#witnesses, gathering, witness);
-    const origin = step.outage.releaseNote === null ? null : originOf(step, this.#fleet.settings);
+    const found = await incidentSilentWith(this.#fleet, this.#witnesses, gathering, witness);
+    const origin = step.outage.releasedFrom && originOf(step, settings);
     const releasedWith = found ? undefined : withOrigin(this.#candidates(step), origin, watched);
     if (releasedWith) await this.#join(releasedWith, step);
     else
       await this.#join(
-        found ?? (await this.#open(step, witness, origin, storm !== undefined)),
+        found ?? (await this.#open(step, witness, origin, stormBeside(gathering, witness) !== undefined)),
         step,
         witness,
       );
+    return true;
+  }
+
+  /** An agent joins the incident of a parent or a child that fell silent with it. */
+  async #joinFamily(step: Step, own: Witness, family: Witness[]): Promise<boolean> {
+    const isNear = (kin: Witness): boolean =>
+      Math.abs(kin.since - own.since) <= longestBeatOf(kin.since < own.since ? kin : own);
+    for (const kin of family.filter(isNear)) {
+      const incident = await this.#incidentOf(kin);
+      if (!this.#admits(incident, step)) continue;
+      await this.#join(incident, step, { ...own, labels: { ...own.labels, ...kin.labels } });
+      return true;
+    }
+    return false;
+  }
+
+  /** A pool or a job joins its witness's incident. A job does not share a lone agent's cause merely by sharing a label. */
+  async #joinWitness(step: Step, witness: Witness): Promise<boolean> {
+    const incident = await this.#incidentOf(witness);
+    if (!this.#admits(incident, step) || (isJob(step) && incident.size < 2)) return false;
+    await this.#join(incident, step);
     return true;
   }
 
@@ -282,7 +287,7 @@ export class Placement {
       : witness &&
         (fitting(gathering, witness) ?? (await sharingSilentLabel(this.#witnesses, gathering, witness)));
     if (!this.#admits(incident, step)) return;
-    this.#ledger.leave(step.outage);
+    this.#ledger.leave(step);
     // Children are in their parent's incident whatever their labels, so they do not change its cause.
     await this.#join(
       incident,

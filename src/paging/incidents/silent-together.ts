@@ -1,7 +1,8 @@
+import type { Expression, SqlBool } from 'kysely';
 import { type RawBuilder, sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import { countAgents, LABELS, scanAgents } from '../../agents/select.js';
-import { labelTagName, matchesAny } from '../../agents/tags.js';
+import { hasLabels, labelTagName, matchesAny } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
 import { countIf, isFound } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
@@ -12,10 +13,12 @@ import {
   stateAt,
   timeoutAt,
 } from '../../detection/liveness-sql.js';
+import type { PoolRow } from '../../detection/pools/members.js';
+import { countMembers } from '../../detection/pools/members.js';
 import { groupBy } from '../../support/collections.js';
 import { labelPairs } from '../../support/format.js';
 import type { WatchedTime } from '../../time/watched-time.js';
-import { UNDECIDED } from '../holds/hold.js';
+import { reasonOfHold, UNDECIDED } from '../holds/hold.js';
 import type { PagingSettings } from '../settings.js';
 import {
   allowedOutliers,
@@ -82,14 +85,34 @@ export function isCountedIn(fleet: FleetView, incident: IncidentRow): RawBuilder
   return sql`(${isSilentWithin({ withoutSpares, ...fleet }, clusterOf(incident), incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
 }
 
-/** How many agents are silent with the incident, and may yet page in it. */
-export function countAwaited(fleet: FleetView, incident: IncidentRow): Promise<number> {
-  return countAgents(
+/** The pools that are below their minimum, and have members that meet the condition, unless they are silenced or in another incident. */
+export async function poolsShortOf(
+  fleet: FleetView,
+  incident: IncidentRow,
+  isSilent: Expression<SqlBool>,
+): Promise<PoolRow[]> {
+  const isCause = sql<boolean>`${isSilent} and ${hasLabels(fromJson(incident.cause))}`;
+  const pools: PoolRow[] = [];
+  for (const pool of fleet.settings.pools) {
+    const { belowSince, outage } = pool;
+    const isApart =
+      reasonOfHold(outage?.hold) === 'silence' || (outage?.incidentSeq ?? incident.seq) !== incident.seq;
+    if (belowSince !== null && !isApart && (await countMembers(fleet.db, pool, isCause)) > 0)
+      pools.push(pool);
+  }
+  return pools;
+}
+
+/** Whether some agent or pool is still in its grace, and may yet page in the incident. */
+export async function awaitsMore(fleet: FleetView, incident: IncidentRow): Promise<boolean> {
+  const isSilent = isCountedIn(fleet, incident);
+  const agents = await countAgents(
     fleet.db,
     incident.project,
     fromJson(incident.cause),
-    sql`${isCountedIn(fleet, incident)} and ${isUndecided}`,
+    sql`${isSilent} and ${isUndecided}`,
   );
+  return agents > 0 || (await poolsShortOf(fleet, incident, isSilent)).some(({ downAt }) => downAt === null);
 }
 
 /** The agents that fell silent together with one that was last heard at that time, most of them still in their grace. */

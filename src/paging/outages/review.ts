@@ -41,11 +41,15 @@ export interface Step {
   trigger: Link['trigger'];
 }
 
-const RELEASE_NOTES: Record<HoldReason, string> = {
-  silence: 'A silence held this page back until now.',
-  parent: 'This page was held back while its parent was silent too.',
-  pool: 'Its pool stood in for it until now.',
-};
+/** Whether a failure has been reported that those who know of the outage have not heard of. */
+export function isNewFailure({ before, episode, news }: Step): boolean {
+  return (
+    news !== 'ended' &&
+    before.state !== 'held' &&
+    episode.reason === 'failure' &&
+    (before.reason !== 'failure' || before.detail !== episode.detail)
+  );
+}
 
 function triggerOf({ reason }: EpisodeRow): Link['trigger'] {
   return reason === 'failure' || reason === 'overrun' ? 'job.failed' : 'worker.offline';
@@ -171,7 +175,7 @@ export class Review {
       wasExplained &&
       episode.reason !== 'failure'
     )
-      outage.releaseNote = RELEASE_NOTES[releasedFrom];
+      outage.releasedFrom = releasedFrom;
     // An episode that webhooks have heard of stays announced, whatever holds it later.
     if (link.heldBy !== null || link.trigger === null) link.heldBy = heldBy;
     Object.assign(outage, {

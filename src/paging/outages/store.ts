@@ -2,6 +2,7 @@ import type { Selectable } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries, Transaction } from '../../db/database.js';
 import { countIf, isFound } from '../../db/expressions.js';
+import { isHeldBy } from '../holds/hold.js';
 import type { Range } from '../incidents/clusters.js';
 import type { OutageEpisodeTable } from '../tables.js';
 import type { OutageRow } from './outage.js';
@@ -63,7 +64,7 @@ export async function reviewHeldWithin(
     .set({ reviewAt: steady })
     .where('project', '=', project)
     .where(isUnresolved)
-    .where('hold', 'in', ['pool_enough', 'pool_down'])
+    .where(isHeldBy('pool'))
     .where((eb) => eb.between('since', from, to))
     .execute();
 }

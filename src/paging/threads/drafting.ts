@@ -5,12 +5,14 @@ import type { Queries, Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
 import { typeOf } from '../../delivery/channel-store.js';
+import { creditToLastMessage } from '../../delivery/deliveries.js';
 import { linkTo } from '../../delivery/messages/dashboard-url.js';
 import type { Composing, Draft, Drafter } from '../../delivery/messages/draft.js';
 import { draftOf } from '../../delivery/messages/draft.js';
 import type { Thread } from '../../delivery/messages/message.js';
 import type { ChannelRef } from '../../delivery/queue.js';
 import { sumOf } from '../../support/collections.js';
+import { digestOf } from '../../support/digest.js';
 import { SECOND, toIso } from '../../support/time.js';
 import type { Moment } from '../../time/steady-time.js';
 import { readMoment } from '../../time/steady-time.js';
@@ -148,7 +150,15 @@ async function draftThread(
       .where(isWaitingIn(thread.seq))
       .where(sql<boolean>`not (${members})`)
       .executeTakeFirst()) !== undefined;
+  const said = digestOf([title, lines]);
+  // The last message counted these in their grace, so it has told all that there is to tell of them.
+  if (position === 'update' && said === thread.lastWords) {
+    await creditToLastMessage(tx, thread.seq, members);
+    await updateThread(tx, thread, { waitingSince: null });
+    return hasMore ? steady : null;
+  }
   await updateThread(tx, thread, {
+    lastWords: said,
     state: position === 'last' ? 'closed' : 'open',
     messages: thread.messages + 1,
     subject,

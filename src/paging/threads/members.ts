@@ -3,6 +3,7 @@ import { sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import { isFound } from '../../db/expressions.js';
 import type { Schema } from '../../db/schema.js';
+import { isHeldBy } from '../holds/hold.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { OutageTable, ThreadOutageTable, ThreadTable } from '../tables.js';
 
@@ -23,7 +24,7 @@ export function selectMembers(db: Queries, threadSeq: number): Members {
 
 export const isTold = sql<boolean>`member.role = 'told'`;
 
-export const isSilenced = sql<boolean>`coalesce(outage.hold, '') in ('silenced', 'silence_ended', 'members_silenced')`;
+export const isSilenced = isHeldBy('silence');
 
 /** For a query on `outage`: the thread has news of it, of one of these events, that is in no message yet. */
 export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean> {
@@ -42,7 +43,7 @@ export function readLead(members: Members): Promise<OutageRow | undefined> {
   return members
     .selectAll('outage')
     .where(isTold)
-    .orderBy(sql`outage.state = 'resolved'`)
+    .orderBy(sql`case outage.state when 'firing' then 0 when 'settling' then 1 else 2 end`)
     .orderBy(sql`outage.reason <> 'silence'`)
     .orderBy('member.outageSeq')
     .limit(1)

@@ -2,7 +2,7 @@ import type { Expression, RawBuilder, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import { countAgents, scanAgents, selectAgents } from '../../agents/select.js';
-import { hasLabels, matchesAny } from '../../agents/tags.js';
+import { matchesAny } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
 import { countIf } from '../../db/expressions.js';
 import type { Json } from '../../db/json.js';
@@ -10,14 +10,13 @@ import { fromJson } from '../../db/json.js';
 import { countByLabel } from '../../detection/fleet/counts.js';
 import { stateAt } from '../../detection/liveness-sql.js';
 import type { PoolRow } from '../../detection/pools/members.js';
-import { countMembers, labelsOfPool } from '../../detection/pools/members.js';
+import { labelsOfPool } from '../../detection/pools/members.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import { standsIn } from '../holds/by-pool.js';
-import { reasonOfHold } from '../holds/hold.js';
 import type { IncidentRow } from '../incidents/incidents.js';
 import { mayAwaitMore } from '../incidents/incidents.js';
 import type { FleetView } from '../incidents/silent-together.js';
-import { isCountedIn, isUndecided } from '../incidents/silent-together.js';
+import { isCountedIn, isUndecided, poolsShortOf } from '../incidents/silent-together.js';
 import type { PagingSettings } from '../settings.js';
 import { isMoreSevere } from '../subscriptions.js';
 import { SAMPLE_NAMES } from '../wording/phrases.js';
@@ -26,18 +25,18 @@ import { readLead, selectMembers } from './members.js';
 
 /** What the fleet shows of one channel's part of an incident, including what is not confirmed yet. */
 export interface Outlook {
-  /** The agents that are offline with it, and how many of those may yet page. */
+  /** The agents that are offline with it, and how many of those and of their pools may yet page. */
   silent: number;
   awaited: number;
   /** How many of the silent are behind the agent that the thread is named after. */
   behind: number;
   /** The name of the one parent that the silent have, if it is offline and the thread is not named after it. */
   parent?: string;
-  /** Some of the silent that are confirmed. */
+  /** Some of the silent. */
   names: string[];
   /** All the agents in the channel's part. */
   fleet: number;
-  /** Pools that the silent have taken below their minimum, and that the channel is not told of yet. */
+  /** Pools that the silent have taken below their minimum. */
   pools: PoolRow[];
   /** The other values of the incident's cause whose agents are well. */
   healthy?: { name: string; values: string[] };
@@ -116,8 +115,7 @@ export async function readOutlook(
   const { db, settings, watched } = fleet;
   const { project } = incident;
   const cause = fromJson(incident.cause);
-  const members = selectMembers(db, thread.seq);
-  const lead = await readLead(members);
+  const lead = await readLead(selectMembers(db, thread.seq));
   const inPart = isInPart(thread, settings);
   const isSilent = sql<boolean>`${isCountedIn(fleet, incident)} and ${inPart}`;
   const parts = await scanAgents(db, project, cause, (agents) =>
@@ -142,26 +140,21 @@ export async function readOutlook(
   }
   if (outlook.silent === 0) return outlook;
 
-  const confirmed = await scanAgents(db, project, cause, (agents) =>
+  const some = await scanAgents(db, project, cause, (agents) =>
     agents
-      .where(sql<boolean>`agents."downAt" is not null and ${isSilent}`)
+      .where(isSilent)
       .select(sql<string>`(select name from agent_details where "agentKey" = agents.key)`.as('name'))
       .limit(SAMPLE_NAMES),
   );
-  const told = await members.select('outage.poolKey').where('outage.poolKey', 'is not', null).execute();
-  const pools: PoolRow[] = [];
-  for (const pool of settings.pools) {
-    const isNews = pool.belowSince !== null && !told.some(({ poolKey }) => poolKey === pool.key);
-    const isHeld =
-      reasonOfHold(pool.outage?.hold) === 'silence' ||
-      (pool.outage?.incidentSeq ?? incident.seq) !== incident.seq;
-    if (isNews && !isHeld && (await countMembers(db, pool, sql`${isSilent} and ${hasLabels(cause)}`)) > 0)
-      pools.push(pool);
-  }
+  const pools = await poolsShortOf(fleet, incident, isSilent);
+  const unconfirmed = mayAwaitMore(incident, watched.steady)
+    ? pools.filter(({ downAt }) => downAt === null)
+    : [];
   return {
     ...outlook,
+    awaited: outlook.awaited + unconfirmed.length,
     parent: await readSilentParent(fleet, distinct(pluck(parts, 'parentKey')), lead?.agentKey),
-    names: pluck(confirmed, 'name').slice(0, SAMPLE_NAMES),
+    names: pluck(some, 'name').slice(0, SAMPLE_NAMES),
     pools,
     fleet: await countAgents(db, project, {}, inPart),
     healthy: await readHealthy(fleet, incident),

@@ -1,5 +1,6 @@
 import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
+import { matchesSelector } from '../../agents/labels.js';
 import type { Database, Queries, Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
@@ -7,7 +8,7 @@ import { queueDeliveries, withdrawDeliveries } from '../../delivery/deliveries.j
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import type { Moment } from '../../time/steady-time.js';
 import { incidentBySeq } from '../incidents/incidents.js';
-import { readSubscribers, subscribersOf } from '../subscriptions.js';
+import { type PagingSettings, readSettingsOf } from '../settings.js';
 import { reminderWords } from '../wording/messages.js';
 import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
 import type { ThreadRow } from './members.js';
@@ -19,26 +20,34 @@ const BATCH_SIZE = 100;
 
 const isUnattended = sql<boolean>`outage.state || '' in ('held', 'firing') and outage."acknowledgedAt" is null and not ${isSilenced}`;
 
-/** How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's outages. */
-async function intervalOf(tx: Transaction, thread: ThreadRow, project: string): Promise<number | null> {
-  const subscriptions = (await readSubscribers(tx, [project])).filter(
-    ({ channelId, remindMs }) => channelId === thread.channelId && remindMs !== null,
-  );
-  if (subscriptions.length === 0) return null;
-  const members = selectMembers(tx, thread.seq);
+/**
+ * How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's outages. Silenced ones
+ * do not count, and the review at the end of their silence starts their reminders again.
+ */
+async function intervalOf(
+  tx: Transaction,
+  thread: ThreadRow,
+  settings: PagingSettings,
+): Promise<number | null> {
+  const members = selectMembers(tx, thread.seq).where(sql<boolean>`not ${isSilenced}`);
   const own = await members.select('outage.labels').distinct().execute();
   const heardAs = await members.select('member.heardAs').distinct().execute();
-  const intervals = distinct([...pluck(own, 'labels'), ...pluck(heardAs, 'heardAs')]).flatMap((labels) =>
-    pluck(subscribersOf(subscriptions, 'agent.offline', project, fromJson(labels)), 'remindMs'),
-  );
-  return intervals.length > 0 ? Math.min(...distinct(intervals)) : null;
+  const { silenced } = settings;
+  const subscribers = distinct([...pluck(own, 'labels'), ...pluck(heardAs, 'heardAs')])
+    .map((labels) => fromJson(labels))
+    .filter((labels) => !silenced.some((selector) => matchesSelector(labels, selector)))
+    .flatMap((labels) => settings.subscribersOf(labels))
+    .filter(({ channelId }) => channelId === thread.channelId);
+  const intervals = distinct(pluck(subscribers, 'remindMs'));
+  return intervals.length > 0 ? Math.min(...intervals) : null;
 }
 
 async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Moment): Promise<void> {
   const { seq, incidentSeq, channelId, severity, firingCount } = thread;
   const incident = await incidentBySeq(tx, incidentSeq);
   const { id, project } = incident;
-  const remindMs = firingCount > 0 ? await intervalOf(tx, thread, project) : null;
+  const remindMs =
+    firingCount > 0 ? await intervalOf(tx, thread, await readSettingsOf(tx, project, now)) : null;
   await tx.query
     .updateTable('stillhere_threads')
     .set({ remindAt: remindMs && steady + remindMs })
@@ -68,7 +77,10 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .orderBy('member.outageSeq')
     .limit(SAMPLE_NAMES)
     .execute();
-  const { title, lines } = reminderWords({ ...story, failures: failed, notes: [], newlyDown: NOBODY }, now);
+  const { title, lines } = reminderWords(
+    { ...story, failures: failed, releasedFrom: [], newlyDown: NOBODY },
+    now,
+  );
   const down = sumOf(pluck(story.parts, 'down'), 'count');
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down } });
   await queueDeliveries(tx, [

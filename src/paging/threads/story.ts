@@ -3,7 +3,7 @@ import { sql } from 'kysely';
 import { type Labels, matchesSelector } from '../../agents/labels.js';
 import { hasLabels } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
-import { countIf } from '../../db/expressions.js';
+import { countIf, isFound } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
@@ -12,6 +12,8 @@ import { expectedOf } from '../../detection/pools/size.js';
 import type { EpisodeReason } from '../../detection/tables.js';
 import { distinct, pluck, single, sumOf } from '../../support/collections.js';
 import { HOUR } from '../../support/time.js';
+import type { HoldReason } from '../holds/hold.js';
+import { isHeldBy } from '../holds/hold.js';
 import type { IncidentRow } from '../incidents/incidents.js';
 import { forTitle } from '../incidents/incidents.js';
 import type { OutageRow } from '../outages/outage.js';
@@ -57,8 +59,10 @@ export interface Story {
   earlierDown: Sample;
   newlyDown: Sample;
   newlyBack: Sample;
-  /** Why some of its pages came late. */
-  notes: string[];
+  /** For a last message: agents that came back, and have had another outage since. */
+  downAgain: Sample;
+  /** What held back those of its pages that are news. */
+  releasedFrom: HoldReason[];
   labels: Labels;
   silentFrom: number;
   /** When the last outage that it was told of ended. */
@@ -109,7 +113,7 @@ async function readEarlierDown(
     .selectFrom('stillhere_outages')
     .where('project', '=', pool.project)
     .where(isUnresolved)
-    .where('hold', 'in', ['pool_enough', 'pool_down'])
+    .where(isHeldBy('pool'))
     .where(sql<boolean>`coalesce("incidentSeq", 0) <> ${seq} and since < ${silentFrom}`)
     .where(
       sql<boolean>`exists (select 1 from agents where key = stillhere_outages."agentKey" and ${hasLabels(fromJson(pool.selector))})`,
@@ -156,6 +160,9 @@ export async function readStory(
   if (!lead) return undefined;
   const isNewlyDown = sql<boolean>`${STANDINGS.down} and outage.reason = 'silence' and not ${isSilenced} and ${hasNews(thread.seq, ['agent.offline'])}`;
   const isNewlyBack = sql<boolean>`${STANDINGS.back} and ${hasNews(thread.seq, ['agent.online'])}`;
+  const isDownAgain = sql<boolean>`${STANDINGS.back} and ${isFound(sql`stillhere_outages as later
+    where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`)}`;
+  const isLast = thread.state === 'open' && thread.firingCount === 0;
   const isUpdate = thread.state === 'open' && thread.firingCount > 0;
   const counts = await members
     .select(['outage.reason', countIf().as('total'), countIf(isTold).as('told')])
@@ -163,17 +170,16 @@ export async function readStory(
     .select([countIf(STANDINGS.back).as('back'), countIf(STANDINGS.removed).as('removed')])
     .select([
       countIf(isUpdate ? isNewlyDown : sql`false`).as('newlyDown'),
-      countIf(isUpdate || thread.state === 'new' ? isNewlyBack : sql`false`).as('newlyBack'),
+      countIf(isLast ? isDownAgain : sql`false`).as('downAgain'),
+      countIf(isLast ? sql`false` : isNewlyBack).as('newlyBack'),
     ])
     .select([
-      countIf(sql`member.role = 'counted' and outage.hold like 'parent%'`).as('behind'),
+      countIf(sql`member.role = 'counted' and ${isHeldBy('parent')}`).as('behind'),
       sql<number>`min(outage.since)`.as('from'),
       sql<number>`max(outage.since)`.as('to'),
       sql<number>`coalesce(max(outage."endedAt") filter (where ${isTold}), 0)`.as('endedAt'),
-      sql<
-        string | null
-      >`max(case when outage."releaseNote" is not null and ${hasNews(thread.seq, ['agent.offline'])} then outage."releaseNote" end)`.as(
-        'note',
+      sql<HoldReason | null>`max(case when outage."releasedFrom" is not null and ${hasNews(thread.seq, ['agent.offline'])} then outage."releasedFrom" end)`.as(
+        'releasedFrom',
       ),
     ])
     .groupBy('outage.reason')
@@ -223,7 +229,8 @@ export async function readStory(
     ),
     newlyDown: await sampleOf(members.where(isNewlyDown), sumOf(counts, 'newlyDown')),
     newlyBack: await sampleOf(members.where(isNewlyBack), sumOf(counts, 'newlyBack')),
-    notes: distinct(pluck(counts, 'note')),
+    downAgain: await sampleOf(members.where(isDownAgain), sumOf(counts, 'downAgain')),
+    releasedFrom: distinct(pluck(counts, 'releasedFrom')),
     labels: labelsOf(thread, incident, outlook.silent <= confirmed),
     silentFrom: incident.silentFrom,
     endedAt: Math.max(...pluck(counts, 'endedAt')),

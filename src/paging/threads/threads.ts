@@ -15,6 +15,7 @@ import { reasonOfHold } from '../holds/hold.js';
 import type { Ledger } from '../incidents/ledger.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Step } from '../outages/review.js';
+import { isNewFailure } from '../outages/review.js';
 import type { Subscriber } from '../subscriptions.js';
 import { isMoreSevere } from '../subscriptions.js';
 import type { ThreadOutageTable } from '../tables.js';
@@ -28,16 +29,6 @@ type Member = Selectable<ThreadOutageTable>;
 /** A webhook gets episodes and not a story, so it needs a thread only to be reminded. */
 function needsThread({ subscriber }: Notification): boolean {
   return subscriber.audience === 'people' || subscriber.remindMs !== null;
-}
-
-/** Whether a failure has been reported that those who know of the outage have not heard of. */
-function isNewFailure({ before, episode, news }: Step): boolean {
-  return (
-    news !== 'ended' &&
-    before.state !== 'held' &&
-    episode.reason === 'failure' &&
-    (before.reason !== 'failure' || before.detail !== episode.detail)
-  );
 }
 
 function isNewlySilenced({ before, outage }: Step): boolean {

@@ -2,9 +2,10 @@ import { fromJson } from '../../db/json.js';
 import { aliveOfExpected, describeCount } from '../../detection/detectors/pool.js';
 import type { PoolRow } from '../../detection/pools/members.js';
 import type { EpisodeReason } from '../../detection/tables.js';
-import { distinct, single } from '../../support/collections.js';
+import { distinct, indexBy, single } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
 import { formatTime } from '../../support/time.js';
+import type { HoldReason } from '../holds/hold.js';
 import { JOIN_WINDOW_MS } from '../incidents/clusters.js';
 import type { Outlook } from '../threads/outlook.js';
 import type { Part, Story } from '../threads/story.js';
@@ -17,6 +18,12 @@ import { groupTitle, headlineOf, loneTitle } from './titles.js';
 const FLAPPING_FROM = 3;
 
 const MAX_POOLS_NAMED = 20;
+
+const RELEASE_NOTES: Record<HoldReason, string> = {
+  silence: 'A silence held this page back until now.',
+  parent: 'This page was held back while its parent was silent too.',
+  pool: 'Its pool stood in for it until now.',
+};
 
 export function partOf({ parts }: Story, reason: EpisodeReason): Part | undefined {
   return parts.find((part) => part.reason === reason);
@@ -57,12 +64,17 @@ function groupSinceLines(story: Story, reason: EpisodeReason): string[] {
   ];
 }
 
-/** Names the jobs and agents that are down for a reason other than silence or a failure. */
+/** Names the jobs and agents that are down for a reason other than silence. A new failure has a line of its own. */
 function otherLines(story: Story, { kind, reason: main }: Headline, heading: string): string[] {
   return story.parts
-    .filter(({ reason }) => reason === 'never_seen' || reason === 'missed_run' || reason === 'overrun')
+    .filter(
+      ({ reason }) =>
+        reason !== 'silence' &&
+        reason !== 'pool_below_minimum' &&
+        (reason !== 'failure' || story.failures.length === 0),
+    )
     .flatMap(({ reason, down }) => {
-      if (kind === 'group' && reason === main) return namesLine(heading, down);
+      if (kind === 'group' && reason === main && !partOf(story, 'silence')) return namesLine(heading, down);
       if (down.count !== 1) return namesLine(groupTitle(down.count, reason), down);
       const name = single(down.names);
       return kind !== 'group' && name === story.lead.name ? [] : [`${loneTitle(name, reason)}.`];
@@ -77,8 +89,9 @@ function silentLines(story: Story, { kind }: Headline, outlook: Outlook, heading
     names: down?.count ? down.names : outlook.names,
     count: Math.max(outlook.silent, down?.count ?? 0),
   };
+  const ownHeading = down?.count ? heading : 'Silent';
   return namesLine(
-    kind === 'parent' && heading === 'Down' ? 'Behind it' : heading,
+    kind === 'parent' && heading === 'Down' ? 'Behind it' : ownHeading,
     isInTitle ? without(silent, lead.name) : silent,
   );
 }
@@ -87,9 +100,7 @@ export function troubleLines(story: Story, summary: Summary, outlook: Outlook, h
   const headline = headlineOf(summary);
   const { lead, newlyDown } = story;
   const isNamed = headline.kind !== 'group';
-  const pools = [...story.pools, ...outlook.pools].filter(
-    ({ key, belowSince }) => belowSince !== null && !(isNamed && key === lead.poolKey),
-  );
+  const pools = shortPools(story, outlook).filter(({ key }) => !(isNamed && key === lead.poolKey));
   const confirmed = isNamed ? [] : namesLine('Newly confirmed', newlyDown);
   return [
     ...(isNamed ? leadLines(story) : []),
@@ -101,7 +112,15 @@ export function troubleLines(story: Story, summary: Summary, outlook: Outlook, h
     ...(confirmed.length > 0 && heading === 'Down' ? [] : silentLines(story, headline, outlook, heading)),
     ...namesLine('Down since earlier', story.earlierDown),
     ...(isNamed ? [] : groupSinceLines(story, headline.reason)),
-    ...story.notes,
+    ...story.releasedFrom.map((reason) => RELEASE_NOTES[reason]),
     ...(headline.kind === 'lone' ? labelLines(fromJson(lead.labels)) : []),
   ];
+}
+
+/** The pools that are below their minimum now, whether or not that is confirmed. */
+export function shortPools(story: Story, outlook: Outlook): PoolRow[] {
+  const pools = indexBy([...outlook.pools, ...story.pools], ({ key }) => key);
+  return [...pools.values()]
+    .filter(({ belowSince }) => belowSince !== null)
+    .toSorted((a, b) => a.name.localeCompare(b.name));
 }

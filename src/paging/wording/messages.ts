@@ -15,8 +15,10 @@ import type { Sample } from './phrases.js';
 import {
   allWith,
   countOfAgents,
+  formatSample,
   healthyPhrase,
   labelLines,
+  NOBODY,
   namesLine,
   SAMPLE_NAMES,
   without,
@@ -26,14 +28,16 @@ import { groupEndTitle, headlineOf, loneEndTitle, troubleTitle } from './titles.
 
 /** `ended` says whether to count outages that are over, as a first message does. */
 function summaryOf(story: Story, outlook: Outlook, ended: boolean): Summary {
-  const countOf = (part: Part): number => (ended ? part.total : part.down.count + part.settling.count);
+  const countOf = (part: Part): number => (ended ? part.total : part.down.count);
   const reasons: Summary['reasons'] = Object.fromEntries(
     story.parts.map((part) => [part.reason, countOf(part)]),
   );
   const silent = partOf(story, 'silence');
   // The outlook counts those in their grace too, and none that has come back.
   reasons.silence = Math.max(0, outlook.silent - (silent?.down.count ?? 0)) + (reasons.silence ?? 0);
-  reasons.pool_below_minimum = (reasons.pool_below_minimum ?? 0) + outlook.pools.length;
+  reasons.pool_below_minimum =
+    (reasons.pool_below_minimum ?? 0) +
+    outlook.pools.filter(({ key }) => !story.pools.some((pool) => pool.key === key)).length;
   return {
     lead: story.lead,
     reasons,
@@ -102,27 +106,34 @@ export function firstWords(story: Story, outlook: Outlook): Words {
 }
 
 export function updateWords(story: Story, outlook: Outlook): Words {
-  const summary = summaryOf(story, outlook, false);
-  const { reason } = headlineOf(summaryOf(story, outlook, true));
-  const main = partOf(story, reason);
-  const total =
-    (main?.total ?? 0) + (reason === 'silence' ? Math.max(0, outlook.silent - (main?.down.count ?? 0)) : 0);
-  const isRecovering = main !== undefined && main.back > 0 && total > 1;
-  const lines = [
-    ...troubleLines(
-      story,
-      isRecovering ? summaryOf(story, outlook, true) : summary,
-      outlook,
-      isRecovering ? 'Still missing' : 'Down',
-    ),
-    ...namesLine('Back, but not yet stable', merged(story.parts, 'settling')),
-    ...(isRecovering ? [] : namesLine('Back', story.newlyBack)),
-    ...namesLine('Removed', merged(story.parts, 'removed')),
-  ];
-  const title = isRecovering
-    ? groupEndTitle(reason, { total, back: main.back, removed: main.removed.count }, summary.labels)
-    : countingTitle(story, summary, outlook, outlook.awaited > 0);
-  return { title, lines };
+  const [whole, open] = [summaryOf(story, outlook, true), summaryOf(story, outlook, false)];
+  const { reason } = headlineOf(whole);
+  const { back = 0, removed = NOBODY } = partOf(story, reason) ?? {};
+  const settling = namesLine('Back, but not yet stable', merged(story.parts, 'settling'));
+  const gone = namesLine('Removed', merged(story.parts, 'removed'));
+  // An update keeps a pager's incident open, so its title must not read as an all-clear.
+  if (back > 0 && (open.reasons[reason] ?? 0) > 0) {
+    const title = groupEndTitle(
+      reason,
+      { total: whole.reasons[reason] ?? 0, back, removed: removed.count },
+      whole.labels,
+    );
+    return { title, lines: [...troubleLines(story, whole, outlook, 'Still missing'), ...settling, ...gone] };
+  }
+  const returns = [...namesLine('Back', story.newlyBack), ...gone];
+  if (story.lead.state === 'firing')
+    return {
+      title: countingTitle(story, open, outlook, outlook.awaited > 0),
+      lines: [...troubleLines(story, open, outlook), ...settling, ...returns],
+    };
+  return {
+    title: `Not yet stable: ${formatSample(merged(story.parts, 'settling'))}`,
+    lines: [
+      ...returns,
+      ...namesLine('Still missing', merged(story.parts, 'down')),
+      ...poolsLines(story.pools),
+    ],
+  };
 }
 
 /** A pool can come to meet its minimum because someone lowered that, or removed its dead members. */
@@ -145,7 +156,7 @@ export function lastWords(story: Story, moment: Moment): Words {
     (isGroup ? told.find(({ total }) => total > 1) : undefined);
   const isNamed = !main || headlineOf(summary).kind === 'parent';
   const lastedMs = Math.max(story.endedAt - Math.min(...pluck(told, 'from')), episode.silentMs);
-  const removed = merged(parts, 'removed');
+  const [missing, removed] = [merged(parts, 'down'), merged(parts, 'removed')];
   const isLone = sumOf(parts, 'total') === 1;
   const back =
     sumOf(
@@ -157,7 +168,11 @@ export function lastWords(story: Story, moment: Moment): Words {
       ? leadEndTitle(story, moment)
       : groupEndTitle(
           main.reason,
-          { total: main.total, back: main.back, removed: main.removed.count },
+          {
+            total: main.total + missing.count - main.down.count,
+            back: main.back,
+            removed: main.removed.count,
+          },
           summary.labels,
         ),
     lines: [
@@ -166,7 +181,8 @@ export function lastWords(story: Story, moment: Moment): Words {
         ? [`It was flapping, and went down ${formatCount(lead.episodeCount)} times.`]
         : []),
       ...(isNamed && back > 0 ? [`Back with it: ${countOfAgents(back)}.`] : []),
-      ...namesLine('Still missing', joined([merged(parts, 'down'), story.earlierDown])),
+      ...namesLine('Still missing', joined([missing, story.earlierDown])),
+      ...namesLine('Down again', story.downAgain),
       ...namesLine(
         'Removed',
         isNamed && lead.endReason === 'unregistered' ? without(removed, lead.name) : removed,

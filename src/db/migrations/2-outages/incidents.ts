@@ -1,5 +1,5 @@
 const REMOVED = `(select count(*) from stillhere_outages
-  where "incidentSeq" = stillhere_incidents.seq and state = 'resolved' and "endReason" = 'unregistered')`;
+  where "incidentSeq" = stillhere_incidents.seq and state || '' = 'resolved' and "endReason" = 'unregistered')`;
 
 /** Both are JSON. An acknowledgement covered all who joined later, and now covers those that were silent by then. */
 const TALLIES_AND_COVERS = `

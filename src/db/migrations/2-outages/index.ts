@@ -6,6 +6,7 @@ import { episodeTables } from './episodes.js';
 import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
+import { learnSizes, POOL_COLUMNS } from './pools.js';
 import { threadTables } from './threads.js';
 
 /** SQLite cannot change a table's constraints, so these are made anew and filled from their old selves. */
@@ -43,17 +44,6 @@ const STOP_OLD_REPLICAS = `
   alter table stillhere_watch rename column "skippedMs" to "unwatchedMs";
   alter table stillhere_pools rename column members to registered`;
 
-const POOLS = `
-  alter table stillhere_pools add column expected bigint;
-  alter table stillhere_pools add column "stableMs" bigint;
-  alter table stillhere_pools add column "healthySince" bigint;
-  alter table stillhere_pools add column learnt bigint not null default 0;
-  alter table stillhere_pools add column levels text not null default '[]';
-  alter table stillhere_pools add column "newestKey" bigint not null default 0;
-  alter table stillhere_pools add column cleared bigint not null default 0;
-  update stillhere_pools set learnt = registered, "newestKey" = (select coalesce(max(key), 0) from agents),
-    "healthySince" = case when "belowSince" is null then "armedAt" end`;
-
 /** Moves what people were told out of the episodes, into outages and threads. */
 export async function createFormat2(tx: Transaction): Promise<void> {
   const vocabulary = vocabularyOf(tx.engine, await readNow(tx));
@@ -61,7 +51,7 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     // Taking every lock at the start leaves an old replica no time to get between them and deadlock.
     ...(tx.engine.name === 'postgres' ? [`lock table ${[...ALTERED, ...REBUILT].join(', ')}`] : []),
     STOP_OLD_REPLICAS,
-    POOLS,
+    POOL_COLUMNS,
     'alter table stillhere_outbox_consumers add column turn bigint not null default 0',
     ...OLD_INDEXES.map((index) => `drop index ${index}`),
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
@@ -76,5 +66,6 @@ export async function createFormat2(tx: Transaction): Promise<void> {
       `select setval(pg_get_serial_sequence('${table}', 'seq'), max(seq)) from ${table}`,
     );
 
+  await learnSizes(tx);
   await oweFirstRuns(tx, vocabulary.now);
 }

@@ -22,7 +22,7 @@ export function outageTables({ numberKey, project }: Vocabulary): string {
   return `
     create table stillhere_outages (
       seq ${numberKey}, ${project}, "agentKey" bigint, "poolKey" bigint, name text not null, labels text not null,
-      "parentKey" bigint, state text not null, hold text, "freshFrom" bigint, "releaseNote" text,
+      "parentKey" bigint, state text not null, hold text, "freshFrom" bigint, "releasedFrom" text,
       "episodeSeq" bigint not null, "episodeCount" bigint not null, reason text not null, detail text,
       since bigint not null, "endedAt" bigint, "endReason" text, "incidentSeq" bigint, basis text, "reviewAt" bigint,
       "acknowledgedAt" bigint, "acknowledgedBy" text

@@ -1,7 +1,7 @@
 import type { Vocabulary } from '../1-create-schema/vocabulary.js';
 
 function isOfThread(table: string): string {
-  return `thread."incidentSeq" = ${table}."incidentSeq" and thread."channelId" = ${table}."channelId"
+  return `thread."incidentSeq" = ${table}."incidentSeq" and thread."channelId" || '' = ${table}."channelId"
     and thread.severity = ${table}.severity`;
 }
 
@@ -14,7 +14,7 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
     create table stillhere_threads (
       seq ${serialKey}, "incidentSeq" bigint not null references stillhere_incidents (seq) on delete cascade,
       ${channelId}, severity text not null, key text not null, state text not null, labels text,
-      "firingCount" bigint not null, messages bigint not null default 0, subject text, "newsAt" bigint not null,
+      "firingCount" bigint not null, messages bigint not null default 0, subject text, "lastWords" text, "newsAt" bigint not null,
       "waitingSince" bigint, "sentAt" bigint, "countedAt" bigint, "dueAt" bigint, "remindAt" bigint
     );
     insert into stillhere_threads ("incidentSeq", "channelId", severity, key, state, labels, "firingCount", messages,
@@ -23,7 +23,7 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
         incident.id || case when severity = 'critical' then '' else '_' || severity end,
         case when messages > 0 or channel.type = 'webhook' then 'open'
           when "dueAt" is not null or down > back then 'new' else 'closed' end,
-        incident.labels, down - back, messages, subject, "newsAt", "waitingSince", "sentAt",
+        incident.labels, 0, messages, subject, "newsAt", "waitingSince", "sentAt",
         case when channel.type <> 'webhook' then "dueAt" end, "remindAt"
       from stillhere_threads_1
       join stillhere_incidents as incident on incident.seq = "incidentSeq"
@@ -48,7 +48,7 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
     create index stillhere_thread_outages_by_thread on stillhere_thread_outages ("threadSeq", "outageSeq");
     update stillhere_threads set "firingCount" = (
       select count(*) from stillhere_thread_outages join stillhere_outages as outage on outage.seq = "outageSeq"
-      where "threadSeq" = stillhere_threads.seq and outage.state <> 'resolved');
+      where "threadSeq" = stillhere_threads.seq and outage.state || '' <> 'resolved') where state <> 'closed';
 
     create table stillhere_deliveries (
       seq ${serialKey}, ${project}, ${channelId}, event text not null, severity text not null,
