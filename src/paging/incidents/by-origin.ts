@@ -39,16 +39,18 @@ export function burstOrigin(reason: EpisodeReason): string {
  */
 export function withOrigin(
   incidents: IncidentRow[],
+  reason: EpisodeReason,
   origin: string | null,
   { now, steady }: WatchedTime,
 ): IncidentRow | undefined {
-  return incidents.find((incident) => {
-    const { reason, firingCount, acknowledgedAt, joinedAt, openedAt } = incident;
-    if (origin === null || incident.origin !== origin || firingCount === 0 || acknowledgedAt !== null)
-      return false;
-    const windowMs = reason === 'failure' || origin === burstOrigin(reason) ? BURST_WINDOW_MS : MOMENT_MS;
-    return steady - joinedAt <= windowMs && now - openedAt <= JOIN_WINDOW_MS;
-  });
+  if (origin === null) return undefined;
+  const windowMs = reason === 'failure' || origin === burstOrigin(reason) ? BURST_WINDOW_MS : MOMENT_MS;
+  return incidents
+    .filter(
+      (incident) =>
+        incident.origin === origin && incident.firingCount > 0 && incident.acknowledgedAt === null,
+    )
+    .find(({ joinedAt, openedAt }) => steady - joinedAt <= windowMs && now - openedAt <= JOIN_WINDOW_MS);
 }
 
 /** Whether the incidents of this kind that have just opened, and the given number still to open, make a burst. */

@@ -182,7 +182,9 @@ export class Placement {
     const gathering = this.#gathering(step);
     const found = await incidentSilentWith(this.#fleet, this.#witnesses, gathering, witness);
     const origin = step.outage.releasedFrom && originOf(step, settings);
-    const releasedWith = found ? undefined : withOrigin(this.#candidates(step), origin, watched);
+    const releasedWith = found
+      ? undefined
+      : withOrigin(this.#candidates(step), step.episode.reason, origin, watched);
     if (releasedWith) await this.#join(releasedWith, step);
     else
       await this.#join(
@@ -255,15 +257,15 @@ export class Placement {
     const { settings, watched } = this.#fleet;
     const origins = new Map(steps.map((step) => [step, originOf(step, settings)]));
     const isNew = (step: Step): boolean =>
-      !withOrigin(this.#candidates(step), origins.get(step) ?? null, watched);
+      !withOrigin(this.#candidates(step), reason, origins.get(step) ?? null, watched);
     const toOpen = new Set(steps.filter(isNew).map((step) => origins.get(step))).size;
     const bursts = isBurst(this.#ledger.openIn(settings.project), reason, toOpen, watched.steady);
     for (const [step, origin] of origins) {
       const candidates = this.#candidates(step);
       const { since, timeoutMs } = step.episode;
       const incident =
-        withOrigin(candidates, origin, watched) ??
-        withOrigin(candidates, burstOrigin(reason), watched) ??
+        withOrigin(candidates, reason, origin, watched) ??
+        withOrigin(candidates, reason, burstOrigin(reason), watched) ??
         (await this.#ledger.create(step, {
           ...aloneAt(since, timeoutMs),
           gathers: 0,

@@ -13,13 +13,12 @@ import {
   stateAt,
   timeoutAt,
 } from '../../detection/liveness-sql.js';
-import type { PoolRow } from '../../detection/pools/members.js';
 import { countMembers } from '../../detection/pools/members.js';
 import { groupBy } from '../../support/collections.js';
 import { labelPairs } from '../../support/format.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { reasonOfHold, UNDECIDED } from '../holds/hold.js';
-import type { PagingSettings } from '../settings.js';
+import type { PagingSettings, PoolWithOutage } from '../settings.js';
 import {
   allowedOutliers,
   type Cluster,
@@ -90,9 +89,9 @@ export async function poolsShortOf(
   fleet: FleetView,
   incident: IncidentRow,
   isSilent: Expression<SqlBool>,
-): Promise<PoolRow[]> {
+): Promise<PoolWithOutage[]> {
   const isCause = sql<boolean>`${isSilent} and ${hasLabels(fromJson(incident.cause))}`;
-  const pools: PoolRow[] = [];
+  const pools: PoolWithOutage[] = [];
   for (const pool of fleet.settings.pools) {
     const { belowSince, outage } = pool;
     const isApart =
@@ -101,6 +100,10 @@ export async function poolsShortOf(
       pools.push(pool);
   }
   return pools;
+}
+
+export function isPoolUndecided({ downAt, outage }: PoolWithOutage): boolean {
+  return downAt === null || outage?.hold === 'unrouted';
 }
 
 /** Whether some agent or pool is still in its grace, and may yet page in the incident. */
@@ -112,7 +115,7 @@ export async function awaitsMore(fleet: FleetView, incident: IncidentRow): Promi
     fromJson(incident.cause),
     sql`${isSilent} and ${isUndecided}`,
   );
-  return agents > 0 || (await poolsShortOf(fleet, incident, isSilent)).some(({ downAt }) => downAt === null);
+  return agents > 0 || (await poolsShortOf(fleet, incident, isSilent)).some(isPoolUndecided);
 }
 
 /** The agents that fell silent together with one that was last heard at that time, most of them still in their grace. */

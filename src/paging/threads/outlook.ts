@@ -16,7 +16,7 @@ import { standsIn } from '../holds/by-pool.js';
 import type { IncidentRow } from '../incidents/incidents.js';
 import { mayAwaitMore } from '../incidents/incidents.js';
 import type { FleetView } from '../incidents/silent-together.js';
-import { isCountedIn, isUndecided, poolsShortOf } from '../incidents/silent-together.js';
+import { isCountedIn, isPoolUndecided, isUndecided, poolsShortOf } from '../incidents/silent-together.js';
 import type { PagingSettings } from '../settings.js';
 import { isMoreSevere } from '../subscriptions.js';
 import { SAMPLE_NAMES } from '../wording/phrases.js';
@@ -147,9 +147,7 @@ export async function readOutlook(
       .limit(SAMPLE_NAMES),
   );
   const pools = await poolsShortOf(fleet, incident, isSilent);
-  const unconfirmed = mayAwaitMore(incident, watched.steady)
-    ? pools.filter(({ downAt }) => downAt === null)
-    : [];
+  const unconfirmed = mayAwaitMore(incident, watched.steady) ? pools.filter(isPoolUndecided) : [];
   return {
     ...outlook,
     awaited: outlook.awaited + unconfirmed.length,

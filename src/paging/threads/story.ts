@@ -50,7 +50,8 @@ export interface Story {
   recentEpisodes: number;
   /** How many are held by the lead, if that is a parent. */
   behind: number;
-  pools: PoolRow[];
+  /** Each with the state of its outage. */
+  pools: (PoolRow & Pick<OutageRow, 'state'>)[];
   /** Failures that no message has named yet, and that fit in this one. */
   failures: (Failure & { seq: number })[];
   /** Whether there are more of those. */
@@ -205,6 +206,7 @@ export async function readStory(
     ? await members
         .innerJoin('stillhere_pools as pool', 'pool.key', 'outage.poolKey')
         .selectAll('pool')
+        .select('outage.state')
         .orderBy('pool.name')
         .limit(MAX_POOLS_READ)
         .execute()

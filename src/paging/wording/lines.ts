@@ -118,8 +118,11 @@ export function troubleLines(story: Story, summary: Summary, outlook: Outlook, h
 }
 
 /** The pools that are below their minimum now, whether or not that is confirmed. */
-export function shortPools(story: Story, outlook: Outlook): PoolRow[] {
-  const pools = indexBy([...outlook.pools, ...story.pools], ({ key }) => key);
+function shortPools(story: Story, outlook: Outlook): PoolRow[] {
+  const pools = indexBy(
+    [...outlook.pools, ...story.pools.filter(({ state }) => state !== 'resolved')],
+    ({ key }) => key,
+  );
   return [...pools.values()]
     .filter(({ belowSince }) => belowSince !== null)
     .toSorted((a, b) => a.name.localeCompare(b.name));
