@@ -1,4 +1,5 @@
 import type { Labels } from '../agents/labels.js';
+import { matchesSelector } from '../agents/labels.js';
 import type { Queries } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import type { PoolRow } from '../detection/pools/members.js';
@@ -20,6 +21,8 @@ export type PoolWithOutage = PoolRow & { outage: OutageRow | undefined };
 
 /** What decides who is paged in one project, at one instant. */
 export class PagingSettings {
+  /** The selectors of the silences that are in force. */
+  readonly silenced: Labels[];
   /** A storm's agents mostly share their labels, so each set is matched once. */
   readonly #matched = new Map<string, Subscriber[]>();
   #bases: { held: string; fired: string } | undefined;
@@ -30,7 +33,11 @@ export class PagingSettings {
     readonly silences: SilenceRow[],
     readonly pools: PoolWithOutage[],
     readonly subscribers: Subscriber[],
-  ) {}
+  ) {
+    this.silenced = silences
+      .filter((silence) => isInForce(silence, now))
+      .map(({ selector }) => fromJson(selector));
+  }
 
   /** The channels that hear of an outage with these labels. */
   subscribersOf(labels: Labels): Subscriber[] {
@@ -39,11 +46,8 @@ export class PagingSettings {
     );
   }
 
-  /** The selectors of the silences that are in force. */
-  get silenced(): Labels[] {
-    return this.silences
-      .filter((silence) => isInForce(silence, this.now))
-      .map(({ selector }) => fromJson(selector));
+  isSilenced(labels: Labels): boolean {
+    return this.silenced.some((selector) => matchesSelector(labels, selector));
   }
 
   /** These differ whenever an outage that is held, or one that has fired, might be judged differently. */

@@ -3,9 +3,8 @@ import type { Drafts } from '../../db/drafts.js';
 import { groupBy, indexBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { HoldKind } from '../holds/hold.js';
-import type { Holds } from '../holds/holds.js';
 import type { OutageRow } from '../outages/outage.js';
-import type { Step } from '../outages/review.js';
+import type { Reviewed, Step } from '../outages/review.js';
 import { isNewFailure } from '../outages/review.js';
 import { Ledger } from './ledger.js';
 import { Placement } from './placement.js';
@@ -22,7 +21,7 @@ export function isCounted({ state, hold }: Step): boolean {
 export async function groupOutages(
   db: Queries,
   watched: WatchedTime,
-  { steps, settingsOf }: { steps: Step[]; settingsOf: Holds['settingsOf'] },
+  { steps, settingsOf }: Reviewed,
   outages: Drafts<OutageRow>,
 ): Promise<Ledger> {
   const ledger = new Ledger(db, watched);

@@ -1,11 +1,12 @@
 import type { Queries, Transaction } from '../../db/database.js';
 import { Drafts } from '../../db/drafts.js';
+import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
 import { distinct, groupBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { RECOUNT_MS } from '../holds/by-pool.js';
-import type { Hold, Holdable, HoldReason } from '../holds/hold.js';
+import type { Hold, Holdable, HoldKind, HoldReason } from '../holds/hold.js';
 import { reasonOfHold, UNDECIDED } from '../holds/hold.js';
 import type { Holds } from '../holds/holds.js';
 import { readHolds } from '../holds/holds.js';
@@ -41,6 +42,31 @@ export interface Step {
   trigger: Link['trigger'];
 }
 
+type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;
+
+export interface Reviewed {
+  steps: Step[];
+  settingsOf: Holds['settingsOf'];
+}
+
+/** All that a batch's steps go by. */
+interface World extends Holds {
+  episodes: Map<number | null, EpisodeRow>;
+  /** By episode, for those that are still open. */
+  troubles: Map<number, Holdable>;
+  subjects: (episode: EpisodeRow) => CurrentSubject | undefined;
+  outagesBySubject: Map<string, OutageRow[]>;
+}
+
+/** For an episode that was over before it was routed: what held it at its claim, unless a failure has overtaken that. */
+function holdAtClaim(kind: HoldKind | null, { reason }: EpisodeRow): Hold | undefined {
+  const heldBy = reasonOfHold(kind);
+  const stands = heldBy === 'silence' || (heldBy !== null && reason !== 'failure');
+  return kind && stands
+    ? { kind, why: 'It ended while it was held.', waitMs: Infinity, holders: [] }
+    : undefined;
+}
+
 /** Whether a failure has been reported that those who know of the outage have not heard of. */
 export function isNewFailure({ before, episode, news }: Step): boolean {
   return (
@@ -69,65 +95,12 @@ export class Review {
     this.#watched = watched;
   }
 
-  async run(prompts: Prompt[]): Promise<{ steps: Step[]; settingsOf: Holds['settingsOf'] }> {
-    const [db, watched] = [this.#db, this.#watched];
-    const episodes = await episodesBySeq(db, pluck(prompts, 'episodeSeq'));
-    const all = [...episodes.values()];
-    for (const link of await linksOf(db, pluck(all, 'seq'))) this.#links.add(link);
-    // These include an earlier outage of the same subject that is still settling.
-    for (const column of ['agentKey', 'poolKey'] as const)
-      for (const outage of await openOutagesOf(db, column, distinct(pluck(all, column))))
-        this.outages.add(outage);
-    const bySubject = groupBy(this.outages.rows, subjectOf);
-    const settingsOf = await readSettings(db, distinct(pluck(all, 'project')), watched.now);
-    const subjects = await readSubjects(db, watched, settingsOf, pluck(all, 'agentKey'));
-    const troubles = new Map<number, Holdable>();
-    for (const episode of all) {
-      const subject = subjects(episode);
-      if (episode.endedAt === null && subject?.anchor === episode.lastSeen)
-        troubles.set(episode.seq, troubleOf(episode, subject, this.#outageOf(episode), watched.now));
-    }
-    const { holdOf } = await readHolds(db, watched, [...troubles.values()], settingsOf);
-
-    const steps: Step[] = [];
-    for (const { episodeSeq, event } of prompts) {
-      const episode = episodes.get(episodeSeq);
-      const own = episode && this.#outageOf(episode);
-      if (!episode || !own || own.state === 'resolved') continue;
-      const [subject, trouble] = [subjects(episode), troubles.get(episodeSeq)];
-      const claimed = own.hold;
-      const outage = this.#continued(own, bySubject.get(subjectOf(own)) ?? []);
-      const before = { ...outage };
-      outage.reviewAt = null;
-      if (subject)
-        Object.assign(outage, { name: subject.name, labels: subject.labels, parentKey: subject.parentKey });
-      let found: Found | undefined;
-      if (event === 'agent.online' || (!event && outage.state === 'settling')) {
-        found = this.#whenEnded(outage, episode, subject, event !== undefined);
-      } else if (trouble) {
-        outage.freshFrom = trouble.freshFrom;
-        found = this.#whenOpen(outage, episode, holdOf(trouble));
-        // Whether its silenced members explain a pool's outage changes with its count.
-        if (outage.poolKey !== null && settingsOf(outage.project).silenced.length > 0)
-          outage.reviewAt ??= watched.steady + RECOUNT_MS;
-      } else if (event) {
-        // It is over already, so what held it when it was confirmed stands, unless it reported a failure since.
-        const stands =
-          claimed &&
-          claimed !== 'unrouted' &&
-          (episode.reason !== 'failure' || reasonOfHold(claimed) === 'silence');
-        found = this.#whenOpen(
-          outage,
-          episode,
-          stands ? { kind: claimed, why: '', waitMs: Infinity, holders: [] } : undefined,
-        );
-      }
-      const { bases } = settingsOf(outage.project);
-      outage.basis = outage.state === 'held' ? bases.held : bases.fired;
-      for (const holder of found?.hold?.holders ?? []) this.outages.add(holder);
-      if (found) steps.push({ outage, episode, before, state: outage.state, ...found });
-    }
-    return { steps, settingsOf };
+  async run(prompts: Prompt[]): Promise<Reviewed> {
+    const world = await this.#read(pluck(prompts, 'episodeSeq'));
+    return {
+      steps: prompts.flatMap((prompt) => this.#step(prompt, world) ?? []),
+      settingsOf: world.settingsOf,
+    };
   }
 
   async save(tx: Transaction): Promise<void> {
@@ -142,6 +115,65 @@ export class Review {
         .execute();
     if (this.#merged.length > 0)
       await query.deleteFrom('stillhere_outages').where(engine.isAnyOf('seq', this.#merged)).execute();
+  }
+
+  async #read(episodeSeqs: number[]): Promise<World> {
+    const [db, watched] = [this.#db, this.#watched];
+    const episodes = await episodesBySeq(db, episodeSeqs);
+    const all = [...episodes.values()];
+    for (const link of await linksOf(db, pluck(all, 'seq'))) this.#links.add(link);
+    // These include an earlier outage of the same subject that is still settling.
+    for (const column of ['agentKey', 'poolKey'] as const)
+      for (const outage of await openOutagesOf(db, column, distinct(pluck(all, column))))
+        this.outages.add(outage);
+    const settingsOf = await readSettings(db, distinct(pluck(all, 'project')), watched.now);
+    const subjects = await readSubjects(db, watched, settingsOf, pluck(all, 'agentKey'));
+    const troubles = new Map<number, Holdable>();
+    for (const episode of all) {
+      const subject = subjects(episode);
+      if (episode.endedAt === null && subject?.anchor === episode.lastSeen)
+        troubles.set(episode.seq, troubleOf(episode, subject, this.#outageOf(episode), watched.now));
+    }
+    const holds = await readHolds(db, watched, [...troubles.values()], settingsOf);
+    return {
+      ...holds,
+      episodes,
+      troubles,
+      subjects,
+      outagesBySubject: groupBy(this.outages.rows, subjectOf),
+    };
+  }
+
+  /** Undefined if there is nothing to decide, as when the episode is over and its end is still to be routed. */
+  #step({ episodeSeq, event }: Prompt, world: World): Step | undefined {
+    const episode = world.episodes.get(episodeSeq);
+    const own = episode && this.#outageOf(episode);
+    if (!episode || !own || own.state === 'resolved') return undefined;
+    const [subject, trouble] = [world.subjects(episode), world.troubles.get(episodeSeq)];
+    const settings = world.settingsOf(episode.project);
+    const outage = this.#continued(own, world.outagesBySubject.get(subjectOf(own)) ?? []);
+    const before = { ...outage };
+    outage.reviewAt = null;
+    if (subject)
+      Object.assign(outage, { name: subject.name, labels: subject.labels, parentKey: subject.parentKey });
+    let found: Found | undefined;
+    if (event === 'agent.online' || (!event && outage.state === 'settling')) {
+      // A silence that no review has seen yet must stop the update about this return all the same.
+      if (outage.state === 'firing' && settings.isSilenced(fromJson(outage.labels)))
+        outage.hold ??= 'silenced';
+      found = this.#whenEnded(outage, episode, subject, event !== undefined);
+    } else if (trouble) {
+      outage.freshFrom = trouble.freshFrom;
+      found = this.#whenOpen(outage, episode, world.holdOf(trouble));
+      // Whether its silenced members explain a pool's outage changes with its count.
+      if (outage.poolKey !== null && settings.silenced.length > 0)
+        outage.reviewAt ??= this.#watched.steady + RECOUNT_MS;
+    } else if (event) {
+      found = this.#whenOpen(outage, episode, holdAtClaim(own.hold, episode));
+    }
+    outage.basis = outage.state === 'held' ? settings.bases.held : settings.bases.fired;
+    for (const holder of found?.hold?.holders ?? []) this.outages.add(holder);
+    return found && { outage, episode, before, state: outage.state, ...found };
   }
 
   #outageOf({ seq }: EpisodeRow): OutageRow | undefined {
@@ -212,5 +244,3 @@ export class Review {
     return { hold: undefined, news: isEvent ? 'ended' : undefined, releasedFrom: null, trigger };
   }
 }
-
-type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;

@@ -6,10 +6,9 @@ import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq } from '../../detection/episodes/episodes.js';
 import { distinct, pluck } from '../../support/collections.js';
-import type { Holds } from '../holds/holds.js';
 import { isCounted } from '../incidents/grouping.js';
 import type { OutageRow } from '../outages/outage.js';
-import type { Step } from '../outages/review.js';
+import type { Reviewed, Step } from '../outages/review.js';
 import type { Subscriber } from '../subscriptions.js';
 import type { ThreadOutageTable } from '../tables.js';
 
@@ -33,7 +32,7 @@ export interface Notification {
 export async function audienceOf(
   db: Queries,
   now: number,
-  { steps, settingsOf }: { steps: Step[]; settingsOf: Holds['settingsOf'] },
+  { steps, settingsOf }: Reviewed,
   outages: Drafts<OutageRow>,
 ): Promise<Map<Step, Notification[]>> {
   const holdersOf = ({ hold }: Step): OutageRow[] =>

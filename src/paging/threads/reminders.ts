@@ -1,6 +1,5 @@
 import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
-import { matchesSelector } from '../../agents/labels.js';
 import type { Database, Queries, Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
@@ -32,10 +31,10 @@ async function intervalOf(
   const members = selectMembers(tx, thread.seq).where(sql<boolean>`not ${isSilenced}`);
   const own = await members.select('outage.labels').distinct().execute();
   const heardAs = await members.select('member.heardAs').distinct().execute();
-  const { silenced } = settings;
+
   const subscribers = distinct([...pluck(own, 'labels'), ...pluck(heardAs, 'heardAs')])
     .map((labels) => fromJson(labels))
-    .filter((labels) => !silenced.some((selector) => matchesSelector(labels, selector)))
+    .filter((labels) => !settings.isSilenced(labels))
     .flatMap((labels) => settings.subscribersOf(labels))
     .filter(({ channelId }) => channelId === thread.channelId);
   const intervals = distinct(pluck(subscribers, 'remindMs'));

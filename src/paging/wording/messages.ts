@@ -145,53 +145,59 @@ function leadEndTitle({ lead, pools }: Story, { now, steady }: Moment): string {
     : loneEndTitle(lead.name, lead.endReason);
 }
 
+/**
+ * The outages that a last message's title counts, unless it names the lead. What was only counted may still be missing,
+ * so this goes by what the channel was told of.
+ */
+function mainPartOf({ parts }: Story, summary: Summary): Part | undefined {
+  if (headlineOf(summary).kind === 'parent') return undefined;
+  const groups = parts.filter(({ told, total }) => told > 0 && total > 1);
+  return groups.find(({ reason }) => reason === 'silence') ?? (summary.fired > 1 ? groups[0] : undefined);
+}
+
+/** What a last message adds when it is named after its lead. */
+function leadEndLines({ lead, parts }: Story): string[] {
+  const agents = parts.filter(({ reason }) => reason !== 'pool_below_minimum');
+  const others = sumOf(agents, 'back') - Number(lead.poolKey === null && lead.endReason === 'heartbeat');
+  return [
+    ...(lead.episodeCount > 1
+      ? [`It was flapping, and went down ${formatCount(lead.episodeCount)} times.`]
+      : []),
+    ...(others > 0 ? [`Back with it: ${countOfAgents(others)}.`] : []),
+    ...(sumOf(parts, 'total') === 1 ? labelLines(fromJson(lead.labels)) : []),
+  ];
+}
+
 export function lastWords(story: Story, moment: Moment): Words {
   const { lead, episode, parts } = story;
   const summary = summaryOf(story, NO_OUTLOOK, true);
-  // What was only counted may still be missing, so the title is about what the channel was told of.
-  const told = parts.filter((part) => part.told > 0);
-  const isGroup = headlineOf(summary).kind !== 'parent' && sumOf(told, 'told') > 1;
-  const main =
-    told.find(({ reason, total }) => reason === 'silence' && total > 1) ??
-    (isGroup ? told.find(({ total }) => total > 1) : undefined);
-  const isNamed = !main || headlineOf(summary).kind === 'parent';
-  const lastedMs = Math.max(story.endedAt - Math.min(...pluck(told, 'from')), episode.silentMs);
+  const main = mainPartOf(story, summary);
   const [missing, removed] = [merged(parts, 'down'), merged(parts, 'removed')];
-  const isLone = sumOf(parts, 'total') === 1;
-  const back =
-    sumOf(
-      parts.filter(({ reason }) => reason !== 'pool_below_minimum'),
-      'back',
-    ) - Number(lead.poolKey === null && lead.endReason === 'heartbeat');
-  return {
-    title: isNamed
-      ? leadEndTitle(story, moment)
-      : groupEndTitle(
-          main.reason,
-          {
-            total: main.total + missing.count - main.down.count,
-            back: main.back,
-            removed: main.removed.count,
-          },
-          summary.labels,
-        ),
-    lines: [
-      `The outage lasted ${formatDuration(lastedMs)}.`,
-      ...(isNamed && lead.episodeCount > 1
-        ? [`It was flapping, and went down ${formatCount(lead.episodeCount)} times.`]
-        : []),
-      ...(isNamed && back > 0 ? [`Back with it: ${countOfAgents(back)}.`] : []),
-      ...namesLine('Still missing', joined([missing, story.earlierDown])),
-      ...namesLine('Down again', story.downAgain),
-      ...namesLine(
-        'Removed',
-        isNamed && lead.endReason === 'unregistered' ? without(removed, lead.name) : removed,
-      ),
-      ...poolsLines(story.pools),
-      ...failureLines(story.failures).map((line) => `Before that, ${line}`),
-      ...(isLone ? labelLines(fromJson(lead.labels)) : []),
-    ],
+  const began = Math.min(
+    ...pluck(
+      parts.filter(({ told }) => told > 0),
+      'from',
+    ),
+  );
+  const lines = [
+    `The outage lasted ${formatDuration(Math.max(story.endedAt - began, episode.silentMs))}.`,
+    ...(main ? [] : leadEndLines(story)),
+    ...namesLine('Still missing', joined([missing, story.earlierDown])),
+    ...namesLine('Down again', story.downAgain),
+    ...namesLine(
+      'Removed',
+      !main && lead.endReason === 'unregistered' ? without(removed, lead.name) : removed,
+    ),
+    ...poolsLines(story.pools),
+    ...failureLines(story.failures).map((line) => `Before that, ${line}`),
+  ];
+  if (!main) return { title: leadEndTitle(story, moment), lines };
+  const counts = {
+    total: main.total + missing.count - main.down.count,
+    back: main.back,
+    removed: main.removed.count,
   };
+  return { title: groupEndTitle(main.reason, counts, summary.labels), lines };
 }
 
 /** The story is that of the outages which nobody has acknowledged or silenced. */
