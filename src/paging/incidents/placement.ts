@@ -222,10 +222,16 @@ export class Placement {
     origin: string | null,
     isBesideStorm: boolean,
   ): Promise<IncidentRow> {
+    const isOwn = witness.agentKey === step.outage.agentKey;
     const opening = isBesideStorm
       ? { ...aloneAt(witness.since, witness.timeoutMs), gathers: 1 }
-      : await expectationOf(this.#fleet, this.#witnesses, witness, witness.agentKey === step.outage.agentKey);
-    const { cause, from, size, timeoutMs } = opening;
+      : await expectationOf(this.#fleet, this.#witnesses, witness, isOwn);
+    const { cause, from, to, size, timeoutMs } = opening;
+    // Looking back from a pool's or a job's witness can find agents that another incident has counted already.
+    const counting = isOwn
+      ? undefined
+      : this.#gathering(step).find(({ silentFrom, silentTo }) => silentFrom <= to && from <= silentTo);
+    if (counting) return counting;
     // A job with a short grace pages before the agents that died with it look silent. If someone has taken that page
     // for a mere job, the agents need a page of their own.
     const early = this.#candidates(step).find(
