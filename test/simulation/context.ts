@@ -1,20 +1,37 @@
 import crypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
 import timers from 'node:timers/promises';
-import { chooseFeatures, type Feature } from './features.js';
 import { Random } from './random.js';
 import { Scheduler } from './scheduler.js';
 
-export interface Tracing {
+export interface RunOptions {
+  /** Play on after a violation, to find those of other rules. */
+  keepGoing?: boolean;
   print?: (line: string) => void;
   /** Print every statement too. */
   sql?: boolean;
 }
 
-type Rule = 'no missed page' | 'one page' | 'no false page' | 'one message' | 'closes what it opens';
+/** The eight rules of paging, and what else must hold. */
+export const RULES = {
+  'rule 1': 'told or explained',
+  'rule 2': "a hold's reason is true now",
+  'rule 3': 'every sentence is true',
+  'rule 4': 'one cause is one incident',
+  'rule 5': 'quiet covers what the person saw',
+  'rule 6': 'live news goes first',
+  'rule 7': 'everything opened is closed',
+  'rule 8': 'blindness is local, bounded and loud',
+  'one page': 'an outage is recorded and announced once',
+  'no false page': 'nobody is paged without cause',
+  'governed rules': 'automation keeps to its limits',
+  audit: 'the log is whole',
+  'no crash': 'no error is unexpected',
+};
+export type Rule = keyof typeof RULES;
 
 export interface Violation {
-  rule: Rule | 'governed rules' | 'audit' | 'no crash';
+  rule: Rule;
   detail: string;
 }
 
@@ -22,29 +39,32 @@ export interface Violation {
 export class Context {
   readonly clock = new Scheduler();
   readonly random: Random;
-  readonly features: ReadonlySet<Feature>;
+  /** Replicas, the database and the clock fail too. That costs time and blurs what is owed, so most seeds are spared. */
+  readonly isRough: boolean;
   /** How often each kind of thing happened, which shows what a set of seeds has covered. */
   readonly counts = new Map<string, number>();
-  violation: Violation | undefined;
+  /** The first of each rule. */
+  readonly violations: Violation[] = [];
   /** Faults, deaths and edits happen only while this holds. */
   stormy = true;
 
   constructor(
     seed: number,
-    readonly tracing: Tracing,
+    readonly options: RunOptions,
   ) {
     this.random = new Random(seed);
-    this.features = chooseFeatures(this.random);
+    this.isRough = this.random.chance(0.2);
   }
 
   note(kind: string, detail = '') {
     this.counts.set(kind, (this.counts.get(kind) ?? 0) + 1);
-    this.tracing.print?.(`${(this.clock.now() / 1000).toFixed(3).padStart(8)}  ${kind}  ${detail}`);
+    this.options.print?.(`${(this.clock.now() / 1000).toFixed(3).padStart(8)}  ${kind}  ${detail}`);
   }
 
-  fail(rule: Violation['rule'], detail: string) {
+  fail(rule: Rule, detail: string) {
+    if (this.violations.some((violation) => violation.rule === rule)) return;
     this.note('VIOLATION', `${rule}: ${detail}`);
-    this.violation ??= { rule, detail };
+    this.violations.push({ rule, detail });
   }
 
   /** Starts work that nobody waits for. */

@@ -1,13 +1,13 @@
 import type { ReplicaSettings } from '../../../src/runtime/settings.js';
 import type { Keyring } from '../../../src/support/keyring.js';
+import type { History } from '../checker/truth/history.js';
 import type { Context } from '../context.js';
-import type { History } from '../model/history.js';
 import type { SharedDatabase } from './database.js';
 import { Faults } from './faults.js';
 import { Process, unlessInjected } from './process.js';
 import type { Receivers } from './receivers.js';
 
-/** Two or three replicas, each under a supervisor that starts it again. */
+/** The replicas, each under a supervisor that starts it again. */
 export class Cluster {
   readonly processes: Process[] = [];
   readonly faults: Faults;
@@ -26,14 +26,14 @@ export class Cluster {
     readonly receivers: Receivers,
   ) {
     this.faults = new Faults(this);
-    this.#latencyMs = context.random.pick([2, 40, 200]);
+    this.#latencyMs = context.random.pick(context.isRough ? [2, 40, 200] : [0, 0, 20]);
   }
 
   start() {
     const { context } = this;
-    const size = context.random.pick([2, 2, 3]);
+    const size = context.isRough ? context.random.pick([1, 2, 2, 3]) : 1;
     for (let slot = 0; slot < size; slot++) context.spawn(() => this.#supervise(slot));
-    this.faults.start();
+    if (context.isRough) this.faults.start();
   }
 
   /** Mostly short, so that one replica often overtakes another. */

@@ -2,7 +2,7 @@ import Sqlite from 'better-sqlite3';
 import { type CompiledQuery, type DatabaseConnection, type Driver, type QueryResult, sql } from 'kysely';
 import { Database } from '../../../src/db/database.js';
 import { sqliteEngine } from '../../../src/db/engines/sqlite.js';
-import type { Scheduler } from '../scheduler.js';
+import { Scheduler } from '../scheduler.js';
 
 const SQLITE = sqliteEngine(':memory:');
 
@@ -16,20 +16,44 @@ export interface Client {
   step?<Result>(text: string, parameters: readonly unknown[], run: () => Result): Result | Promise<Result>;
 }
 
-/** One SQLite database in memory. As with a file, one transaction or lone statement runs at a time. */
-export class SharedDatabase {
-  /** Called after each commit, with the true time at which its transaction began. */
-  onCommit: (beganAt: number) => void = () => {};
-  readonly #sqlite: Sqlite.Database;
-  readonly #clock: Scheduler;
-  readonly #statements = new Map<string, Sqlite.Statement>();
-  #turns: { client: Client; begin: () => void }[] = [];
+interface Prepared {
+  statement: Sqlite.Statement<unknown[], unknown[]>;
+  columns: string[] | undefined;
+  /** Such as `delete agents`. */
+  write: string | undefined;
+}
 
-  constructor(clock: Scheduler, image?: Buffer) {
-    this.#clock = clock;
-    this.#sqlite = new Sqlite(image);
+const WRITE = /\b(insert|update|delete)(?: into| from)? "?(\w+)/;
+
+/**
+ * One SQLite database in memory. As with a file, one transaction or lone statement runs at a time. Preparing
+ * statements is costly, so all runs share the connection, and each is rolled back at its end.
+ */
+export class SharedDatabase {
+  /** Called after each commit, with the true time at which its transaction began, and what it wrote. */
+  onCommit: (beganAt: number, writes: ReadonlySet<string>) => void = () => {};
+  readonly #sqlite = new Sqlite();
+  readonly #statements = new Map<string, Prepared>();
+  readonly #writes = new Set<string>();
+  #clock = new Scheduler();
+  #turns: { client: Client; begin: () => void }[] = [];
+  #inTransaction = false;
+
+  constructor() {
     // Read when the statement runs, which may be long after it was built.
-    this.#sqlite.function('simulated_now', () => BigInt(clock.time));
+    this.#sqlite.function('simulated_now', () => BigInt(this.#clock.time));
+  }
+
+  /** Starts a run. The result undoes all that it did. */
+  lendTo(clock: Scheduler) {
+    this.#clock = clock;
+    this.#sqlite.exec('begin');
+    return () => {
+      this.#sqlite.exec('rollback');
+      this.#turns = [];
+      this.#inTransaction = false;
+      this.#writes.clear();
+    };
   }
 
   connect(client: Client = {}) {
@@ -47,26 +71,47 @@ export class SharedDatabase {
   }
 
   read<Row>(text: string): Row[] {
-    return this.#prepare<Row>(text).all();
+    return this.#run<Row>(text, []).rows;
   }
 
-  image() {
-    return this.#sqlite.serialize();
-  }
-
-  close() {
-    this.#sqlite.close();
-  }
-
-  #prepare<Row>(text: string): Sqlite.Statement<unknown[], Row> {
-    const statement = this.#statements.get(text) ?? this.#sqlite.prepare(text);
-    this.#statements.set(text, statement);
+  #run<Row>(text: string, parameters: readonly unknown[]): QueryResult<Row> {
+    const { statement, columns, write } = this.#statements.get(text) ?? this.#prepare(text);
+    if (write) this.#writes.add(write);
+    if (!columns) return { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
+    // JavaScript builds objects faster than the binding does.
+    const rows = statement.all(parameters).map((values) => {
+      const row: Record<string, unknown> = {};
+      for (let at = 0; at < columns.length; at++) row[columns[at]] = values[at];
+      return row;
+    });
     // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the caller knows its query's rows
-    return statement as Sqlite.Statement<unknown[], Row>;
+    return { rows: rows as Row[] };
+  }
+
+  #prepare(text: string) {
+    // SQLite plans a statement anew each time that a bare limit is bound.
+    const statement = this.#sqlite.prepare<unknown[], unknown[]>(text.replaceAll('limit ?', 'limit ? + 0'));
+    const columns = statement.reader
+      ? statement
+          .raw()
+          .columns()
+          .map(({ name }) => name)
+      : undefined;
+    const prepared = { statement, columns, write: WRITE.exec(text)?.slice(1).join(' ') };
+    this.#statements.set(text, prepared);
+    return prepared;
+  }
+
+  #committed(beganAt: number) {
+    this.#inTransaction = false;
+    if (this.#writes.size > 0) this.onCommit(beganAt, this.#writes);
+    this.#writes.clear();
   }
 
   #rollBack() {
-    if (this.#sqlite.inTransaction) this.#prepare('rollback').run();
+    if (this.#inTransaction) this.#sqlite.exec('rollback to work; release work');
+    this.#inTransaction = false;
+    this.#writes.clear();
   }
 
   #driverFor(client: Client): Driver {
@@ -77,12 +122,10 @@ export class SharedDatabase {
       executeQuery: async <Row>({ sql: text, parameters }: CompiledQuery): Promise<QueryResult<Row>> => {
         latest = text;
         return step(text, parameters, () => {
-          const statement = this.#prepare<Row>(text);
-          if (!statement.reader)
-            return { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
-          const rows = statement.all(parameters);
-          client.read?.(rows);
-          return { rows };
+          const result = this.#run<Row>(text, parameters);
+          client.read?.(result.rows);
+          if (!this.#inTransaction) this.#committed(this.#clock.now());
+          return result;
         });
       },
       streamQuery() {
@@ -108,12 +151,13 @@ export class SharedDatabase {
         // It died just as its turn came.
         if (this.#turns[0]?.client !== client) return;
         beganAt = this.#clock.now();
-        this.#prepare('begin').run();
+        this.#inTransaction = true;
+        this.#run('savepoint work', []);
       },
       commitTransaction: async () =>
         step(`commit after ${latest}`, [], () => {
-          this.#prepare('commit').run();
-          this.onCommit(beganAt);
+          this.#run('release work', []);
+          this.#committed(beganAt);
         }),
       rollbackTransaction: async () => {
         if (this.#turns[0]?.client === client) this.#rollBack();

@@ -1,7 +1,8 @@
+import type { MailRequest } from '../../../src/delivery/net/smtp.js';
 import type { HttpReply, HttpRequest } from '../../../src/delivery/net/transport.js';
 import { Replica } from '../../../src/runtime/replica.js';
 import type { Clock } from '../../../src/support/async/clock.js';
-import type { Sender } from '../model/pages.js';
+import type { Sender } from '../checker/inbox/channel.js';
 import type { Cluster } from './cluster.js';
 import type { Client } from './database.js';
 import type { StepFault } from './faults.js';
@@ -52,7 +53,7 @@ export class Process implements Clock, Client, Sender {
       keyring,
       transport: {
         post: (request) => this.#post(request),
-        mail: () => Promise.reject(new Error('The simulation has no email channel.')),
+        mail: (request) => this.#mail(request),
       },
       settings,
       clock: this,
@@ -151,7 +152,7 @@ export class Process implements Clock, Client, Sender {
     if (fault?.when === 'before') this.#suffer(fault.kind, `before ${text.slice(0, 70)}`);
     while (this.#isHalted) await this.#sleep(0);
     if (this.now() < this.#cutOffUntil) throw new Injected('SQLITE_IOERR');
-    if (context.tracing.sql) context.note('sql', `${this.name} ${text} ${JSON.stringify(parameters)}`);
+    if (context.options.sql) context.note('sql', `${this.name} ${text} ${JSON.stringify(parameters)}`);
     const result = run();
     history.databaseReached();
     if (fault?.when === 'after') this.#suffer(fault.kind, `after ${text.slice(0, 70)}`);
@@ -161,6 +162,14 @@ export class Process implements Clock, Client, Sender {
 
   get #isHalted() {
     return this.ended || this.now() < this.#frozenUntil;
+  }
+
+  /** A mail server is a receiver like any other, under the recipient's name. */
+  async #mail({ mail }: MailRequest) {
+    const url = `https://receiver.invalid/${/"address":"(\w+)@team/.exec(JSON.stringify(mail.to))?.[1]}`;
+    const headers = { 'webhook-id': String(mail.messageId) };
+    const { status } = await this.#post({ url, headers, body: JSON.stringify(mail) });
+    if (status !== 200) throw Object.assign(new Error('busy'), { code: 'EMESSAGE', responseCode: 451 });
   }
 
   async #post(request: HttpRequest): Promise<HttpReply> {
@@ -191,7 +200,7 @@ export class Process implements Clock, Client, Sender {
   #trouble(kind: string, ms: number, detail: string) {
     this.#cluster.context.note(kind, `${this.name} ${detail}`);
     this.troubledUntil = Math.max(this.troubledUntil, this.now() + ms);
-    this.#cluster.history.disturb(ms);
+    this.#cluster.history.replicaTroubled(ms);
   }
 
   #sleep(ms: number) {

@@ -1,7 +1,7 @@
 import { type HttpReply, type HttpRequest, SEND_TIMEOUT_MS } from '../../../src/delivery/net/transport.js';
 import { SECOND } from '../../../src/support/time.js';
+import type { Request, Sender } from '../checker/inbox/channel.js';
 import type { Context } from '../context.js';
-import type { Request, Sender } from '../model/pages.js';
 
 const FAILURES = ['503', '429', '400', 'refused', 'hang', 'answer lost'] as const;
 type Failure = (typeof FAILURES)[number];
@@ -28,7 +28,11 @@ export class Receivers {
   add(name: string, judge: Receiver['judge'], possible?: readonly Failure[]) {
     const { random } = this.#context;
     const failures = possible ?? random.pick([FAILURES, FAILURES, [random.pick(FAILURES)], ['400'] as const]);
-    this.#receivers[name] = { rate: random.pick([0, 0, 0.4, 0.8, 1]), failures, judge };
+    this.#receivers[name] = {
+      rate: random.chance(this.#context.isRough ? 0.4 : 0.08) ? random.pick([0.4, 0.8, 1]) : 0,
+      failures,
+      judge,
+    };
     return `https://receiver.invalid/${name}`;
   }
 
@@ -38,7 +42,7 @@ export class Receivers {
     const { rate, failures, judge } = this.#receivers[channel];
     const outcome = stormy && random.chance(rate) ? random.pick(failures) : 'accepted';
     const taken = outcome === 'accepted' || outcome === 'answer lost';
-    judge({ channel, key: headers['webhook-id'], body, sender, outcome, taken });
+    judge({ channel, key: headers['webhook-id'] ?? body, body, sender, outcome, taken });
     await clock.sleep(outcome === 'hang' ? SEND_TIMEOUT_MS : random.between(1, 200));
     if (outcome === 'accepted') return { status: 200 };
     if (outcome === '429') return { status: 429, retryAfterMs: random.between(1, 8) * SECOND };

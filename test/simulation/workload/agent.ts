@@ -1,7 +1,8 @@
 import { Refusal } from '../../../src/support/errors.js';
+import type { AgentRecord } from '../checker/truth/agents.js';
+import type { Cause } from '../checker/truth/subject.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { type Process, unlessInjected } from '../cluster/process.js';
-import type { AgentRecord } from '../model/agents.js';
 
 /** How long it waits for an answer before it tries the next replica as well. */
 export const RETRY_MS = 300;
@@ -22,21 +23,21 @@ export class Agent {
   ) {
     this.#cluster = cluster;
     this.#hash = tokenHash;
-    this.#usesSocket = cluster.context.random.chance(0.4);
+    this.#usesSocket = cluster.context.random.chance(0.15);
     this.#slot = cluster.context.random.between(0, 2);
   }
 
   /** Starts it, or has it beat at once if it runs. */
   start() {
-    if (this.record.removed || this.record.saidGoodbye) return;
-    if (!this.record.running) this.#cluster.context.note('agent starts', this.record.id);
-    this.record.running = true;
+    if (this.record.removed || (this.record.saidGoodbye && this.record.retentionMs)) return;
+    if (!this.record.running) this.#cluster.context.note('agent starts', this.record.name);
+    this.record.started();
     this.#beatIn(0);
   }
 
-  die() {
-    this.#cluster.context.note('agent dies', this.record.id);
-    this.record.died();
+  die(cause?: Cause) {
+    this.#cluster.context.note('agent dies', this.record.name);
+    this.record.died(cause);
     this.#cancelNext();
     this.#closeSocket();
   }
@@ -46,14 +47,14 @@ export class Agent {
     const { processes, context } = this.#cluster;
     const { record } = this;
     const isEphemeral = record.retentionMs !== undefined;
-    record.saidGoodbye = isEphemeral;
-    context.note('goodbye', record.id);
+    record.saidGoodbye = true;
+    context.note('goodbye', record.name);
     const receipt = await context.random
       .pick(processes)
       .serve(({ ingest }) => ingest.receive({ hash: this.#hash }, { isPost: true, signal: 'goodbye' }))
       .catch(unlessUnavailable);
     if (receipt && isEphemeral && !record.removed)
-      context.fail('no false page', `${record.id} outlives its goodbye`);
+      context.fail('no false page', `${record.name} outlives its goodbye`);
   }
 
   #beatIn(ms: number) {
@@ -76,7 +77,7 @@ export class Agent {
       .catch(unlessUnavailable);
     answered(beat !== undefined);
     if (!beat || !record.running) return;
-    if (context.tracing.sql) context.note('heartbeat', `${record.id} at ${process.name}`);
+    if (context.options.sql) context.note('heartbeat', `${record.name} at ${process.name}`);
     this.#beatIn(record.timeoutMs / 3);
     if (!this.#usesSocket) return;
     this.#slot = context.random.chance(0.1) ? slot + 1 : slot;
@@ -88,7 +89,7 @@ export class Agent {
       .serve(({ ingest }) => ingest.selfReports.opened(key))
       .catch(unlessUnavailable);
     if (connection === undefined) return;
-    this.#cluster.context.note('socket opens', `${this.record.id} at ${process.name}`);
+    this.#cluster.context.note('socket opens', `${this.record.name} at ${process.name}`);
     this.#closeSocket();
     this.#socket = { process, key, connection };
   }

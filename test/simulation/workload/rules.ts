@@ -1,21 +1,17 @@
 import { NewRule } from '../../../src/automation/rule.js';
 import { createRules, switchAutomation, updateRules } from '../../../src/automation/rule-store.js';
-import type { Database } from '../../../src/db/database.js';
 import { SECOND } from '../../../src/support/time.js';
-import type { Cluster } from '../cluster/cluster.js';
-import type { Firings, RuleRecord } from '../model/firings.js';
-import { someSelector } from './fleet.js';
-import { operate } from './operator.js';
+import type { RuleRecord } from '../checker/firings.js';
+import { someSelector } from './labels.js';
+import type { Operator } from './operator.js';
 
 /** Makes a webhook rule for each trigger, and works the kill switch and dry-run as the run goes on. */
-export async function startRules({ context, keyring, receivers }: Cluster, db: Database, firings: Firings) {
-  const { random, clock, features } = context;
+export async function startRules(operator: Operator) {
+  const { context, keyring, receivers } = operator.cluster;
+  const { firings } = operator.checker;
+  const { random, clock } = context;
 
-  for (const trigger of [
-    'worker.offline',
-    'worker.online',
-    ...(features.has('jobs') ? ['job.failed'] : []),
-  ]) {
+  for (const trigger of ['worker.offline', 'worker.online', 'job.failed'].filter(() => random.chance(0.7))) {
     const selector = someSelector(random);
     const breaker = { maxFirings: random.pick([1, 2, 100]), windowSeconds: random.pick([15, 3600]) };
     const url = receivers.add(trigger, (request) => firings.received(request));
@@ -27,7 +23,7 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
       dryRun: false,
       breaker,
     });
-    const [{ id }] = await operate(db, (tx) => createRules(tx, keyring, [input]));
+    const [{ id }] = await operator.run((tx) => createRules(tx, keyring, [input]));
     const { maxFirings, windowSeconds } = breaker;
     const windowMs = windowSeconds * SECOND;
     const rule: RuleRecord = {
@@ -44,7 +40,7 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
   }
 
   function toggleDryRun(rule: RuleRecord) {
-    return operate(db, async (tx) => {
+    return operator.run(async (tx) => {
       const dryRun = rule.drySince === undefined;
       await updateRules(tx, keyring, [{ id: rule.id, dryRun }]);
       rule.drySince = dryRun ? clock.now() : undefined;
@@ -54,10 +50,10 @@ export async function startRules({ context, keyring, receivers }: Cluster, db: D
 
   if (random.chance(0.6)) return;
   context.nowAndThen(10 * SECOND, async () => {
-    const resumed = await operate(db, (tx) => switchAutomation(tx, false).then(() => firings.stopped()));
+    const resumed = await operator.run((tx) => switchAutomation(tx, false).then(() => firings.stopped()));
     context.note('kill switch');
     await clock.sleep(random.between(0, 8 * SECOND));
-    await operate(db, (tx) => switchAutomation(tx, true).then(resumed));
+    await operator.run((tx) => switchAutomation(tx, true).then(resumed));
     context.note('rules resume');
   });
 }

@@ -1,58 +1,101 @@
-import type { Database } from '../../../src/db/database.js';
+import { DEFAULT_PROJECT } from '../../../src/agents/projects.js';
 import { createChannels, NewChannel } from '../../../src/delivery/channel-store.js';
+import { episodeStore } from '../../../src/detection/episodes/episodes.js';
+import { acknowledge, incidentStore } from '../../../src/paging/incidents/incidents.js';
 import {
   createSubscriptions,
   deleteSubscriptions,
   NewSubscription,
 } from '../../../src/paging/subscriptions.js';
-import { SECOND } from '../../../src/support/time.js';
-import type { Cluster } from '../cluster/cluster.js';
+import { SECOND, toMs } from '../../../src/support/time.js';
+import type { Channel, Subscription } from '../checker/inbox/channel.js';
+import { People } from '../checker/inbox/people.js';
+import type { Labels } from '../checker/truth/subject.js';
 import { PASSING_FAILURES } from '../cluster/receivers.js';
-import type { Model } from '../model/model.js';
-import { someSelector } from './fleet.js';
-import { operate } from './operator.js';
+import { someSelector } from './labels.js';
+import type { Operator } from './operator.js';
 
-/** Makes webhook channels, which subscribe and unsubscribe as the run goes on, and a pager that hears all. */
-export async function startSubscriptions(
-  { context, keyring, receivers }: Cluster,
-  db: Database,
-  { pages, incidents }: Model,
+/** Gives two teams a channel each, and adds a webhook. They subscribe, unsubscribe and acknowledge as the run goes on. */
+export async function startSubscriptions(operator: Operator) {
+  const { random } = operator.cluster.context;
+  await startChannel(
+    operator,
+    'pager',
+    'pagerduty',
+    random.pick<Labels>([{ team: 'pay' }, { team: 'pay' }, {}]),
+  );
+  const type = random.pick(['email', 'email', 'pagerduty'] as const);
+  await startChannel(operator, 'desk', type, random.chance(0.4) ? { team: 'ops' } : someSelector(random));
+  await startChannel(operator, 'hook', 'webhook', someSelector(random));
+}
+
+async function startChannel(
+  operator: Operator,
+  name: string,
+  type: 'webhook' | People['type'],
+  selector: Labels,
 ) {
-  const { random, features } = context;
+  const { context, keyring, receivers } = operator.cluster;
+  const { random } = context;
+  const { channel, receive } = operator.checker.addChannel(name, type);
+  const url = receivers.add(name, receive, type === 'webhook' ? undefined : PASSING_FAILURES);
+  const config = {
+    webhook: { url },
+    pagerduty: { url, routingKey: 'k'.repeat(32) },
+    email: { host: 'receiver.invalid', from: 'stillhere@example.com', to: `${name}@team.example.com` },
+  }[type];
+  const input = NewChannel.parse({ name, type, config });
+  const [{ id }] = await operator.run((tx) => createChannels(tx, keyring, [input]));
+  await subscribe(operator, channel, id, selector, 'critical');
+  const another = () =>
+    subscribe(operator, channel, id, someSelector(random), random.pick(['critical', 'warning']));
+  if (random.chance(0.1)) await another();
+  operator.perhaps(0.12, another);
+  if (channel instanceof People)
+    operator.perhaps(0.35, () => acknowledgeAThread(operator, channel), 12 * SECOND);
+}
 
-  async function subscribe(channel: string, channelId: string) {
-    const selector = someSelector(random);
-    const events = ['agent.offline', 'agent.online', ...random.some(['server.gap'])];
-    const input = NewSubscription.parse({ channelId, selector, events });
-    const [{ id }] = await operate(db, (tx) => createSubscriptions(tx, [input]));
-    context.note('subscribed', `${channel} ${JSON.stringify(selector)}`);
-    const subscription = pages.subscribed(channel, selector);
-    if (!context.stormy || random.chance(0.6)) return;
-    context.spawn(async () => {
-      await context.clock.sleep(random.between(0, 25 * SECOND));
-      await operate(db, (tx) => deleteSubscriptions(tx, [id]));
-      context.note('unsubscribed', channel);
-      pages.unsubscribed(subscription);
+async function subscribe(
+  operator: Operator,
+  channel: Channel,
+  channelId: string,
+  selector: Labels,
+  severity: string,
+) {
+  const { context } = operator.cluster;
+  const { random, clock } = context;
+  const isForPeople = channel instanceof People;
+  const events = ['agent.offline', 'agent.online', ...(isForPeople ? [] : random.some(['server.gap']))];
+  // The API's shortest interval is longer than a run.
+  const remindSeconds = isForPeople && random.chance(0.4) ? random.pick([4, 7]) : null;
+  const input = { ...NewSubscription.parse({ channelId, selector, events, severity }), remindSeconds };
+  const remindMs = toMs(remindSeconds) ?? undefined;
+  const subscription: Subscription = { selector, severity, remindMs, from: 0, until: Infinity };
+  const [{ id }] = await operator.run((tx) => {
+    subscription.from = clock.now();
+    channel.subscriptions.push(subscription);
+    return createSubscriptions(tx, [input]);
+  });
+  context.note('subscribed', `${channel.name} ${JSON.stringify({ selector, severity, remindSeconds })}`);
+  const unsubscribe = () =>
+    operator.run(async (tx) => {
+      await deleteSubscriptions(tx, [id]);
+      subscription.until = clock.now();
+      context.note('unsubscribed', `${channel.name} ${JSON.stringify(selector)}`);
     });
-  }
+  if (clock.now() < SECOND) operator.perhaps(0.08, unsubscribe, 10 * SECOND);
+}
 
-  async function addChannel(name: string, type: string, config: object) {
-    const input = NewChannel.parse({ name, type, config });
-
-    return (await operate(db, (tx) => createChannels(tx, keyring, [input])))[0].id;
-  }
-
-  // Each channel costs time, so a seed with other things to try has fewer.
-  for (const name of ['ops', 'team', 'spare'].slice(0, features.size > 0 ? 1 : random.between(2, 3))) {
-    const id = await addChannel(name, 'webhook', {
-      url: receivers.add(name, (request) => pages.received(request)),
-    });
-    await subscribe(name, id);
-    if (random.chance(0.4)) context.nowAndThen(15 * SECOND, () => subscribe(name, id));
-  }
-  if (!features.has('pager')) return;
-  const url = receivers.add('pager', (request) => incidents.received(request), PASSING_FAILURES);
-  const channelId = await addChannel('pager', 'pagerduty', { url, routingKey: 'k'.repeat(32) });
-  const input = NewSubscription.parse({ channelId, events: ['agent.offline', 'agent.online'] });
-  await operate(db, (tx) => createSubscriptions(tx, [input]));
+/** Follows the link in the first message of an open thread, as the person paged would. */
+function acknowledgeAThread(operator: Operator, channel: People) {
+  const { context } = operator.cluster;
+  return operator.run(async (tx) => {
+    if (channel.openThreads.length === 0) return;
+    const thread = context.random.pick(channel.openThreads);
+    const [page, id] = thread.link.split('/').slice(-2);
+    const store = page === 'episodes' ? episodeStore : incidentStore;
+    await acknowledge(tx, await store.require(tx, DEFAULT_PROJECT, id));
+    operator.checker.reminders.acknowledged(thread, page === 'episodes' ? id : undefined);
+    context.note('acknowledged', `${channel.name} ${id}`);
+  });
 }

@@ -1,6 +1,7 @@
-import { type History, UNNOTICED_MS } from './history.js';
-import { hasLabels, type Labels, type Moment, type Outage, type Outages } from './outages.js';
-import type { Request } from './pages.js';
+import type { Request } from './inbox/channel.js';
+import type { Evidence } from './rules/evidence.js';
+import { type History, UNNOTICED_MS } from './truth/history.js';
+import { alwaysMatched, type Episode, everMatched, type Labels, type Moment } from './truth/subject.js';
 
 /** Calm time for a trigger to be acted on, after an error or two. */
 const PROMPT_MS = 10_000;
@@ -25,6 +26,10 @@ export interface RuleRecord {
   drySince: number | undefined;
 }
 
+function triggerOf(reason: string) {
+  return ['failure', 'overrun'].includes(reason) ? 'job.failed' : 'worker.offline';
+}
+
 /** Judges what rules do, and what they do not. */
 export class Firings {
   readonly rules: RuleRecord[] = [];
@@ -32,14 +37,15 @@ export class Firings {
   readonly all = new Map<string, FiringRow & { at: number; key?: string }>();
   /** The times under the kill switch. */
   readonly #stops: { from: number; to: number }[] = [];
-  /** Rules hear of an outage once nothing but a pool holds it. */
-  readonly #heard = new Map<Outage, Moment>();
+  /** Rules hear of an outage once nothing but a pool holds it. This is since when that has surely been so. */
+  readonly #freeSince = new Map<Episode, Moment>();
+  readonly #wasHeld = new Set<Episode>();
   readonly #history: History;
-  readonly #outages: Outages;
+  readonly #evidence: Evidence;
 
-  constructor(history: History, outages: Outages) {
-    this.#history = history;
-    this.#outages = outages;
+  constructor(evidence: Evidence) {
+    this.#history = evidence.history;
+    this.#evidence = evidence;
   }
 
   /** Call the result when the rules resume. */
@@ -49,13 +55,8 @@ export class Firings {
     return () => (stop.to = this.#history.now);
   }
 
-  /** Takes the table as a transaction left it, and the outages whose hold it changed. */
-  observe(rows: FiringRow[], changed: Outage[]) {
-    const { now, calmMs } = this.#history;
-    for (const outage of changed) {
-      if ([null, 'pool'].includes(outage.heldBy) && !this.#heard.has(outage))
-        this.#heard.set(outage, { at: now, calmMs });
-    }
+  /** Takes the table as a transaction left it. */
+  observe(rows: FiringRow[]) {
     for (const row of rows) if (!this.all.has(`${row.ruleId} ${row.episodeId}`)) this.#fired(row);
   }
 
@@ -73,7 +74,7 @@ export class Firings {
     const stop = this.#stops.find(({ from }) => from > firing.at);
     if (Math.min(stop?.from ?? Infinity, rule.drySince ?? Infinity) < now - IN_FLIGHT_MS)
       context.fail('governed rules', `${channel} is called after dry-run or the kill switch`);
-    const ended = this.#outages.all.get(id)?.ended;
+    const ended = this.#evidence.world.episodes.get(id)?.ended;
     if (rule.trigger !== 'worker.online' && ended && calmMs - ended.calmMs > PROMPT_MS)
       context.fail('governed rules', `${channel} is called long after ${id} ended`);
   }
@@ -82,38 +83,74 @@ export class Firings {
   check() {
     const { context, calmMs } = this.#history;
     let settled = true;
-    for (const rule of this.rules) {
-      for (const outage of this.#heard.keys()) {
-        const event = this.#eventFor(rule, outage);
-        if (!event || this.all.has(`${rule.id} ${outage.id}`)) continue;
-        if (this.#stops.some(({ to }) => to >= event.at)) continue;
-        settled = false;
-        if (calmMs - event.calmMs > PROMPT_MS)
-          context.fail('governed rules', `${rule.name} has not fired for ${outage.id}`);
+    if (this.rules.length === 0) return true;
+    for (const episode of this.#evidence.world.episodes.values()) {
+      this.#followHolds(episode);
+      for (const rule of this.rules) {
+        const event = this.#owedSince(rule, episode);
+        if (!event || this.all.has(`${rule.id} ${episode.id}`)) continue;
+        if (this.#stops.some(({ to }) => to >= episode.opened.at)) continue;
+        if (calmMs - event.calmMs <= PROMPT_MS) settled = false;
+        else context.fail('governed rules', `${rule.name} has not fired for ${episode.id}`);
       }
     }
     return settled;
   }
 
-  /** When the rule's trigger happened for this outage, if it has. */
-  #eventFor({ trigger, selector }: RuleRecord, outage: Outage) {
-    const heard = this.#heard.get(outage);
-    if (!heard || !hasLabels(outage.labels, selector)) return undefined;
-    if (trigger === 'worker.online') return outage.ended;
-    return ['failure', 'overrun'].includes(outage.reason) === (trigger === 'job.failed') ? heard : undefined;
+  #followHolds(episode: Episode) {
+    const { holds } = this.#evidence;
+    const { ended, reason, subject, opened } = episode;
+    const since = this.#freeSince.get(episode);
+    if (ended && (since || this.#wasHeld.has(episode))) return;
+    const isBehindParent =
+      reason.current !== 'failure' && (holds.mayAwaitParent(episode) || holds.parentEpisodeOf(episode));
+    const wasEdited =
+      Math.max(subject.labels.changedAt, subject.parent?.changedAt ?? -Infinity) >= opened.at - 500;
+    if (wasEdited && !since) this.#wasHeld.add(episode);
+    if (holds.mayBeSilenced(episode) || isBehindParent) {
+      this.#wasHeld.add(episode);
+      this.#freeSince.delete(episode);
+    } else if (!since) this.#freeSince.set(episode, this.#history.moment);
+  }
+
+  /** When the rule's trigger happened for this episode, if it surely has. */
+  #owedSince({ trigger, selector }: RuleRecord, episode: Episode) {
+    const { subject, opened, ended, reason } = episode;
+    const since = this.#freeSince.get(episode);
+    if (!since || !alwaysMatched(subject, selector, opened.at - 500)) return undefined;
+    if (ended && this.#wasHeld.has(episode) && ended.calmMs - since.calmMs < PROMPT_MS) return undefined;
+    if (trigger === 'worker.online') return ended;
+    if (reason.changedAt < 0) return triggerOf(reason.current) === trigger ? since : undefined;
+    return trigger === 'job.failed' && since.at < reason.changedAt ? this.#turnedAt(episode) : undefined;
+  }
+
+  #turnedAt({ reason }: Episode) {
+    const { calmMs, now } = this.#history;
+    return this.#history.calmAgo(PROMPT_MS) > reason.changedAt
+      ? { at: 0, calmMs: -Infinity }
+      : { at: now, calmMs };
+  }
+
+  #mayFire({ trigger, selector }: RuleRecord, episode: Episode) {
+    const { subject, opened, ended, reason } = episode;
+    const hold = this.#evidence.holds.sureHold(episode);
+    if (!everMatched(subject, selector, opened.at - 500) || (hold && hold !== 'pool')) return false;
+    return trigger === 'worker.online'
+      ? ended
+      : reason.ever(-Infinity, (each) => triggerOf(each) === trigger);
   }
 
   #fired(row: FiringRow) {
     const { context, now, steps } = this.#history;
     const { ruleId, episodeId, outcome } = row;
     const rule = this.rules.find(({ id }) => id === ruleId);
-    const outage = this.#outages.all.get(episodeId);
-    if (!rule || !outage) throw new Error(`${ruleId} fired for ${episodeId}, and one of them is unknown`);
+    const episode = this.#evidence.world.episodes.get(episodeId);
+    if (!rule || !episode) throw new Error(`${ruleId} fired for ${episodeId}, and one of them is unknown`);
     context.note(`firing ${outcome}`, `${rule.name} ${episodeId}`);
     const earlier = [...this.all.values()].filter((other) => other.ruleId === ruleId);
     this.all.set(`${ruleId} ${episodeId}`, { ...row, at: now });
     const fail = (detail: string) => context.fail('governed rules', `${rule.name} ${detail}`);
-    if (!this.#eventFor(rule, outage)) fail(`fires for ${episodeId}, which is held or does not match`);
+    if (!this.#mayFire(rule, episode)) fail(`fires for ${episodeId}, which is held or does not match`);
     if (this.#stops.at(-1)?.to === Infinity) fail('fires under the kill switch');
     if ((outcome === 'dry_run') !== (rule.drySince !== undefined)) fail(`has the outcome ${outcome}`);
     const executed = earlier.filter((other) => other.outcome === 'executed');

@@ -1,46 +1,83 @@
-import { type History, UNNOTICED_MS } from './history.js';
-import type { Labels, Moment, Outage, Subject } from './outages.js';
+import { type History, TICK_MS, UNNOTICED_MS } from './history.js';
+import type { Cause, Episode, Labels, Moment, Subject } from './subject.js';
+import { Track } from './track.js';
 
 const HOUR_MS = 3_600_000;
 
-/** What one agent truly did. An agent that is removed and added again is another. */
+/** A time for which an agent did not run. */
+interface Death {
+  cause: Cause | undefined;
+  lastSentAt: number;
+  at: number;
+  until: number;
+}
+
+/** What one agent truly did. */
 export class AgentRecord implements Subject {
+  readonly kind = 'agent';
+  readonly labels: Track<Labels>;
+  readonly parent: Track<Subject | undefined>;
+  readonly episodes: Episode[] = [];
+  episode: Episode | undefined;
+  offlineAt = -Infinity;
   timeoutMs = 0;
   graceMs = 0;
   stableMs: number | undefined;
   firstContactMs: number | undefined;
   /** How long after its deadline it is cleared away, if it is ephemeral. */
   retentionMs: number | undefined;
-  parent: AgentRecord | undefined;
   running = false;
   removed = false;
+  /** The product removed it, and no person did. */
+  wasCleared = false;
+  firstBeatAt = Infinity;
+  /** It has said goodbye since it last started. */
   saidGoodbye = false;
   diedAt = -Infinity;
+  cause: Cause | undefined;
+  readonly deaths: Death[] = [];
+  /** When its timeout or grace last changed. */
   editedAt = -Infinity;
   lastSentAt = -Infinity;
-  /** The first acknowledgement since it last started. */
-  upSince = Infinity;
   /** The newest heartbeat that was acknowledged, and so was stored between these two times. */
   acknowledged: { sentAt: number; at: number } | undefined;
   /** No heartbeat can have been stored after this, whether it was acknowledged or not. */
   lastAnswer = { at: -Infinity, calmMs: 0, reading: 0 };
   inFlight = 0;
-  outage: Outage | undefined;
   readonly #added: Moment;
 
   constructor(
     readonly history: History,
     readonly key: number,
-    readonly id: string,
-    public labels: Labels,
+    readonly name: string,
+    labels: Labels,
+    parent: Subject | undefined,
   ) {
-    this.#added = { at: history.now, calmMs: history.calmMs };
+    this.#added = history.moment;
+    this.labels = new Track(history, labels);
+    this.parent = new Track(history, parent);
   }
 
-  died() {
+  started() {
+    const death = this.deaths.at(-1);
+    if (death && !this.running) death.until = this.history.now;
+    this.running = true;
+  }
+
+  /** The episode that a death would be, if it lasted. */
+  silenceAfter({ cause, lastSentAt, at }: Death): Episode {
+    const { history, timeoutMs, graceMs } = this;
+    const [began, reason] = [{ from: lastSentAt, to: at }, new Track(history, 'silence')];
+    return { id: '', subject: this, reason, timeoutMs, graceMs, began, cause, opened: { at, calmMs: 0 } };
+  }
+
+  died(cause?: Cause) {
+    if (!this.running) return;
+    const lastSentAt = this.acknowledged?.sentAt ?? 0;
+    this.deaths.push({ cause, lastSentAt, at: this.history.now, until: Infinity });
+    this.cause = cause;
     this.running = false;
     this.diedAt = this.history.now;
-    this.upSince = Infinity;
   }
 
   /** Call the result when the heartbeat is answered or its connection breaks. */
@@ -53,23 +90,49 @@ export class AgentRecord implements Subject {
       this.inFlight--;
       this.lastAnswer = { at: history.now, calmMs: history.calmMs, reading: history.context.clock.time };
       if (!stored || sentAt < (this.acknowledged?.sentAt ?? 0)) return;
+      this.firstBeatAt = Math.min(this.firstBeatAt, history.now);
       this.acknowledged = { sentAt, at: history.now };
-      if (this.running && sentAt > this.diedAt) this.upSince = Math.min(this.upSince, history.now);
+      if (this.running && sentAt > this.diedAt) this.saidGoodbye = false;
     };
+  }
+
+  mayBeOffline() {
+    const { now, steps } = this.history;
+    if (this.episode || this.saidGoodbye) return true;
+    if (!this.acknowledged) return this.firstContactMs !== undefined || this.mayHaveBeatenSince(0);
+    return now + TICK_MS + steps.length * UNNOTICED_MS - this.acknowledged.sentAt >= this.timeoutMs;
+  }
+
+  /** A gap earns an allowance, and a step back of the clock makes an old heartbeat look new. */
+  mayBeOnline() {
+    const { calmMs, steps, disturbedUntil } = this.history;
+    const { lastAnswer, timeoutMs } = this;
+    if (this.inFlight > 0) return true;
+    if (lastAnswer.at === -Infinity) return false;
+    if (steps.some(({ ms }) => ms < 0)) return true;
+    const allowanceMs = disturbedUntil > lastAnswer.at - UNNOTICED_MS ? timeoutMs : 0;
+    return calmMs - lastAnswer.calmMs <= timeoutMs + allowanceMs + TICK_MS;
+  }
+
+  troubleBegan() {
+    if (!this.mayHaveBeatenSince(0)) return { from: this.#added.at, to: this.#added.at };
+    const from = this.acknowledged?.sentAt ?? this.#added.at;
+    return { from, to: this.inFlight > 0 ? this.history.now : this.lastAnswer.at };
   }
 
   /** Its row is gone, and no operator removed it. */
   vanished(at: number) {
     const { context } = this.history;
-    context.note(this.saidGoodbye ? 'agent leaves' : 'agent cleared', this.id);
+    context.note(this.saidGoodbye ? 'agent leaves' : 'agent cleared', this.name);
     const objection =
       this.retentionMs === undefined
         ? 'is not ephemeral'
         : !this.saidGoodbye && this.#objectionToSilence(at, this.graceMs + this.retentionMs);
-    if (objection) context.fail('no missed page', `${this.id} was cleared away, but ${objection}`);
-    if (!this.saidGoodbye && this.acknowledged && !this.outage)
-      context.fail('no missed page', `${this.id} was cleared away with no episode`);
+    if (objection) context.fail('rule 1', `${this.name} was cleared away, but ${objection}`);
+    if (!this.saidGoodbye && this.acknowledged && !this.episode)
+      context.fail('rule 1', `${this.name} was cleared away with no episode`);
     this.removed = true;
+    this.wasCleared = true;
     this.died();
   }
 
@@ -77,11 +140,11 @@ export class AgentRecord implements Subject {
     return this.inFlight > 0 || this.lastAnswer.at >= time;
   }
 
-  mayHaveRecoveredSince({ opened }: Outage) {
+  mayHaveRecoveredSince({ opened }: Episode) {
     return this.mayHaveBeatenSince(opened.at);
   }
 
-  hasRecoveredSince({ opened }: Outage) {
+  hasRecoveredSince({ opened }: Episode) {
     return (this.acknowledged?.sentAt ?? 0) > opened.at;
   }
 
@@ -111,10 +174,8 @@ export class AgentRecord implements Subject {
   }
 
   isAtRest() {
-    if (this.removed) return !this.outage;
-    // An ephemeral agent is kept while its parent holds its page.
-    if (this.outage)
-      return !this.running && (this.retentionMs === undefined || this.outage.heldBy === 'parent');
+    if (this.removed) return !this.episode;
+    if (this.episode) return !this.running;
     return this.running || (!this.acknowledged && this.firstContactMs === undefined);
   }
 

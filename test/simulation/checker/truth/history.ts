@@ -1,27 +1,53 @@
-import type { Context } from '../context.js';
+import type { Context } from '../../context.js';
 
-// The model takes its numbers from the promises, and imports nothing from the product.
+// The checker takes its numbers from the promises, and imports nothing from the product.
 
 /** A pause of every replica that is shorter than this counts as watched. */
 export const UNNOTICED_MS = 3000;
 /** How long after a fault the replicas may take to be back at work. */
 const RECOVERY_MS = 2500;
 
+/** The checker looks at the run this often. */
+export const TICK_MS = 250;
+
 /** What truly happened to the replicas and the clock, in true time. */
 export class History {
   /** The total of the time in which a healthy replica ran and nothing had just gone wrong. */
   calmMs = 0;
   disturbedUntil = 0;
+  /** The last time when a replica may have been stopped with a channel's lease in hand. */
+  strandedAt = -Infinity;
   readonly steps: { at: number; ms: number }[] = [];
   /** Times when no replica reached the database, so that none can have watched. */
   readonly blackouts: { from: number; to: number }[] = [];
   readonly #disturbances: { from: number; to: number }[] = [];
+  /** The true time of each calm tick. */
+  readonly #calmTicks: number[] = [];
   #reachedAt = 0;
 
   constructor(readonly context: Context) {}
 
   get now() {
     return this.context.clock.now();
+  }
+
+  get moment() {
+    return { at: this.now, calmMs: this.calmMs };
+  }
+
+  /** The true time since which this much calm time has passed. */
+  calmAgo(ms: number) {
+    return this.#calmTicks[this.#calmTicks.length - 1 - Math.ceil(ms / TICK_MS)] ?? -Infinity;
+  }
+
+  /** Whether times can be compared exactly: nothing has gone wrong since then, and the clock has never stepped. */
+  isSmoothSince(time: number) {
+    return this.disturbedUntil < time && this.steps.length === 0;
+  }
+
+  replicaTroubled(forMs: number) {
+    this.strandedAt = Math.max(this.strandedAt, this.now + forMs);
+    this.disturb(forMs);
   }
 
   disturb(forMs: number) {
@@ -46,9 +72,11 @@ export class History {
     this.#reachedAt = this.now;
   }
 
-  passed(ms: number, someReplicaIsHealthy: boolean) {
+  ticked(someReplicaIsHealthy: boolean) {
     if (!someReplicaIsHealthy) this.disturb(0);
-    if (this.now >= this.disturbedUntil) this.calmMs += ms;
+    if (this.now < this.disturbedUntil) return;
+    this.calmMs += TICK_MS;
+    this.#calmTicks.push(this.now);
   }
 
   /** The most that anyone can have watched between the two times. */

@@ -1,9 +1,10 @@
-import { type History, UNNOTICED_MS } from './history.js';
-import type { Labels, Moment, Outage, Subject } from './outages.js';
+import { type History, TICK_MS, UNNOTICED_MS } from './history.js';
+import type { Episode, Labels, Moment, Subject } from './subject.js';
+import { Track } from './track.js';
 
 const MINUTE_MS = 60_000;
 /** A job's new deadline is noticed within this much calm time of the success that set it. */
-const LOOK_MS = 30_000;
+const LOOK_MS = 5000;
 
 /** A signal, which was stored between its first sending and its acknowledgement. */
 interface Report {
@@ -14,13 +15,20 @@ interface Report {
 
 /** What a job that is due each minute truly reported. It sends one signal at a time. */
 export class JobRecord implements Subject {
-  readonly removed = false;
-  outage: Outage | undefined;
+  readonly kind = 'job';
+  readonly labels: Track<Labels>;
+  readonly episodes: Episode[] = [];
+  episode: Episode | undefined;
+  offlineAt = -Infinity;
+  removed = false;
+  /** What it has said of its failures, oldest first. No other job says the same. */
+  readonly failures: (Report & { detail: string })[] = [];
   /** It will send nothing more. */
   stopped = false;
   /** It does nothing more than succeed at each slot. */
   regular = false;
   readonly #history: History;
+  readonly #addedReading: number;
   #success: Report | undefined;
   #confirmedSuccess: Report | undefined;
   /** Since the last confirmed success. */
@@ -29,29 +37,53 @@ export class JobRecord implements Subject {
 
   constructor(
     history: History,
-    readonly id: string,
-    readonly labels: Labels,
+    readonly name: string,
+    labels: Labels,
     readonly timeoutMs: number,
     readonly graceMs: number,
     readonly maxRunMs: number,
   ) {
     this.#history = history;
+    this.#addedReading = history.context.clock.time;
+    this.labels = new Track(history, labels);
+  }
+
+  /** The failure since its last success that the product has surely stored. */
+  get storedFailure() {
+    const isSucceeding = this.#success && !this.#success.acknowledged;
+    return isSucceeding ? undefined : this.#failure?.acknowledged;
   }
 
   /** Call the result when the signal is acknowledged. */
-  sent(kind: 'start' | 'success' | 'failure', runId: string) {
+  sent(kind: 'start' | 'success' | 'failure', runId: string, detail = '') {
     const history = this.#history;
-    const report: Report = { sentAt: history.now, reading: history.context.clock.time };
+    const report: Report & { detail: string } = {
+      sentAt: history.now,
+      reading: history.context.clock.time,
+      detail,
+    };
     const run = this.#runs.get(runId);
     if (run) run.finishing = true;
     if (kind === 'start') this.#runs.set(runId, report);
     else if (kind === 'success') this.#success = report;
-    else this.#failure = report;
+    else this.failures.push((this.#failure = report));
     return () => {
-      report.acknowledged = { at: history.now, calmMs: history.calmMs };
+      report.acknowledged = history.moment;
       if (kind !== 'start') this.#runs.delete(runId);
       if (kind === 'success') [this.#confirmedSuccess, this.#failure] = [report, undefined];
     };
+  }
+
+  mayBeOffline() {
+    const { context, steps } = this.#history;
+    const isLate = steps.length > 0 || context.clock.time + TICK_MS >= this.#owedSlot(0);
+    return isLate || this.episode !== undefined || this.#failure !== undefined;
+  }
+
+  troubleBegan(reason: string) {
+    const { context, now } = this.#history;
+    const slotAt = now + this.#owedSlot(0) - context.clock.time;
+    return reason === 'missed_run' ? { from: slotAt, to: slotAt } : { from: now, to: now };
   }
 
   objectionToPaging(reason: string) {
@@ -62,7 +94,7 @@ export class JobRecord implements Subject {
       const isLong = ({ sentAt }: Report) => this.#history.watchableMs(sentAt, now) + blurMs >= this.maxRunMs;
       return [...this.#runs.values()].some(isLong) ? undefined : 'has no run that is too long';
     }
-    if (reason !== 'missed_run' || !this.#success) return `cannot have ${reason}`;
+    if (reason !== 'missed_run') return `cannot have ${reason}`;
     const isEarly = context.clock.time < this.#owedSlot(0) + this.graceMs;
     return isEarly && steps.length === 0 ? 'has missed no slot' : undefined;
   }
@@ -75,26 +107,29 @@ export class JobRecord implements Subject {
       ({ acknowledged, finishing }) =>
         acknowledged && !finishing && calmMs - acknowledged.calmMs > 2 * this.maxRunMs,
     );
-    const wasLookedAt = calmMs - (this.#success?.acknowledged?.calmMs ?? calmMs) > LOOK_MS;
+    const wasLookedAt = calmMs - (this.#success?.acknowledged?.calmMs ?? 0) > LOOK_MS;
     return (isOverrun && steps.length === 0) || (wasLookedAt && context.clock.time > this.#surelyMissedAt);
   }
 
-  mayHaveRecoveredSince({ opened }: Outage) {
+  mayHaveRecoveredSince({ opened }: Episode) {
     return this.#success !== undefined && (this.#success.acknowledged?.at ?? Infinity) >= opened.at;
   }
 
-  hasRecoveredSince({ opened }: Outage) {
+  hasRecoveredSince({ opened }: Episode) {
     return (this.#confirmedSuccess?.sentAt ?? 0) > opened.at;
   }
 
   isAtRest() {
+    if (this.removed) return !this.episode;
     if (!this.stopped) return this.regular;
-    return this.outage !== undefined || (this.#runs.size === 0 && this.#surelyMissedAt === Infinity);
+    const isFarOff = this.#surelyMissedAt - this.#history.context.clock.time > MINUTE_MS / 4;
+    return this.episode !== undefined || (this.#runs.size === 0 && isFarOff);
   }
 
-  /** A success meets the next slot if that is nearer than the last. */
+  /** A success meets the next slot if that is nearer than the last. A job that never ran owes its first. */
   #owedSlot(storedAfterMs: number) {
-    const reading = (this.#confirmedSuccess?.reading ?? -Infinity) + storedAfterMs;
+    if (!this.#confirmedSuccess) return (Math.floor(this.#addedReading / MINUTE_MS) + 1) * MINUTE_MS;
+    const reading = this.#confirmedSuccess.reading + storedAfterMs;
     return (Math.round(reading / MINUTE_MS) + 1) * MINUTE_MS;
   }
 
@@ -102,9 +137,9 @@ export class JobRecord implements Subject {
   get #surelyMissedAt() {
     const { context, steps, disturbedUntil, now } = this.#history;
     const { sentAt = 0, acknowledged } = this.#confirmedSuccess ?? {};
-    if (!acknowledged || steps.length > 0 || this.#runs.size > 0) return Infinity;
+    if (steps.length > 0 || this.#runs.size > 0) return Infinity;
     // A success that took long may have been stored on either side of the half minute.
-    const [earliest, latest] = [this.#owedSlot(0), this.#owedSlot(acknowledged.at - sentAt)];
+    const [earliest, latest] = [this.#owedSlot(0), this.#owedSlot((acknowledged?.at ?? 0) - sentAt)];
     return disturbedUntil > now + earliest - context.clock.time ? Infinity : latest + this.graceMs;
   }
 }

@@ -1,0 +1,155 @@
+import type { Episode, Subject } from '../truth/subject.js';
+import type { World } from '../truth/world.js';
+import { Channel, type Request } from './channel.js';
+import { type Reading, read } from './reading.js';
+
+/** One request to people, when it is first seen. */
+export interface Message {
+  thread: Thread;
+  /** It was composed between then and now. */
+  from: number;
+  title: string;
+  lines: string[];
+  /** PagerDuty's resolve has no words. */
+  reading: Reading | undefined;
+  closes: boolean;
+  /** The episodes that it is the first in its thread to name. */
+  named: Episode[];
+}
+
+/** What PagerDuty holds under one dedup key, or a mailbox in one conversation. */
+export interface Thread {
+  key: string;
+  link: string;
+  /** When its first message may have been composed. */
+  from: number;
+  /** A mailbox cannot tell a last message that names held agents from an update. */
+  state: 'unsent' | 'open' | 'maybe closed' | 'closed';
+  /** Each episode that it has named, with the time. */
+  named: Map<Episode, number>;
+  /** What it has said that its subjects reported. */
+  details: Set<string>;
+  /** The subjects that were offline when it counted more than it named. */
+  counted: Set<Subject>;
+  /** When each message but reminders came. */
+  sentAt: number[];
+  /** The channel's clear time at its last message. */
+  lastAtMs: number;
+}
+
+interface Letter {
+  threadKey: string;
+  title?: string;
+  lines: string[];
+  link: string;
+}
+
+function fromPagerDuty(body: string): Letter {
+  const { dedup_key: threadKey, payload, client_url: link } = JSON.parse(body);
+  return {
+    threadKey,
+    title: payload?.summary,
+    lines: payload?.custom_details.details.split('\n') ?? [],
+    link,
+  };
+}
+
+function fromMail(body: string): Letter {
+  const { references, text }: { references: string; text: string } = JSON.parse(body);
+  const [title, ...lines] = text.split('\n').filter(Boolean);
+  return { threadKey: references, title, link: lines.pop() ?? '', lines };
+}
+
+/** What a pager or a mailbox has been sent. */
+export class People extends Channel {
+  readonly threads = new Map<string, Thread>();
+  readonly #world: World;
+  readonly #messages = new Map<string, Message & { wasTaken?: true }>();
+
+  constructor(
+    world: World,
+    name: string,
+    readonly type: 'pagerduty' | 'email',
+  ) {
+    super(world.history, name, type === 'email' ? 3000 : 600);
+    this.#world = world;
+  }
+
+  get openThreads() {
+    return [...this.threads.values()].filter(({ state }) => state === 'open' || state === 'maybe closed');
+  }
+
+  /** Each severity is told in a thread of its own. */
+  get hasSeverities() {
+    return new Set(this.subscriptions.map(({ severity }) => severity)).size > 1;
+  }
+
+  knows(episode: Episode) {
+    return this.openThreads.some(({ named }) => named.has(episode));
+  }
+
+  isBlockedFor() {
+    return false;
+  }
+
+  /** Gives the message, unless it is a repeat. Call the result's `take` once it has been judged. */
+  received(request: Request) {
+    const { context } = this.history;
+    const letter = (this.type === 'email' ? fromMail : fromPagerDuty)(request.body);
+    const { threadKey, title = '', lines } = letter;
+    const { key, outcome, sender, taken } = request;
+    const kind = `${this.type} ${letter.title === undefined ? 'resolve ' : ''}${outcome}`;
+    context.note(kind, `${sender.name} to ${this.name}: ${threadKey} ${[title, ...lines].join(' | ')}`);
+    const isNew = !this.#messages.has(key);
+    const from = this.arrived(request);
+    const message = this.#messages.get(key) ?? this.#read(letter, from);
+    this.#messages.set(key, message);
+    return { message, isNew, take: () => taken && this.#take(message) };
+  }
+
+  #read({ threadKey: key, title, lines, link }: Letter, from: number): Message {
+    const thread = this.threads.get(key) ?? {
+      ...{ key, link, from, state: 'unsent', sentAt: [], lastAtMs: 0 },
+      ...{ named: new Map(), details: new Set(), counted: new Set() },
+    };
+    this.threads.set(key, thread);
+    const reading = title === undefined ? undefined : read(title, lines);
+    if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
+    const closes = title === undefined || reading?.form === 'end';
+    const mentioned = (reading?.mentions ?? []).flatMap(
+      ({ name }) => this.#episodeOf(name, thread, from) ?? [],
+    );
+    const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
+    return { thread, from, title: title ?? '', lines, reading, closes, named };
+  }
+
+  /** A message names a subject, so which of its episodes is meant has to be guessed as a reader would. */
+  #episodeOf(name: string, thread: Thread, from: number) {
+    const episodes = this.#world.byName.get(name)?.episodes ?? [];
+    const known = episodes.find((episode) => thread.named.has(episode));
+    if (known) return known;
+    const threads = [...this.threads.values()];
+    const untold = episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
+    const live = untold.find(({ ended }) => !ended || ended.at >= from);
+    return live ?? untold.at(-1) ?? episodes.at(-1);
+  }
+
+  #take(message: Message & { wasTaken?: true }) {
+    if (message.wasTaken) return;
+    message.wasTaken = true;
+    const { thread, reading, closes, named, from } = message;
+    const { now } = this.history;
+    for (const episode of named) thread.named.set(episode, now);
+    thread.lastAtMs = this.clearMs;
+    if (reading?.isReminder) return;
+    thread.sentAt.push(now);
+    thread.state = closes
+      ? 'closed'
+      : reading?.form === 'progress' && this.type === 'email'
+        ? 'maybe closed'
+        : 'open';
+    for (const { detail } of reading?.mentions ?? []) if (detail) thread.details.add(detail);
+    if (!reading?.count) return;
+    for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);
+  }
+}

@@ -1,0 +1,121 @@
+/** What a message says of one subject. `down` stands for any trouble, and the reasons for their own. */
+export interface Mention {
+  name: string;
+  says: string;
+  /** What it is said to have reported. */
+  detail?: string;
+}
+
+/** What a reader takes from a message. */
+export interface Reading {
+  form: 'lone' | 'holder' | 'group' | 'progress' | 'end';
+  isReminder: boolean;
+  /** It admits that the trouble was over before it could be sent. */
+  isLate: boolean;
+  mentions: Mention[];
+  /** How many subjects the title speaks of, and what it says of them. */
+  count?: { total: number; says: string; noun: string; back?: number; fleet?: number };
+  /** The labels that they are all said to have. */
+  shared: Record<string, string>;
+  /** Labels that are said to be healthy. */
+  healthy: Record<string, string>[];
+  /** It names only some of them. */
+  isCut: boolean;
+}
+
+const STATES: Record<string, string> = {
+  'is down': 'silence',
+  'are down': 'down',
+  'is still down': 'down',
+  'are still down': 'down',
+  'has never reported': 'never_seen',
+  'have never reported': 'never_seen',
+  'missed its run': 'missed_run',
+  'missed their runs': 'missed_run',
+  'is running for too long': 'overrun',
+  'are running for too long': 'overrun',
+  failed: 'failure',
+  'is below its minimum': 'pool_below_minimum',
+  'are below their minimum': 'pool_below_minimum',
+  'are back or removed': 'over',
+  'is back': 'back',
+  'are back': 'back',
+  'was removed': 'removed',
+  'were removed': 'removed',
+};
+const STATE = `(${Object.keys(STATES).join('|')})`;
+const NAME = '(?:Pool [a-z]+|[a-z]+-[\\w-]+)';
+const LONE = new RegExp(`^(${NAME}) ${STATE}(?:, with (\\d+) (agent|job)s? (?:behind it|silent))?`);
+const GROUP = new RegExp(`^(?:All )?(\\d+) (agent|job|pool)s ${STATE}`);
+const SILENT = /^(\d+) of (\d+) agents silent since/;
+const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s are back/;
+const LISTS: Record<string, string> = {
+  Down: 'down',
+  'Newly confirmed': 'confirmed',
+  'Still missing': 'missing',
+  Removed: 'removed',
+};
+
+function namesIn(text: string): string[] {
+  return text.match(new RegExp(NAME, 'g')) ?? [];
+}
+
+function readTitle(title: string, lines: string[]): Pick<Reading, 'form' | 'mentions' | 'count'> | undefined {
+  const isEnd = (says: string) => ['back', 'removed', 'over'].includes(says);
+  let match = LONE.exec(title);
+  if (match) {
+    const says = STATES[match[2]];
+    const detail =
+      says === 'failure' ? (lines.find((line) => line.startsWith('Exit code')) ?? '') : undefined;
+    const mentions = [{ name: match[1], says, detail }];
+    if (match[3])
+      return { form: 'holder', mentions, count: { total: Number(match[3]), says: 'down', noun: 'agent' } };
+    return { form: isEnd(says) ? 'end' : 'lone', mentions };
+  }
+  if ((match = SILENT.exec(title))) {
+    const count = { total: Number(match[1]), says: 'silence', noun: 'agent', fleet: Number(match[2]) };
+    return { form: 'group', mentions: [], count };
+  }
+  if ((match = PROGRESS.exec(title))) {
+    const count = { total: Number(match[2]), says: 'down', noun: match[3], back: Number(match[1]) };
+    return { form: 'progress', mentions: [], count };
+  }
+  if (!(match = GROUP.exec(title))) return undefined;
+  const count = { total: Number(match[1]), says: STATES[match[3]], noun: match[2] };
+  return { form: isEnd(count.says) ? 'end' : 'group', mentions: [], count };
+}
+
+function readLine(line: string): Mention[] {
+  const [head, ...rest] = line.split(': ');
+  const tail = rest.join(': ');
+  const each = (text: string, says: string, detail?: string) =>
+    namesIn(text).map((name) => ({ name, says, detail }));
+  if (LISTS[head]) return each(tail, LISTS[head]);
+  if (head === 'Pools')
+    return [...tail.matchAll(/([a-z]+) \d+ of \d+/g)].map(([, name]) => ({
+      name: `Pool ${name}`,
+      says: 'pool_below_minimum',
+    }));
+  if (/^\d+ jobs missed their runs$/.test(head)) return each(tail, 'missed_run');
+  if (head.endsWith(' failed')) return each(head, 'failure', tail);
+  const [, name, state] = LONE.exec(line) ?? [];
+  return name ? [{ name, says: STATES[state] }] : [];
+}
+
+/** Undefined if the title has no form that a reader knows. */
+export function read(fullTitle: string, lines: string[]): Reading | undefined {
+  const title = fullTitle.replace(/^Reminder: /, '');
+  const head = readTitle(title, lines);
+  if (!head) return undefined;
+  const pairs = /, all ((?:\w+=\w+ ?)+)/.exec(title)?.[1].trim().split(' ') ?? [];
+  const [, label, values] = /; (\w+?)s? ([\w, ]+?) (?:is|are) healthy/.exec(title) ?? [];
+  return {
+    ...head,
+    mentions: [...head.mentions, ...lines.flatMap(readLine)],
+    isReminder: title !== fullTitle,
+    isLate: lines.some((line) => line.includes('already')),
+    shared: Object.fromEntries(pairs.map((pair) => pair.split('='))),
+    healthy: values?.split(/, | and /).map((value) => ({ [label]: value })) ?? [],
+    isCut: lines.some((line) => / and \d+ more/.test(line)),
+  };
+}

@@ -1,0 +1,122 @@
+import { type Message, People, type Thread } from '../inbox/people.js';
+import { type Batch, Webhook } from '../inbox/webhook.js';
+import type { Episode } from '../truth/subject.js';
+import { type Evidence, factsSince, mayBeUnsettled, PROMPT_MS } from './evidence.js';
+
+/** A last message may wait a beat for held agents, and then for the next look at its thread. */
+const LINGER_MS = 10_000;
+
+/** Rule 7: whoever was told of an outage is told that it ended, when it has, and nobody else is. */
+export class Ends {
+  readonly #evidence: Evidence;
+  /** The channel's clear time since which an end has been owed. */
+  readonly #owedSinceMs = new Map<Thread | string, number>();
+
+  constructor(evidence: Evidence) {
+    this.#evidence = evidence;
+  }
+
+  sent(webhook: Webhook, { type, episodes }: Batch) {
+    if (type !== 'agent.online') return;
+    for (const episode of episodes) {
+      if (!episode.ended) this.#fail(`${webhook.name} got the end of ${episode.id}, which is open`);
+      if (!webhook.knows(episode))
+        this.#fail(`${webhook.name} got the end of ${episode.id} without its opening`);
+    }
+  }
+
+  received(channel: People, { thread, closes, from }: Message) {
+    if (!closes) return;
+    const { history, holds } = this.#evidence;
+    const what = `${thread.key} is closed on ${channel.name}`;
+    if (thread.state === 'unsent') this.#fail(`${what}, and was never opened`);
+    for (const episode of thread.named.keys()) {
+      const { subject, ended } = episode;
+      // A group's messages name held agents too, and its end does not wait for those.
+      if (thread.named.size > 1 && holds.mayHaveBeenHeld(episode)) continue;
+      if (!ended) this.#fail(`${what} while ${subject.name} is down`);
+      else if (
+        !subject.removed &&
+        history.steps.length === 0 &&
+        history.now - ended.at < (subject.stableMs ?? 0) - 500
+      )
+        this.#fail(`${what} before ${subject.name} is stable`);
+      else if (this.#hasFlapped(episode, factsSince(this.#evidence, from)))
+        this.#fail(`${what} while ${subject.name} flaps`);
+    }
+  }
+
+  /** Checks that nothing is late, and says whether nothing more is to come. */
+  check() {
+    let settled = true;
+    for (const channel of this.#evidence.channels) {
+      const isLate = (what: Thread | string, isOwed: boolean, limitMs: number) => {
+        if (!isOwed || !this.#owedSinceMs.has(what)) this.#owedSinceMs.set(what, channel.clearMs);
+        const waitedMs = channel.clearMs - (this.#owedSinceMs.get(what) ?? 0);
+        if (isOwed && waitedMs <= limitMs) settled = false;
+        return waitedMs > limitMs;
+      };
+      if (channel instanceof Webhook)
+        for (const episode of channel.openings.keys()) {
+          if (!episode.ended || channel.ends.get(episode)?.takenAtMs !== undefined) continue;
+          const isOwed = channel.knows(episode) && !channel.isBlockedFor(episode.subject);
+          if (!isOwed) settled = false;
+          if (isLate(`${channel.name} ${episode.id}`, isOwed, PROMPT_MS)) {
+            const rule = channel.requests.at(-1)?.outcome === '400' ? 'rule 6' : 'rule 7';
+            this.#evidence.history.context.fail(
+              rule,
+              `${channel.name} still waits for the end of ${episode.id}`,
+            );
+          }
+        }
+      if (channel instanceof People)
+        for (const thread of channel.openThreads) {
+          const isOver = thread.state === 'open' && this.#isOver(channel, thread);
+          if (isLate(thread, isOver, PROMPT_MS + LINGER_MS))
+            this.#fail(`${thread.key} is still open on ${channel.name}, though all that it named is over`);
+          if (thread.state === 'open' && !isOver && this.#isSettling(thread)) settled = false;
+        }
+    }
+    return settled;
+  }
+
+  #isSettling({ named }: Thread) {
+    return (
+      [...named.keys()].every(({ subject }) => !subject.episode) &&
+      [...named.keys()].some(
+        ({ subject }) =>
+          (subject.episodes.at(-1)?.ended?.at ?? 0) + (subject.stableMs ?? 0) + PROMPT_MS >
+          this.#evidence.history.now,
+      )
+    );
+  }
+
+  #isOver(channel: People, thread: Thread) {
+    const { history, holds, causes } = this.#evidence;
+    const { now } = history;
+    const isLive = (episode: Episode) =>
+      mayBeUnsettled(this.#evidence, episode, now) &&
+      !(thread.named.size > 1 && holds.sureHold(episode) === 'pool');
+    if ([...thread.named.keys()].some(isLive)) return false;
+    // It may also be waiting for trouble that has joined it and has not been named, or that is not yet confirmed.
+    return ![...causes.kinOf(thread)].some((episode) => {
+      if (!episode.id) return !episode.subject.episode && episode.subject.offlineAt >= now;
+      return (
+        !channel.knows(episode) && mayBeUnsettled(this.#evidence, episode, now) && !holds.sureHold(episode)
+      );
+    });
+  }
+
+  /** It went down again within its stable period, and is down still. */
+  #hasFlapped(episode: Episode, since: number) {
+    const { holds, history } = this.#evidence;
+    const { subject, ended } = episode;
+    const next = subject.episodes[subject.episodes.indexOf(episode) + 1];
+    if (!ended || !next || next.ended || next.opened.at >= since || holds.mayHaveBeenHeld(next)) return false;
+    return history.isSmoothSince(ended.at) && next.opened.at - ended.at < (subject.stableMs ?? 0) - 500;
+  }
+
+  #fail(problem: string) {
+    this.#evidence.history.context.fail('rule 7', problem);
+  }
+}

@@ -1,0 +1,82 @@
+import type { Channel } from '../inbox/channel.js';
+import type { Message, People } from '../inbox/people.js';
+import type { Batch, Webhook } from '../inbox/webhook.js';
+import { type Episode, everMatched, type Subject } from '../truth/subject.js';
+import { type Evidence, factsSince } from './evidence.js';
+
+/** The subject, and whatever its page may stand in for. */
+function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[] {
+  const { subjects, pools } = evidence.world;
+  const pool = pools.find((each) => each === holder);
+  const found = new Set([holder]);
+  for (const above of found)
+    for (const subject of subjects) {
+      const isBehind = subject.parent?.ever(from, (parent) => parent === above);
+      const isMember =
+        above === pool && subject.kind === 'agent' && everMatched(subject, pool.selector, from);
+      if ((isBehind || isMember) && subject.episodes.some(({ ended }) => !ended || ended.at >= from))
+        found.add(subject);
+    }
+  return [...found];
+}
+
+function checkSubscribed(evidence: Evidence, channel: Channel, { subject, opened }: Episode) {
+  const from = opened.at - 500;
+  if (!spokenFor(evidence, subject, from).some((each) => channel.subscriptionsTo(each, from).length > 0))
+    evidence.history.context.fail('no false page', `${channel.name} is not subscribed to ${subject.name}`);
+}
+
+function checkUnheld({ holds, history }: Evidence, channel: Channel, episode: Episode) {
+  const hold = holds.sureHold(episode);
+  const problem = `${channel.name} is paged for ${episode.subject.name}, which a ${hold} holds`;
+  if (hold) history.context.fail(hold === 'silence' ? 'rule 5' : 'no false page', problem);
+}
+
+/** No false page, for a webhook: each opening is one that it asked for, and that nothing holds. */
+export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, episodes }: Batch) {
+  if (type !== 'agent.offline') return;
+  const { history, world, holds } = evidence;
+  for (const episode of episodes) {
+    checkSubscribed(evidence, webhook, episode);
+    checkUnheld(evidence, webhook, episode);
+  }
+  if (episodes.length > 1) history.context.note('shared request', `${episodes.length} openings`);
+  // After an error, events are routed one by one.
+  const [first] = episodes;
+  if (!first || !history.isSmoothSince(first.opened.at) || holds.mayHaveBeenHeld(first)) return;
+  for (const other of world.episodes.values()) {
+    const { subject, opened } = other;
+    if (opened.at !== first.opened.at || webhook.openings.has(other) || holds.mayHaveBeenHeld(other))
+      continue;
+    const isOwed =
+      webhook.isSubscribedTo(subject) && subject.labels.changedAt < 0 && !webhook.isBlockedFor(subject);
+    if (
+      isOwed &&
+      other.transaction === first.transaction &&
+      webhook.subscriptions.every(({ from }) => from < opened.at)
+    )
+      history.context.fail('rule 4', `${first.id} and ${other.id} were confirmed together and sent apart`);
+  }
+}
+
+/** The same for people. A group's message also names what is held, so only a title can page for a held subject. */
+export function checkPage(evidence: Evidence, channel: People, { thread, reading, named, from }: Message) {
+  if (!reading || reading.form === 'end' || reading.isReminder) return;
+  const { history, world } = evidence;
+  const isFirst = thread.state === 'unsent';
+  for (const episode of named) checkSubscribed(evidence, channel, episode);
+  const live = named.filter(({ ended }) => !ended);
+  if (
+    isFirst &&
+    live.length === named.length &&
+    live.every((episode) => evidence.holds.sureHold(episode)) &&
+    live[0]
+  )
+    checkUnheld(evidence, channel, live[0]);
+  const since = factsSince(evidence, from);
+  const subjects = reading.mentions.flatMap(({ name }) => world.byName.get(name) ?? []);
+  const isSilenced = (subject: Subject) => subject.episode && world.silences.cover(subject, since);
+  const all = [...subjects, ...[...thread.named.keys()].map(({ subject }) => subject)];
+  if (reading.form !== 'progress' && !reading.isCut && subjects.length > 0 && all.every(isSilenced))
+    history.context.fail('rule 5', `${channel.name} is told of ${subjects[0].name} during a silence`);
+}

@@ -1,0 +1,92 @@
+import { type Message, People, type Thread } from '../inbox/people.js';
+import { alwaysMatched, type Episode } from '../truth/subject.js';
+import { type Evidence, factsSince, PROMPT_MS } from './evidence.js';
+
+/** Rule 5: reminders stop for what was acknowledged or silenced, and for nothing else. */
+export class Reminders {
+  readonly #evidence: Evidence;
+  /** When a person acknowledged a message that had named it. */
+  readonly #acknowledgedAt = new Map<Episode, number>();
+  readonly #acknowledgements: { at: number; thread: Thread }[] = [];
+  /** By thread: the channel's clear time since which a reminder has been owed. */
+  readonly #owedSinceMs = new Map<Thread, number>();
+
+  constructor(evidence: Evidence) {
+    this.#evidence = evidence;
+  }
+
+  /** A person has followed a thread's link, to an incident or to one episode, and acknowledged that. */
+  acknowledged(thread: Thread, episodeId?: string) {
+    const { now } = this.#evidence.history;
+    this.#acknowledgements.push({ at: now, thread });
+    for (const episode of thread.named.keys())
+      if (!episode.ended && (episodeId ?? episode.id) === episode.id && !this.#acknowledgedAt.has(episode))
+        this.#acknowledgedAt.set(episode, now);
+  }
+
+  received(channel: People, { reading, thread, from }: Message) {
+    if (!reading?.isReminder) return;
+    const { history, world, holds } = this.#evidence;
+    const since = factsSince(this.#evidence, from);
+    const fail = (problem: string) =>
+      history.context.fail('rule 5', `${channel.name} is reminded of ${problem}`);
+    history.context.note('reminder', channel.name);
+    if (!channel.subscriptions.some(({ remindMs, until }) => remindMs && until >= since))
+      fail('an outage, unasked');
+    for (const { name } of reading.mentions) {
+      const episode = world.byName.get(name)?.episode;
+      if (!episode) continue;
+      if (world.silences.cover(episode.subject, since)) fail(`${name} during a silence`);
+      // An outage that comes out of a hold starts afresh, and so may one that turns into a failure.
+      const isSame =
+        thread.named.has(episode) && !holds.mayHaveLapsed(episode) && episode.reason.changedAt < 0;
+      if (isSame && (this.#acknowledgedAt.get(episode) ?? Infinity) < since)
+        fail(`${name}, which was acknowledged`);
+    }
+  }
+
+  check() {
+    const { channels, history } = this.#evidence;
+    for (const channel of channels.filter((each) => each instanceof People)) {
+      if (!channel.subscriptions.some(({ remindMs }) => remindMs)) continue;
+      for (const thread of channel.openThreads) {
+        const intervals = [...thread.named.keys()].map((episode) => this.#intervalFor(channel, episode));
+        const intervalMs = Math.min(...intervals);
+        if (intervalMs === Infinity || !this.#owedSinceMs.has(thread))
+          this.#owedSinceMs.set(thread, channel.clearMs);
+        const waitedMs = channel.clearMs - Math.max(this.#owedSinceMs.get(thread) ?? 0, thread.lastAtMs);
+        // A reminder is skipped while an update is waiting, and an update waits for up to minutes.
+        if (waitedMs > 2 * intervalMs + PROMPT_MS && this.#hasNoNews(thread))
+          history.context.fail(
+            'rule 5',
+            `${channel.name} is not reminded of ${thread.key}, which nobody acknowledged`,
+          );
+      }
+    }
+    return true;
+  }
+
+  #hasNoNews(thread: Thread) {
+    const lastAt = (thread.sentAt.at(-1) ?? 0) - 500;
+    return [...this.#evidence.causes.kinOf(thread)].every(
+      ({ id, opened, ended, reason }) =>
+        !id || Math.max(opened.at, ended?.at ?? 0, reason.changedAt) < lastAt,
+    );
+  }
+
+  /** Infinity if no reminder is surely owed. */
+  #intervalFor(channel: People, episode: Episode) {
+    const { holds, causes } = this.#evidence;
+    const { subject, ended, opened, began } = episode;
+    if (ended || holds.mayHaveBeenHeld(episode)) return Infinity;
+    const mayBeAcknowledged = this.#acknowledgements.some(
+      ({ at, thread }) => (at >= began.from || subject.stableMs) && causes.kinOf(thread).has(episode),
+    );
+    if (mayBeAcknowledged) return Infinity;
+    const lasting = channel.subscriptions.filter(
+      ({ selector, from, until }) =>
+        from < opened.at && until === Infinity && alwaysMatched(subject, selector, opened.at - 500),
+    );
+    return Math.min(...lasting.map(({ remindMs }) => remindMs ?? Infinity));
+  }
+}

@@ -1,0 +1,177 @@
+import type { AgentRecord } from './agents.js';
+import type { History } from './history.js';
+import type { Silences } from './silences.js';
+import { type Episode, hasLabels, type Labels, type Subject } from './subject.js';
+import { Track } from './track.js';
+
+/** A pool is counted each second, so in calm time a count is at most this old when it is acted on. */
+const STALE_MS = 2000;
+
+export interface PoolSettings {
+  minCount?: number | null;
+  minShare?: number | null;
+  expected?: number | null;
+  pageMembers?: boolean;
+}
+
+/** The least and the most that something can be. */
+interface Bounds {
+  least: number;
+  most: number;
+}
+
+/** Bounds on a pool's count and on its expected size, from the members that are surely up and those that may be. */
+export class PoolRecord implements Subject {
+  readonly kind = 'pool';
+  readonly labels: Track<Labels>;
+  readonly settings: Track<PoolSettings>;
+  readonly alive: Track<Bounds>;
+  readonly size: Track<Bounds>;
+  readonly episodes: Episode[] = [];
+  episode: Episode | undefined;
+  offlineAt = -Infinity;
+  removed = false;
+  /** When it first reached its minimum. */
+  armedAt = Infinity;
+  /** The last times when it may have met its minimum: as it is, and with its silenced members counted as alive. */
+  fullAt = -Infinity;
+  excusedAt = -Infinity;
+  /** The last times when it may have fallen short, in the same two ways. */
+  shortAt = -Infinity;
+  unexcusedAt = -Infinity;
+  readonly #learnt: Bounds = { least: 0, most: 0 };
+  /** The members that have beaten, as last sampled. */
+  #members: AgentRecord[] = [];
+  /** The last time when it had surely been full for long enough to be counted so. */
+  #fullThroughoutAt = -Infinity;
+  /** When a dead member was last cleared away. */
+  #clearedAt = -Infinity;
+  /** When the size will surely have followed that, if the pool stays healthy. */
+  #shrinksAt = Infinity;
+
+  constructor(
+    readonly history: History,
+    readonly name: string,
+    readonly selector: Labels,
+    labels: Labels,
+    settings: PoolSettings,
+    readonly timeoutMs: number,
+    readonly graceMs: number,
+    readonly stableMs: number,
+  ) {
+    this.labels = new Track(history, { ...labels, ...selector });
+    this.settings = new Track(history, settings);
+    this.alive = new Track(history, { least: 0, most: 0 });
+    this.size = new Track(history, { least: 0, most: 0 });
+  }
+
+  sample(agents: AgentRecord[], silences: Silences) {
+    const { history, selector } = this;
+    const { now } = history;
+    const members = agents.filter(
+      (agent) => !agent.removed && agent.mayHaveBeatenSince(0) && hasLabels(agent.labels.current, selector),
+    );
+    const down = members.filter((member) => member.mayBeOffline());
+    const dead = down.filter((member) => !member.mayBeOnline());
+    const alive = { least: members.length - down.length, most: members.length - dead.length };
+    setBounds(this.alive, alive);
+    this.#learn(members);
+    const { expected } = this.settings.current;
+    const size = expected ? { least: expected, most: expected } : { ...this.#learnt };
+    setBounds(this.size, size);
+    const [least, most] = [this.#needed(size.least), this.#needed(size.most)];
+    const from = history.calmAgo(2 * this.timeoutMs + this.graceMs + STALE_MS);
+    if (alive.most >= least) this.fullAt = now;
+    if (alive.least < most) this.shortAt = now;
+    if (alive.most + dead.filter((member) => silences.mayCover(member, from)).length >= least)
+      this.excusedAt = now;
+    if (alive.least + down.filter((member) => silences.cover(member, now - 1)).length < most)
+      this.unexcusedAt = now;
+  }
+
+  mayBeOffline() {
+    return this.episode !== undefined || this.shortAt >= this.history.calmAgo(STALE_MS);
+  }
+
+  troubleBegan() {
+    return { from: this.history.calmAgo(this.graceMs + STALE_MS), to: this.history.now };
+  }
+
+  objectionToPaging() {
+    const { history, graceMs } = this;
+    if (this.shortAt < history.calmAgo(STALE_MS)) return 'has its minimum';
+    const isEarly =
+      history.isSmoothSince(this.#fullThroughoutAt - STALE_MS) &&
+      history.now - this.#fullThroughoutAt < graceMs;
+    return isEarly ? 'is still in its grace' : undefined;
+  }
+
+  isDue() {
+    const { history, timeoutMs, graceMs } = this;
+    if (this.armedAt === Infinity || history.steps.length > 0) return false;
+    const allowanceMs = history.disturbedUntil > this.excusedAt - 2 * STALE_MS ? timeoutMs : 0;
+    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + STALE_MS);
+  }
+
+  mayHaveRecoveredSince({ opened, ended }: Episode) {
+    return this.fullAt >= (ended ? opened.at - STALE_MS : this.history.calmAgo(STALE_MS));
+  }
+
+  hasRecoveredSince() {
+    return this.history.steps.length === 0 && this.shortAt < this.history.calmAgo(STALE_MS);
+  }
+
+  isAtRest() {
+    const { history } = this;
+    if (this.removed) return !this.episode;
+    if (this.episode || this.armedAt === Infinity || history.steps.length > 0) return true;
+    return this.excusedAt >= history.now - 500;
+  }
+
+  #needed(size: number) {
+    const { minCount, minShare } = this.settings.current;
+    return Math.max(1, minCount ?? 0, Math.ceil((minShare ?? 0) * size - 1e-9));
+  }
+
+  #learn(members: AgentRecord[]) {
+    const { history, alive, timeoutMs, graceMs } = this;
+    const { now } = history;
+    const learnt = this.#learnt;
+    if (now - this.shortAt > STALE_MS) this.#fullThroughoutAt = now - 500;
+    for (const gone of this.#members.filter((member) => !members.includes(member))) {
+      const wasCleared = gone.wasCleared && !gone.saidGoodbye;
+      if (!wasCleared) learnt.least = Math.max(0, learnt.least - 1);
+      // Only a member that was counted can lower the size.
+      if (!wasCleared && gone.firstBeatAt < this.armedAt - STALE_MS && gone.labels.changedAt < 0)
+        learnt.most = Math.max(learnt.least, learnt.most - 1);
+      if (wasCleared) this.#clearedAt = now;
+    }
+    this.#members = members;
+    const recently = history.calmAgo(STALE_MS);
+    if (this.#clearedAt >= recently && this.fullAt >= recently)
+      learnt.least = Math.min(learnt.least, members.filter(({ acknowledged }) => acknowledged).length);
+    if (this.#clearedAt === now && this.shortAt < recently) this.#shrinksAt = now + STALE_MS;
+    if (this.#shrinksAt <= now) {
+      if (
+        history.isSmoothSince(this.#shrinksAt - 2 * STALE_MS) &&
+        this.shortAt < this.#shrinksAt - 2 * STALE_MS
+      )
+        learnt.most = Math.min(learnt.most, Math.max(members.length, learnt.least));
+      this.#shrinksAt = Infinity;
+    }
+    const windowMs = timeoutMs + graceMs;
+    const isLoose = this.armedAt >= recently || !history.isSmoothSince(now - windowMs);
+    const mayHaveStayed = (count: number) =>
+      isLoose
+        ? alive.ever(recently, ({ most }) => most >= count)
+        : alive.always(now - windowMs + STALE_MS, ({ most }) => most >= count);
+    while (mayHaveStayed(learnt.most + 1)) learnt.most++;
+    if (this.armedAt > now) return;
+    const since = this.armedAt >= now - 300 ? recently : history.calmAgo(2 * windowMs + STALE_MS);
+    while (alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
+  }
+}
+
+function setBounds(track: Track<Bounds>, bounds: Bounds) {
+  if (track.current.least !== bounds.least || track.current.most !== bounds.most) track.set(bounds);
+}
