@@ -41,6 +41,8 @@ export class Context {
   readonly random: Random;
   /** Replicas, the database and the clock fail too. That costs time and blurs what is owed, so most seeds are spared. */
   readonly isRough: boolean;
+  /** How late the replicas' polls come, as on a busy host. Polls are most of a run's cost, so mostly they are late. */
+  readonly pollsLateMs: number;
   /** How often each kind of thing happened, which shows what a set of seeds has covered. */
   readonly counts = new Map<string, number>();
   /** The first of each rule. */
@@ -53,7 +55,8 @@ export class Context {
     readonly options: RunOptions,
   ) {
     this.random = new Random(seed);
-    this.isRough = this.random.chance(0.2);
+    this.isRough = this.random.chance(0.15);
+    this.pollsLateMs = this.isRough || this.random.chance(0.1) ? 0 : 1000;
   }
 
   note(kind: string, detail = '') {

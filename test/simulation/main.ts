@@ -46,8 +46,9 @@ const runOptions = {
 };
 
 async function checkRules() {
-  const { counts, broken, failed, simulatedMs, cpuMs } =
-    options.jobs > 1 ? await runJobs(options.jobs) : await runSeeds(seeds, runOptions, options.rule);
+  const { counts, broken, failed, simulatedMs, cpuMs } = options.seed
+    ? await runSeeds(seeds, runOptions, options.rule)
+    : await runJobs(options.jobs);
   const print = (totals: Record<string, number>, prefix = '') => {
     for (const kind of Object.keys(totals).toSorted())
       console.log(`${String(totals[kind]).padStart(8)}  ${prefix}${kind}`);

@@ -27,7 +27,7 @@ const database = new SharedDatabase();
 await migrate(database.connect());
 
 async function setUp(context: Context) {
-  const { random, clock } = context;
+  const { random, clock, isRough, pollsLateMs } = context;
   const settings = {
     ...defaultSettings,
     defaults: { timeoutMs: 6 * SECOND, graceMs: random.pick([0, SECOND, 3 * SECOND]) },
@@ -38,7 +38,7 @@ async function setUp(context: Context) {
   const { defaults, sweepMs, ephemeralRetentionMs } = settings;
   context.note(
     'settings',
-    JSON.stringify({ ...defaults, sweepMs, ephemeralRetentionMs, isRough: context.isRough }),
+    JSON.stringify({ ...defaults, sweepMs, ephemeralRetentionMs, isRough, pollsLateMs }),
   );
   const history = new History(context);
   const checker = new Checker(history, (query) => database.read(query), sweepMs);

@@ -3,6 +3,9 @@ import { once } from 'node:events';
 import { RULES, type Rule, type RunOptions } from './context.js';
 import { simulate } from './run.js';
 
+/** Nearly all that a run allocates dies young, so a large nursery saves most collections. */
+const V8_FLAGS = ['--min-semi-space-size=32', '--max-semi-space-size=32'];
+
 /** What a set of seeds came to. */
 export interface Tally {
   /** How often each kind of thing happened. */
@@ -38,7 +41,9 @@ export async function runSeeds(seeds: number[], options: RunOptions, rules?: Rul
 export async function runJobs(jobs: number): Promise<Tally> {
   const tallies = await Promise.all(
     Array.from({ length: jobs }, async (_value, job): Promise<Tally> => {
-      const child = fork(process.argv[1], [...process.argv.slice(2), '--job', String(job + 1)]);
+      const child = fork(process.argv[1], [...process.argv.slice(2), '--job', String(job + 1)], {
+        execArgv: [...process.execArgv, ...V8_FLAGS],
+      });
       let tally: Tally | undefined;
       child.on('message', (message: Tally) => (tally = message));
       await once(child, 'close');

@@ -31,8 +31,11 @@ export class Holds {
       const parent = link?.current;
       if (!episode || !(parent instanceof AgentRecord) || parent.removed) continue;
       if (!this.mayHaveFallenWith(episode, parent.episode?.began ?? parent.troubleBegan(), parent)) continue;
-      if (parent.mayBeOffline()) this.#parentOfflineAt.set(episode, history.now);
-      if (!parent.episode) this.#parentQuietAt.set(episode, history.now);
+      const isOffline = history.steps.length > 0 ? !parent.running || parent.episode : parent.mayBeOffline();
+      const isQuiet = !parent.running || history.calmMs - episode.opened.calmMs < parent.timeoutMs;
+      if (isOffline) this.#parentOfflineAt.set(episode, history.now);
+      if (isQuiet && !parent.episode && parent.mayHaveBeatenSince(0))
+        this.#parentQuietAt.set(episode, history.now);
     }
     for (const { episode } of subjects) if (episode && !this.#lapsed.has(episode)) this.#noteLapse(episode);
   }
@@ -101,14 +104,12 @@ export class Holds {
   mayHaveFallenWith(child: Episode, parentBeat: Span, parent: Subject) {
     const { began, timeoutMs, graceMs } = child;
     const { history } = this.#world;
-    const [first, last] = [Math.min(began.from, parentBeat.from), Math.max(began.to, parentBeat.to)];
-    // A gap between the two heartbeats does not count as time.
-    if (history.steps.length > 0 || history.wasDisturbed(first, last)) return true;
+    if (history.steps.length > 0) return true;
     const parentTimeoutMs = Math.max(parent.timeoutMs, parent.episode?.timeoutMs ?? 0);
     const windowMs = Math.max(timeoutMs + graceMs, child.subject.timeoutMs + child.subject.graceMs);
     return (
-      began.from - parentBeat.to <= parentTimeoutMs + BLUR_MS &&
-      parentBeat.from - began.to <= windowMs + BLUR_MS
+      history.calmBetween(parentBeat.to, began.from) <= parentTimeoutMs + BLUR_MS &&
+      history.calmBetween(began.to, parentBeat.from) <= windowMs + BLUR_MS
     );
   }
 

@@ -72,13 +72,14 @@ export class Process implements Clock, Client, Sender {
   }
 
   after(delayMs: number, callback: () => void) {
-    const { clock } = this.#cluster.context;
+    const { clock, pollsLateMs } = this.#cluster.context;
     const fire = () => {
       if (this.ended) return;
       if (this.now() < this.#frozenUntil) cancel = clock.after(this.#frozenUntil - this.now(), fire);
       else callback();
     };
-    let cancel = clock.after(delayMs, fire);
+    const isPoll = delayMs > 800 && delayMs < 1600;
+    let cancel = clock.after(delayMs + (isPoll ? pollsLateMs : 0), fire);
     return () => cancel();
   }
 

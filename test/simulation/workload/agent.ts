@@ -11,7 +11,7 @@ export const RETRY_MS = 300;
 export class Agent {
   readonly #cluster: Cluster;
   readonly #hash: string;
-  readonly #usesSocket: boolean;
+
   #socket: { process: Process; key: number; connection: number } | undefined;
   #slot: number;
   #cancelNext = () => {};
@@ -23,7 +23,7 @@ export class Agent {
   ) {
     this.#cluster = cluster;
     this.#hash = tokenHash;
-    this.#usesSocket = cluster.context.random.chance(0.15);
+    this.record.usesSocket = cluster.context.random.chance(0.15);
     this.#slot = cluster.context.random.between(0, 2);
   }
 
@@ -79,7 +79,7 @@ export class Agent {
     if (!beat || !record.running) return;
     if (context.options.sql) context.note('heartbeat', `${record.name} at ${process.name}`);
     this.#beatIn(record.timeoutMs / 3);
-    if (!this.#usesSocket) return;
+    if (!this.record.usesSocket) return;
     this.#slot = context.random.chance(0.1) ? slot + 1 : slot;
     if (this.#socket?.process !== process) await this.#openSocket(process, beat.key);
   }

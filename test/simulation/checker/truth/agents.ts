@@ -27,6 +27,8 @@ export class AgentRecord implements Subject {
   /** How long after its deadline it is cleared away, if it is ephemeral. */
   retentionMs: number | undefined;
   running = false;
+  /** It then reads offline as soon as it dies. */
+  usesSocket = false;
   removed = false;
   /** The product removed it, and no person did. */
   wasCleared = false;
@@ -98,7 +100,8 @@ export class AgentRecord implements Subject {
 
   mayBeOffline() {
     const { now, steps } = this.history;
-    if (this.episode || this.saidGoodbye) return true;
+    const hasHungUp = this.usesSocket && this.diedAt >= (this.acknowledged?.sentAt ?? 0);
+    if (this.episode || this.saidGoodbye || hasHungUp) return true;
     if (!this.acknowledged) return this.firstContactMs !== undefined || this.mayHaveBeatenSince(0);
     return now + TICK_MS + steps.length * UNNOTICED_MS - this.acknowledged.sentAt >= this.timeoutMs;
   }

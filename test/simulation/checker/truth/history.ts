@@ -40,6 +40,12 @@ export class History {
     return this.#calmTicks[this.#calmTicks.length - 1 - Math.ceil(ms / TICK_MS)] ?? -Infinity;
   }
 
+  /** The calm time between two true times, which the product has surely watched. */
+  calmBetween(from: number, to: number) {
+    const ticks = this.#calmTicks;
+    return TICK_MS * (ticks.findLastIndex((at) => at <= to) - ticks.findLastIndex((at) => at <= from) - 1);
+  }
+
   /** Whether times can be compared exactly: nothing has gone wrong since then, and the clock has never stepped. */
   isSmoothSince(time: number) {
     return this.disturbedUntil < time && this.steps.length === 0;

@@ -4,9 +4,6 @@ import type { Silences } from './silences.js';
 import { type Episode, hasLabels, type Labels, type Subject } from './subject.js';
 import { Track } from './track.js';
 
-/** A pool is counted each second, so in calm time a count is at most this old when it is acted on. */
-const STALE_MS = 2000;
-
 export interface PoolSettings {
   minCount?: number | null;
   minShare?: number | null;
@@ -65,6 +62,11 @@ export class PoolRecord implements Subject {
     this.size = new Track(history, { least: 0, most: 0 });
   }
 
+  /** A pool is counted at each poll, so in calm time a count is at most this old when it is acted on. */
+  get staleMs() {
+    return 2000 + this.history.context.pollsLateMs;
+  }
+
   sample(agents: AgentRecord[], silences: Silences) {
     const { history, selector } = this;
     const { now } = history;
@@ -80,7 +82,7 @@ export class PoolRecord implements Subject {
     const size = expected ? { least: expected, most: expected } : { ...this.#learnt };
     setBounds(this.size, size);
     const [least, most] = [this.#needed(size.least), this.#needed(size.most)];
-    const from = history.calmAgo(2 * this.timeoutMs + this.graceMs + STALE_MS);
+    const from = history.calmAgo(2 * this.timeoutMs + this.graceMs + this.staleMs);
     if (alive.most >= least) this.fullAt = now;
     if (alive.least < most) this.shortAt = now;
     if (alive.most + dead.filter((member) => silences.mayCover(member, from)).length >= least)
@@ -90,18 +92,18 @@ export class PoolRecord implements Subject {
   }
 
   mayBeOffline() {
-    return this.episode !== undefined || this.shortAt >= this.history.calmAgo(STALE_MS);
+    return this.episode !== undefined || this.shortAt >= this.history.calmAgo(this.staleMs);
   }
 
   troubleBegan() {
-    return { from: this.history.calmAgo(this.graceMs + STALE_MS), to: this.history.now };
+    return { from: this.history.calmAgo(this.graceMs + this.staleMs), to: this.history.now };
   }
 
   objectionToPaging() {
     const { history, graceMs } = this;
-    if (this.shortAt < history.calmAgo(STALE_MS)) return 'has its minimum';
+    if (this.shortAt < history.calmAgo(this.staleMs)) return 'has its minimum';
     const isEarly =
-      history.isSmoothSince(this.#fullThroughoutAt - STALE_MS) &&
+      history.isSmoothSince(this.#fullThroughoutAt - this.staleMs) &&
       history.now - this.#fullThroughoutAt < graceMs;
     return isEarly ? 'is still in its grace' : undefined;
   }
@@ -109,16 +111,16 @@ export class PoolRecord implements Subject {
   isDue() {
     const { history, timeoutMs, graceMs } = this;
     if (this.armedAt === Infinity || history.steps.length > 0) return false;
-    const allowanceMs = history.disturbedUntil > this.excusedAt - 2 * STALE_MS ? timeoutMs : 0;
-    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + STALE_MS);
+    const allowanceMs = history.disturbedUntil > this.excusedAt - 2 * this.staleMs ? timeoutMs : 0;
+    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + this.staleMs);
   }
 
   mayHaveRecoveredSince({ opened, ended }: Episode) {
-    return this.fullAt >= (ended ? opened.at - STALE_MS : this.history.calmAgo(STALE_MS));
+    return this.fullAt >= (ended ? opened.at - this.staleMs : this.history.calmAgo(this.staleMs));
   }
 
   hasRecoveredSince() {
-    return this.history.steps.length === 0 && this.shortAt < this.history.calmAgo(STALE_MS);
+    return this.history.steps.length === 0 && this.shortAt < this.history.calmAgo(this.staleMs);
   }
 
   isAtRest() {
@@ -137,24 +139,24 @@ export class PoolRecord implements Subject {
     const { history, alive, timeoutMs, graceMs } = this;
     const { now } = history;
     const learnt = this.#learnt;
-    if (now - this.shortAt > STALE_MS) this.#fullThroughoutAt = now - 500;
+    if (now - this.shortAt > this.staleMs) this.#fullThroughoutAt = now - 500;
     for (const gone of this.#members.filter((member) => !members.includes(member))) {
       const wasCleared = gone.wasCleared && !gone.saidGoodbye;
       if (!wasCleared) learnt.least = Math.max(0, learnt.least - 1);
       // Only a member that was counted can lower the size.
-      if (!wasCleared && gone.firstBeatAt < this.armedAt - STALE_MS && gone.labels.changedAt < 0)
+      if (!wasCleared && gone.firstBeatAt < this.armedAt - this.staleMs && gone.labels.changedAt < 0)
         learnt.most = Math.max(learnt.least, learnt.most - 1);
       if (wasCleared) this.#clearedAt = now;
     }
     this.#members = members;
-    const recently = history.calmAgo(STALE_MS);
+    const recently = history.calmAgo(this.staleMs);
     if (this.#clearedAt >= recently && this.fullAt >= recently)
       learnt.least = Math.min(learnt.least, members.filter(({ acknowledged }) => acknowledged).length);
-    if (this.#clearedAt === now && this.shortAt < recently) this.#shrinksAt = now + STALE_MS;
+    if (this.#clearedAt === now && this.shortAt < recently) this.#shrinksAt = now + this.staleMs;
     if (this.#shrinksAt <= now) {
       if (
-        history.isSmoothSince(this.#shrinksAt - 2 * STALE_MS) &&
-        this.shortAt < this.#shrinksAt - 2 * STALE_MS
+        history.isSmoothSince(this.#shrinksAt - 2 * this.staleMs) &&
+        this.shortAt < this.#shrinksAt - 2 * this.staleMs
       )
         learnt.most = Math.min(learnt.most, Math.max(members.length, learnt.least));
       this.#shrinksAt = Infinity;
@@ -164,10 +166,10 @@ export class PoolRecord implements Subject {
     const mayHaveStayed = (count: number) =>
       isLoose
         ? alive.ever(recently, ({ most }) => most >= count)
-        : alive.always(now - windowMs + STALE_MS, ({ most }) => most >= count);
+        : alive.always(now - windowMs + this.staleMs, ({ most }) => most >= count);
     while (mayHaveStayed(learnt.most + 1)) learnt.most++;
     if (this.armedAt > now) return;
-    const since = this.armedAt >= now - 300 ? recently : history.calmAgo(2 * windowMs + STALE_MS);
+    const since = this.armedAt >= now - 300 ? recently : history.calmAgo(2 * windowMs + this.staleMs);
     while (alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
   }
 }
