@@ -93,7 +93,8 @@ export async function simulate(seed: number, options: RunOptions = {}) {
   let finished = false;
   try {
     context.spawn(() => play(context).finally(() => clock.after(0, () => (finished = true))));
-    await clock.runUntil(() => finished || (violations.length > 0 && !options.keepGoing));
+    if (!(await clock.runUntil(() => finished || (violations.length > 0 && !options.keepGoing))))
+      context.fail('no crash', 'a loop spins with no time passing');
   } finally {
     restoreNode();
     restoreDatabase();

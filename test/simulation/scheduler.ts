@@ -1,6 +1,8 @@
 import type { Clock } from '../../src/support/async/clock.js';
 import { START } from '../helpers/virtual-clock.js';
 
+const MAX_IN_ONE_INSTANT = 5000;
+
 /** Runs one timer at a time, and lets all that it set off come to rest before the next. */
 export class Scheduler implements Clock {
   /** The soonest is last. */
@@ -35,15 +37,18 @@ export class Scheduler implements Clock {
     return new Promise<void>((resolve) => this.after(ms, resolve));
   }
 
+  /** Says whether it got there, which it does not if some loop spins with no time passing. */
   async runUntil(isDone: () => boolean) {
-    for (;;) {
+    for (let inOneInstant = 0; inOneInstant < MAX_IN_ONE_INSTANT; inOneInstant++) {
       // A tick that is asked for by a promise job runs only once no such job is left.
       await new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
-      if (isDone()) return;
+      if (isDone()) return true;
       const timer = this.#timers.pop();
       if (!timer) throw new Error('Everything waits, and no timer is left.');
+      if (timer.at > this.#elapsed) inOneInstant = 0;
       this.#elapsed = timer.at;
       timer.callback();
     }
+    return false;
   }
 }

@@ -1,10 +1,13 @@
 import type { Holds } from './holds.js';
+import { JobRecord } from './truth/job.js';
 import { type Cause, type Episode, everMatched, type Span, type Subject } from './truth/subject.js';
 import type { World } from './truth/world.js';
 
 /** So many subjects with the same trouble within so long are taken to have one cause. */
 const CROWD = 5;
 const CROWD_MS = 10_000;
+/** Deadlines of one kind that pass within this of one another may be told together. */
+const MOMENT_MS = 3000;
 
 function distanceOf(a: Span, b: Span) {
   return Math.max(0, a.from - b.to, b.from - a.to);
@@ -12,6 +15,12 @@ function distanceOf(a: Span, b: Span) {
 
 function wasEver({ reason }: Episode, wanted: string) {
   return reason.ever(-Infinity, (each) => each === wanted);
+}
+
+/** Jobs with the same labels that report the same thing. */
+function failedAlike(a: Subject, b: Subject) {
+  if (!(a instanceof JobRecord && b instanceof JobRecord) || !everMatched(a, b.labels.current, 0)) return false;
+  return a.failures.some(({ detail }) => b.failures.some((failure) => failure.detail === detail));
 }
 
 /** Which outages may have one cause, and which surely have. Between the two, any grouping is right. */
@@ -125,11 +134,15 @@ export class Causes {
     if (this.#mayHold(a.subject, b)) return true;
     if (wasEver(a, 'silence') && wasEver(b, 'silence'))
       return isBlurred || distanceMs <= Math.max(a.timeoutMs + a.graceMs, b.timeoutMs + b.graceMs);
-    if (wasEver(a, 'missed_run') && wasEver(b, 'silence'))
+    if ((wasEver(a, 'missed_run') || wasEver(a, 'overrun')) && wasEver(b, 'silence'))
       return a.subject.labels.ever(0, (labels) =>
         Object.entries(labels).some(([name, value]) => everMatched(b.subject, { [name]: value }, 0)),
       );
     if (wasEver(a, 'missed_run') && wasEver(b, 'missed_run') && a.graceMs === b.graceMs) return true;
+    const apartMs = isBlurred || history.wasDisturbed(a.opened.at, b.opened.at) ? 0 : Math.abs(a.opened.at - b.opened.at);
+    const areBoth = (reason: string) => wasEver(a, reason) && wasEver(b, reason);
+    if (['overrun', 'never_seen', 'pool_below_minimum'].some(areBoth) && apartMs <= MOMENT_MS) return true;
+    if (areBoth('failure') && failedAlike(a.subject, b.subject)) return true;
     const crowd = [...episodes.values()].filter(
       (other) =>
         other.reason.ever(-Infinity, (reason) => wasEver(a, reason) && wasEver(b, reason)) &&

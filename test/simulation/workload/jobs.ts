@@ -54,7 +54,7 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
   }
 
   async function report(kind: 'start' | 'success' | 'failure', runId = '') {
-    const exitCode = kind === 'failure' ? 20 * number + record.failures.length : undefined;
+    const exitCode = kind === 'failure' ? random.pick([1, 20 * number + record.failures.length]) : undefined;
     const acknowledged = record.sent(kind, runId, `Exit code ${exitCode}.`);
     const ping = { isPost: true, signal: { kind, runId: runId || 'unpaired', exitCode } };
     const send = () => random.pick(processes).serve(({ ingest }) => ingest.receive({ hash }, ping));

@@ -13,7 +13,7 @@ export async function startPools(operator: Operator) {
   const { random, clock } = operator.cluster.context;
   await clock.sleep(1500);
   if (random.chance(0.85))
-    await startPool(operator, 'web', () => ({ minShare: random.pick([0.5, 0.75, 1]) }));
+    await startPool(operator, 'web', () => ({ minShare: random.pick([0.5, 0.75, 1]), expected: random.pick([null, null, null, 3]) }));
   if (random.chance(0.6)) await startPool(operator, 'db', () => ({ minCount: random.between(1, 2) }));
 }
 
@@ -24,8 +24,9 @@ async function startPool(operator: Operator, name: string, someMinimum: () => Po
   const labels: Labels = random.chance(0.5) ? {} : { team: random.pick(TEAMS) };
   const chosen = { ...someMinimum(), pageMembers: random.chance(0.1) };
   const graceSeconds = random.pick([0, 2, 2, 4]);
-  const input = { name, selector, labels, graceSeconds, ...chosen };
-  const [graceMs, stableMs] = [graceSeconds * SECOND, graceSeconds * SECOND];
+  const stableSeconds = random.pick([null, null, 5]);
+  const input = { name, selector, labels, graceSeconds, stableSeconds, ...chosen };
+  const [graceMs, stableMs] = [graceSeconds * SECOND, (stableSeconds ?? graceSeconds) * SECOND];
   const { timeoutMs } = settings.defaults;
   const record = new PoolRecord(
     history,

@@ -1,7 +1,7 @@
-import { DEFAULT_PROJECT } from '../../../src/agents/projects.js';
+
 import { createChannels, NewChannel } from '../../../src/delivery/channel-store.js';
-import { episodeStore } from '../../../src/detection/episodes/episodes.js';
-import { acknowledge, incidentStore } from '../../../src/paging/incidents/incidents.js';
+
+import { acknowledgeEpisode, acknowledgeIncident } from '../../../src/paging/acknowledgements.js';
 import {
   createSubscriptions,
   deleteSubscriptions,
@@ -93,8 +93,7 @@ function acknowledgeAThread(operator: Operator, channel: People) {
     if (channel.openThreads.length === 0) return;
     const thread = context.random.pick(channel.openThreads);
     const [page, id] = thread.link.split('/').slice(-2);
-    const store = page === 'episodes' ? episodeStore : incidentStore;
-    await acknowledge(tx, await store.require(tx, DEFAULT_PROJECT, id));
+    await (page === 'episodes' ? acknowledgeEpisode : acknowledgeIncident)(tx, id);
     operator.checker.reminders.acknowledged(thread, page === 'episodes' ? id : undefined);
     context.note('acknowledged', `${channel.name} ${id}`);
   });

@@ -27,7 +27,7 @@ export interface Thread {
   state: 'unsent' | 'open' | 'maybe closed' | 'closed';
   /** Each episode that it has named, with the time. */
   named: Map<Episode, number>;
-  /** What it has said that its subjects reported. */
+  /** What it has said that its subjects reported, each after its name. */
   details: Set<string>;
   /** The subjects that were offline when it counted more than it named. */
   counted: Set<Subject>;
@@ -148,7 +148,7 @@ export class People extends Channel {
       : reading?.form === 'progress' && this.type === 'email'
         ? 'maybe closed'
         : 'open';
-    for (const { detail } of reading?.mentions ?? []) if (detail) thread.details.add(detail);
+    for (const { name, detail } of reading?.mentions ?? []) if (detail) thread.details.add(`${name}: ${detail}`);
     if (!reading?.count) return;
     for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);
   }

@@ -48,12 +48,14 @@ const NAME = '(?:Pool [a-z]+|[a-z]+-[\\w-]+)';
 const LONE = new RegExp(`^(${NAME}) ${STATE}(?:, with (\\d+) (agent|job)s? (?:behind it|silent))?`);
 const GROUP = new RegExp(`^(?:All )?(\\d+) (agent|job|pool)s ${STATE}`);
 const SILENT = /^(\d+) of (\d+) agents silent since/;
-const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s are back/;
+const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s (is back|are back|was removed|were removed)/;
 const LISTS: Record<string, string> = {
   Down: 'down',
   'Newly confirmed': 'confirmed',
   'Still missing': 'missing',
   Removed: 'removed',
+  Back: 'back',
+  'Back, but not yet stable': 'back',
 };
 
 function namesIn(text: string): string[] {
@@ -77,7 +79,7 @@ function readTitle(title: string, lines: string[]): Pick<Reading, 'form' | 'ment
     return { form: 'group', mentions: [], count };
   }
   if ((match = PROGRESS.exec(title))) {
-    const count = { total: Number(match[2]), says: 'down', noun: match[3], back: Number(match[1]) };
+    const count = { total: Number(match[2]), says: 'down', noun: match[3], back: STATES[match[4]] === 'back' ? Number(match[1]) : 0 };
     return { form: 'progress', mentions: [], count };
   }
   if (!(match = GROUP.exec(title))) return undefined;
@@ -96,8 +98,9 @@ function readLine(line: string): Mention[] {
       name: `Pool ${name}`,
       says: 'pool_below_minimum',
     }));
-  if (/^\d+ jobs missed their runs$/.test(head)) return each(tail, 'missed_run');
-  if (head.endsWith(' failed')) return each(head, 'failure', tail);
+  const group = GROUP.exec(head);
+  if (group) return each(tail, STATES[group[3]]);
+  if (head.endsWith(' failed')) return each(head, head.startsWith('Before that') ? 'earlier failure' : 'failure', tail);
   const [, name, state] = LONE.exec(line) ?? [];
   return name ? [{ name, says: STATES[state] }] : [];
 }

@@ -6,6 +6,11 @@ import { PoolRecord } from '../truth/pool.js';
 import { alwaysMatched, type Episode, everMatched, hasLabels, type Subject } from '../truth/subject.js';
 import { type Evidence, factsSince, lastOfOutage, mayBeUnsettled } from './evidence.js';
 
+function objectionToDetail(subject: Subject, detail: string | undefined) {
+  const failures = subject instanceof JobRecord ? subject.failures : [];
+  return failures.some((failure) => failure.detail === detail) ? undefined : `${subject.name} did not report that`;
+}
+
 /** Rule 3: every name, count, label and verb in a message is true. */
 export class Sentences {
   readonly #evidence: Evidence;
@@ -49,6 +54,7 @@ export class Sentences {
     if (says === 'removed') return subject.removed ? undefined : `${name} was not removed`;
     if (says === 'back')
       return outage.some(({ ended }) => ended?.mayBeBack) ? undefined : `${name} has not reported`;
+    if (says === 'earlier failure') return objectionToDetail(subject, detail);
     const isDown =
       subject.offlineAt >= this.#since ||
       outage.some((each) => mayBeUnsettled(this.#evidence, each, this.#since));
@@ -60,10 +66,7 @@ export class Sentences {
       this.#reading.form !== 'lone' && ['missed_run', 'pool_below_minimum'].includes(says);
     const wasSo = ({ reason }: Episode) => reason.ever(this.#since, (each) => each === says);
     if (!isUnconfirmed && !subject.episodes.some(wasSo)) return `${name} has no trouble of the kind ${says}`;
-    if (!(subject instanceof JobRecord) || says !== 'failure') return undefined;
-    return subject.failures.some((failure) => failure.detail === detail)
-      ? undefined
-      : `${name} did not report that`;
+    return says === 'failure' ? objectionToDetail(subject, detail) : undefined;
   }
 
   #objectionToRepeats() {

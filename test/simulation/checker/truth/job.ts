@@ -21,7 +21,7 @@ export class JobRecord implements Subject {
   episode: Episode | undefined;
   offlineAt = -Infinity;
   removed = false;
-  /** What it has said of its failures, oldest first. No other job says the same. */
+  /** What it has said of its failures, oldest first. */
   readonly failures: (Report & { detail: string })[] = [];
   /** It will send nothing more. */
   stopped = false;
