@@ -8,7 +8,7 @@ export interface AuditRow {
 }
 
 /** Each opening, end and firing has exactly one row, and so has the release of each held episode that was sent. */
-export function checkAuditRows({ history, world, channels }: Evidence, firings: Firings, rows: AuditRow[]) {
+export function checkAuditRows({ history, world, channels, holds }: Evidence, firings: Firings, rows: AuditRow[]) {
   const detailsOf = (action: string): { episodeId: string; heldBy?: string }[] =>
     rows.filter((row) => row.action === action).map((row) => JSON.parse(row.details));
   const idsOf = (action: string) => detailsOf(action).map(({ episodeId }) => episodeId);
@@ -29,7 +29,9 @@ export function checkAuditRows({ history, world, channels }: Evidence, firings: 
       (channel) => channel instanceof Webhook && episode && channel.knows(episode),
     );
     const releases = released.filter((id) => id === episodeId).length;
-    if (releases > (heldBy ? 1 : 0) || (heldBy && wasSent && releases === 0))
+    // A hold can also begin between the opening and its routing.
+    const mayHaveBeenHeld = heldBy || (episode && holds.mayHaveBeenHeld(episode));
+    if (releases > (mayHaveBeenHeld ? 1 : 0) || (heldBy && wasSent && releases === 0))
       history.context.fail(
         'audit',
         `${episodeId}, which ${heldBy ?? 'nothing'} held, has ${releases} releases`,

@@ -1,4 +1,5 @@
 import type { Holds } from './holds.js';
+import type { Thread } from './inbox/people.js';
 import { JobRecord } from './truth/job.js';
 import { type Cause, type Episode, everMatched, type Span, type Subject } from './truth/subject.js';
 import type { World } from './truth/world.js';
@@ -35,12 +36,12 @@ export class Causes {
   }
 
   /** All that may share a cause with what the thread has named. It is worked out anew only when it can have changed. */
-  kinOf(thread: { named: Map<Episode, number> }) {
+  kinOf(thread: Thread) {
     const { episodes, history } = this.#world;
     const stamp = `${thread.named.size} ${episodes.size} ${Math.floor(history.now / 2000)}`;
     const known = this.#kin.get(thread);
     if (known?.stamp === stamp) return known.kin;
-    const kin = this.relativesOf(thread.named.keys());
+    const kin = this.relativesOf(thread.named.size > 0 ? thread.named.keys() : thread.implied);
     this.#kin.set(thread, { stamp, kin });
     return kin;
   }

@@ -23,10 +23,12 @@ export interface Thread {
   link: string;
   /** When its first message may have been composed. */
   from: number;
-  /** A mailbox cannot tell a last message that names held agents from an update. */
-  state: 'unsent' | 'open' | 'maybe closed' | 'closed';
+  
+  state: 'unsent' | 'open' | 'closed';
   /** Each episode that it has named, with the time. */
   named: Map<Episode, number>;
+  /** What it may be about, while it has named nothing that is confirmed. */
+  implied: Episode[];
   /** What it has said that its subjects reported, each after its name. */
   details: Set<string>;
   /** The subjects that were offline when it counted more than it named. */
@@ -36,6 +38,9 @@ export interface Thread {
   /** The channel's clear time at its last message. */
   lastAtMs: number;
 }
+
+/** Mentions that give context, and do not make their subject part of the thread. */
+const ASIDES = ['earlier', 'silent parent'];
 
 interface Letter {
   threadKey: string;
@@ -76,7 +81,7 @@ export class People extends Channel {
   }
 
   get openThreads() {
-    return [...this.threads.values()].filter(({ state }) => state === 'open' || state === 'maybe closed');
+    return [...this.threads.values()].filter(({ state }) => state === 'open' );
   }
 
   /** Each severity is told in a thread of its own. */
@@ -110,17 +115,21 @@ export class People extends Channel {
   #read({ threadKey: key, title, lines, link }: Letter, from: number): Message {
     const thread = this.threads.get(key) ?? {
       ...{ key, link, from, state: 'unsent', sentAt: [], lastAtMs: 0 },
-      ...{ named: new Map(), details: new Set(), counted: new Set() },
+      ...{ named: new Map(), details: new Set(), counted: new Set(), implied: [] },
     };
     this.threads.set(key, thread);
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
-    const closes = title === undefined || reading?.form === 'end';
-    const mentioned = (reading?.mentions ?? []).flatMap(
-      ({ name }) => this.#episodeOf(name, thread, from) ?? [],
-    );
+    const closes = title === undefined || reading?.isLast === true;
+    const mentioned = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says)).flatMap(({ name }) => this.#episodeOf(name, thread, from) ?? []);
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
+    if (named.length + thread.named.size === 0) thread.implied = this.#untold();
     return { thread, from, title: title ?? '', lines, reading, closes, named };
+  }
+
+  #untold(episodes = [...this.#world.episodes.values()]) {
+    const threads = [...this.threads.values()];
+    return episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
   }
 
   /** A message names a subject, so which of its episodes is meant has to be guessed as a reader would. */
@@ -128,10 +137,12 @@ export class People extends Channel {
     const episodes = this.#world.byName.get(name)?.episodes ?? [];
     const known = episodes.find((episode) => thread.named.has(episode));
     if (known) return known;
-    const threads = [...this.threads.values()];
-    const untold = episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
+    const untold = this.#untold(episodes);
     const live = untold.find(({ ended }) => !ended || ended.at >= from);
-    return live ?? untold.at(-1) ?? episodes.at(-1);
+    const subject = this.#world.byName.get(name);
+    // It may be named while it is still in its grace.
+    if (!live && subject && !subject.episode && subject.offlineAt >= from) return undefined;
+    return live ?? subject?.episode ?? untold.at(-1) ?? episodes.at(-1);
   }
 
   #take(message: Message & { wasTaken?: true }) {
@@ -145,9 +156,7 @@ export class People extends Channel {
     thread.sentAt.push(now);
     thread.state = closes
       ? 'closed'
-      : reading?.form === 'progress' && this.type === 'email'
-        ? 'maybe closed'
-        : 'open';
+      : 'open';
     for (const { name, detail } of reading?.mentions ?? []) if (detail) thread.details.add(`${name}: ${detail}`);
     if (!reading?.count) return;
     for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);

@@ -10,6 +10,8 @@ export interface Mention {
 export interface Reading {
   form: 'lone' | 'holder' | 'group' | 'progress' | 'end';
   isReminder: boolean;
+  /** It says how long the outage lasted, as only a thread's last message does. */
+  isLast: boolean;
   /** It admits that the trouble was over before it could be sent. */
   isLate: boolean;
   mentions: Mention[];
@@ -51,6 +53,8 @@ const SILENT = /^(\d+) of (\d+) agents silent since/;
 const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s (is back|are back|was removed|were removed)/;
 const LISTS: Record<string, string> = {
   Down: 'down',
+  'Behind it': 'down',
+  'Down since earlier': 'earlier',
   'Newly confirmed': 'confirmed',
   'Still missing': 'missing',
   Removed: 'removed',
@@ -98,6 +102,7 @@ function readLine(line: string): Mention[] {
       name: `Pool ${name}`,
       says: 'pool_below_minimum',
     }));
+  if (/^The parent .* is silent too/.test(line)) return each(line, 'silent parent');
   const group = GROUP.exec(head);
   if (group) return each(tail, STATES[group[3]]);
   if (head.endsWith(' failed')) return each(head, head.startsWith('Before that') ? 'earlier failure' : 'failure', tail);
@@ -116,6 +121,7 @@ export function read(fullTitle: string, lines: string[]): Reading | undefined {
     ...head,
     mentions: [...head.mentions, ...lines.flatMap(readLine)],
     isReminder: title !== fullTitle,
+    isLast: lines.some((line) => line.startsWith('The outage lasted')),
     isLate: lines.some((line) => line.includes('already')),
     shared: Object.fromEntries(pairs.map((pair) => pair.split('='))),
     healthy: values?.split(/, | and /).map((value) => ({ [label]: value })) ?? [],

@@ -14,16 +14,20 @@ function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[]
       const isBehind = subject.parent?.ever(from, (parent) => parent === above);
       const isMember =
         above === pool && subject.kind === 'agent' && everMatched(subject, pool.selector, from);
-      if ((isBehind || isMember) && subject.episodes.some(({ ended }) => !ended || ended.at >= from))
+      if ((isBehind || isMember) && subject.offlineAt >= from)
         found.add(subject);
     }
   return [...found];
 }
 
-function checkSubscribed(evidence: Evidence, channel: Channel, { subject, opened }: Episode) {
+function isSubscribed(evidence: Evidence, channel: Channel, { subject, opened }: Episode) {
   const from = opened.at - 500;
-  if (!spokenFor(evidence, subject, from).some((each) => channel.subscriptionsTo(each, from).length > 0))
-    evidence.history.context.fail('no false page', `${channel.name} is not subscribed to ${subject.name}`);
+  return spokenFor(evidence, subject, from).some((each) => channel.subscriptionsTo(each, from).length > 0);
+}
+
+function checkSubscribed(evidence: Evidence, channel: Channel, episode: Episode) {
+  if (!isSubscribed(evidence, channel, episode))
+    evidence.history.context.fail('no false page', `${channel.name} is not subscribed to ${episode.subject.name}`);
 }
 
 function checkUnheld({ holds, history }: Evidence, channel: Channel, episode: Episode) {
@@ -64,7 +68,10 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
   if (!reading || reading.form === 'end' || reading.isReminder) return;
   const { history, world } = evidence;
   const isFirst = thread.state === 'unsent';
-  for (const episode of named) checkSubscribed(evidence, channel, episode);
+  // Whoever hears of a parent or a pool also hears of what it holds.
+  const heard = [...thread.named.keys(), ...named].filter((episode) => isSubscribed(evidence, channel, episode));
+  const told = new Set(heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500)));
+  for (const episode of named) if (!told.has(episode.subject)) checkSubscribed(evidence, channel, episode);
   const live = named.filter(({ ended }) => !ended);
   if (
     isFirst &&

@@ -61,7 +61,7 @@ export class Sentences {
     const isHistory =
       this.#reading.isLate || says === 'confirmed' || (says === 'failure' && this.#reading.count);
     if (!isDown && !(isHistory && outage.length > 0)) return `${name} is not down`;
-    if (['down', 'missing', 'confirmed'].includes(says)) return undefined;
+    if (['down', 'missing', 'confirmed', 'earlier', 'silent parent'].includes(says)) return undefined;
     const isUnconfirmed =
       this.#reading.form !== 'lone' && ['missed_run', 'pool_below_minimum'].includes(says);
     const wasSo = ({ reason }: Episode) => reason.ever(this.#since, (each) => each === says);
@@ -83,7 +83,7 @@ export class Sentences {
     if (!count) return undefined;
     const { world, causes } = this.#evidence;
     const { thread } = this.#message;
-    const kin = new Set([...causes.relativesOf(this.#episodes)].map(({ subject }) => subject));
+    const kin = new Set([...causes.relativesOf([...this.#episodes, ...thread.implied])].map(({ subject }) => subject));
     const isOfKind = ({ kind }: Subject) => count.noun === 'agent' || kind === count.noun;
     const isNow = count.fleet !== undefined || form === 'holder';
     const from = isNow && !this.#reading.isLate ? Math.min(this.#since, thread.from) : -Infinity;
