@@ -1,7 +1,7 @@
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
 import { Channel, type Request } from './channel.js';
-import { type Reading, read } from './reading.js';
+import { type Mention, type Reading, read } from './reading.js';
 
 /** One request to people, when it is first seen. */
 export interface Message {
@@ -121,7 +121,7 @@ export class People extends Channel {
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
     const closes = title === undefined || reading?.isLast === true;
-    const mentioned = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says)).flatMap(({ name }) => this.#episodeOf(name, thread, from) ?? []);
+    const mentioned = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says)).flatMap((mention) => this.#episodeOf(mention, thread, from) ?? []);
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
     if (named.length + thread.named.size === 0) thread.implied = this.#untold();
     return { thread, from, title: title ?? '', lines, reading, closes, named };
@@ -133,16 +133,19 @@ export class People extends Channel {
   }
 
   /** A message names a subject, so which of its episodes is meant has to be guessed as a reader would. */
-  #episodeOf(name: string, thread: Thread, from: number) {
-    const episodes = this.#world.byName.get(name)?.episodes ?? [];
-    const known = episodes.find((episode) => thread.named.has(episode));
-    if (known) return known;
-    const untold = this.#untold(episodes);
-    const live = untold.find(({ ended }) => !ended || ended.at >= from);
+  #episodeOf({ name, says }: Mention, thread: Thread, from: number) {
     const subject = this.#world.byName.get(name);
+    if (!subject) return undefined;
+    const known = subject.episodes.find((episode) => thread.named.has(episode));
+    if (known) return known;
+    const isOver = ['back', 'earlier failure'].includes(says);
+    const episodes = subject.episodes.filter(({ ended }) => ended ?? !isOver);
+    const untold = this.#untold(episodes);
+    const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
+    const live = untold.find(isLive) ?? episodes.findLast(isLive);
     // It may be named while it is still in its grace.
-    if (!live && subject && !subject.episode && subject.offlineAt >= from) return undefined;
-    return live ?? subject?.episode ?? untold.at(-1) ?? episodes.at(-1);
+    if (!live && !isOver && subject.offlineAt >= from) return undefined;
+    return live ?? untold.at(-1) ?? episodes.at(-1);
   }
 
   #take(message: Message & { wasTaken?: true }) {

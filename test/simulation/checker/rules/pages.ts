@@ -75,7 +75,7 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
   const live = named.filter(({ ended }) => !ended);
   if (
     isFirst &&
-    live.length === named.length &&
+    live.length === reading.mentions.length &&
     live.every((episode) => evidence.holds.sureHold(episode)) &&
     live[0]
   )

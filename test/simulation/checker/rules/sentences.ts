@@ -59,7 +59,7 @@ export class Sentences {
       subject.offlineAt >= this.#since ||
       outage.some((each) => mayBeUnsettled(this.#evidence, each, this.#since));
     const isHistory =
-      this.#reading.isLate || says === 'confirmed' || (says === 'failure' && this.#reading.count);
+      this.#reading.isLate || says === 'confirmed' || (says === 'failure' && !this.#message.title.includes(name));
     if (!isDown && !(isHistory && outage.length > 0)) return `${name} is not down`;
     if (['down', 'missing', 'confirmed', 'earlier', 'silent parent'].includes(says)) return undefined;
     const isUnconfirmed =
