@@ -39,16 +39,16 @@ export class Scheduler implements Clock {
 
   /** Says whether it got there, which it does not if some loop spins with no time passing. */
   async runUntil(isDone: () => boolean) {
-    for (let inOneInstant = 0; inOneInstant < MAX_IN_ONE_INSTANT; inOneInstant++) {
+    for (let inOneInstant = 0; ; inOneInstant++) {
       // A tick that is asked for by a promise job runs only once no such job is left.
       await new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
       if (isDone()) return true;
+      if (inOneInstant > MAX_IN_ONE_INSTANT) return false;
       const timer = this.#timers.pop();
       if (!timer) throw new Error('Everything waits, and no timer is left.');
       if (timer.at > this.#elapsed) inOneInstant = 0;
       this.#elapsed = timer.at;
       timer.callback();
     }
-    return false;
   }
 }

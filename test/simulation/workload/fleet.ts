@@ -14,6 +14,8 @@ export class Fleet {
   readonly #operator: Operator;
   readonly #fields = new Map<Agent, Fields>();
 
+  #workers = 0;
+
   constructor(operator: Operator) {
     this.#operator = operator;
   }
@@ -63,7 +65,7 @@ export class Fleet {
   }
 
   addWorker(labels: Labels) {
-    return this.add({ id: `web-${this.#fields.size}`, labels, ephemeral: true });
+    return this.add({ id: `web-${++this.#workers}`, labels, ephemeral: true });
   }
 
   async add(fields: Fields, parent?: Agent) {

@@ -1,7 +1,7 @@
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
 import { Channel, type Request } from './channel.js';
-import { type Mention, type Reading, read } from './reading.js';
+import { ASIDES, type Mention, type Reading, read } from './reading.js';
 
 /** One request to people, when it is first seen. */
 export interface Message {
@@ -39,8 +39,8 @@ export interface Thread {
   lastAtMs: number;
 }
 
-/** Mentions that give context, and do not make their subject part of the thread. */
-const ASIDES = ['earlier', 'silent parent'];
+
+
 
 interface Letter {
   threadKey: string;
@@ -123,11 +123,11 @@ export class People extends Channel {
     const closes = title === undefined || reading?.isLast === true;
     const mentioned = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says)).flatMap((mention) => this.#episodeOf(mention, thread, from) ?? []);
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
-    if (named.length + thread.named.size === 0) thread.implied = this.#untold();
+    if (named.length + thread.named.size === 0) thread.implied = [...this.#world.episodes.values()];
     return { thread, from, title: title ?? '', lines, reading, closes, named };
   }
 
-  #untold(episodes = [...this.#world.episodes.values()]) {
+  #untold(episodes: Episode[]) {
     const threads = [...this.threads.values()];
     return episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
   }
@@ -144,7 +144,7 @@ export class People extends Channel {
     const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
     const live = untold.find(isLive) ?? episodes.findLast(isLive);
     // It may be named while it is still in its grace.
-    if (!live && !isOver && subject.offlineAt >= from) return undefined;
+    if (!live && (says === 'pool figures' || (!isOver && subject.offlineAt >= from))) return undefined;
     return live ?? untold.at(-1) ?? episodes.at(-1);
   }
 

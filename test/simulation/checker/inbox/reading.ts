@@ -25,6 +25,9 @@ export interface Reading {
   isCut: boolean;
 }
 
+/** Mentions that give context, and do not make their subject part of the thread. */
+export const ASIDES = ['earlier', 'silent parent'];
+
 const STATES: Record<string, string> = {
   'is down': 'silence',
   'are down': 'down',
@@ -100,7 +103,7 @@ function readLine(line: string): Mention[] {
   if (head === 'Pools')
     return [...tail.matchAll(/([a-z]+) \d+ of \d+/g)].map(([, name]) => ({
       name: `Pool ${name}`,
-      says: 'pool_below_minimum',
+      says: 'pool figures',
     }));
   if (/^The parent .* is silent too/.test(line)) return each(line, 'silent parent');
   const group = GROUP.exec(head);

@@ -1,5 +1,5 @@
 import type { Message, People } from '../inbox/people.js';
-import type { Mention, Reading } from '../inbox/reading.js';
+import { ASIDES, type Mention, type Reading } from '../inbox/reading.js';
 import { AgentRecord } from '../truth/agents.js';
 import { JobRecord } from '../truth/job.js';
 import { PoolRecord } from '../truth/pool.js';
@@ -51,6 +51,7 @@ export class Sentences {
     if (!subject) return `there is no ${name}`;
     const episode = this.#episodes.find((each) => each.subject === subject);
     const outage = subject.episodes.slice(episode ? subject.episodes.indexOf(episode) : 0);
+    if (says === 'pool figures') return undefined;
     if (says === 'removed') return subject.removed ? undefined : `${name} was not removed`;
     if (says === 'back')
       return outage.some(({ ended }) => ended?.mayBeBack) ? undefined : `${name} has not reported`;
@@ -63,7 +64,7 @@ export class Sentences {
     if (!isDown && !(isHistory && outage.length > 0)) return `${name} is not down`;
     if (['down', 'missing', 'confirmed', 'earlier', 'silent parent'].includes(says)) return undefined;
     const isUnconfirmed =
-      this.#reading.form !== 'lone' && ['missed_run', 'pool_below_minimum'].includes(says);
+      this.#reading.form !== 'lone' && says === 'missed_run';
     const wasSo = ({ reason }: Episode) => reason.ever(this.#since, (each) => each === says);
     if (!isUnconfirmed && !subject.episodes.some(wasSo)) return `${name} has no trouble of the kind ${says}`;
     return says === 'failure' ? objectionToDetail(subject, detail) : undefined;
@@ -71,7 +72,7 @@ export class Sentences {
 
   #objectionToRepeats() {
     const { mentions, count, isCut } = this.#reading;
-    const said = mentions.map(({ name, says }) => `${name} ${says}`);
+    const said = mentions.filter(({ name }) => !this.#message.title.includes(name)).map(({ name, says }) => `${name} ${says}`);
     const twice = said.find((each, index) => said.indexOf(each) !== index);
     if (twice) return `"${twice}" is said twice`;
     const hasDetails = mentions.filter(({ detail }) => detail).length;
@@ -149,8 +150,7 @@ export class Sentences {
   #objectionToLabels() {
     const { shared, healthy, mentions } = this.#reading;
     const { byName, agents } = this.#evidence.world;
-    const odd = mentions
-      .map(({ name }) => byName.get(name))
+    const odd = mentions.filter(({ says }) => !ASIDES.includes(says)).map(({ name }) => byName.get(name))
       .find((subject) => subject instanceof AgentRecord && !everMatched(subject, shared, 0));
     if (odd && this.#reading.form !== 'holder') return `${odd.name} lacks the labels`;
     for (const labels of healthy) {

@@ -3,8 +3,8 @@ import type { Episode, Labels, Moment, Subject } from './subject.js';
 import { Track } from './track.js';
 
 const MINUTE_MS = 60_000;
-/** A job's new deadline is noticed within this much calm time of the success that set it. */
-const LOOK_MS = 5000;
+/** A success or a gap can bring a job's deadline nearer, which is noticed within this much calm time. */
+const LOOK_MS = 30_000;
 
 /** A signal, which was stored between its first sending and its acknowledgement. */
 interface Report {
@@ -100,14 +100,16 @@ export class JobRecord implements Subject {
   }
 
   isDue() {
-    const { context, calmMs, steps } = this.#history;
+    const { context, calmMs, steps, disturbedUntil } = this.#history;
+    const { isRough } = context;
     if (this.#success && !this.#success.acknowledged) return false;
     if (this.#failure?.acknowledged) return true;
     const isOverrun = [...this.#runs.values()].some(
       ({ acknowledged, finishing }) =>
         acknowledged && !finishing && calmMs - acknowledged.calmMs > 2 * this.maxRunMs,
     );
-    const wasLookedAt = calmMs - (this.#success?.acknowledged?.calmMs ?? 0) > LOOK_MS;
+    const changedAt = Math.max(this.#success?.acknowledged?.at ?? 0, isRough ? disturbedUntil : 0);
+    const wasLookedAt = changedAt === 0 || changedAt < this.#history.calmAgo(LOOK_MS);
     return (isOverrun && steps.length === 0) || (wasLookedAt && context.clock.time > this.#surelyMissedAt);
   }
 
