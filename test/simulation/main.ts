@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { RULES, type Rule } from './context.js';
-import { loadMutant, MUTANTS } from './mutants.js';
+import { MUTANTS } from './mutants.js';
+import { loadMutant } from './mutate.js';
 import { simulate } from './run.js';
 import { runJobs, runSeeds } from './seeds.js';
 
@@ -11,7 +12,7 @@ function wholeNumber(text: string) {
 
 const options = new Command('npm run simulate --')
   .description('Runs real replicas through seeded faults on a virtual clock, and checks the rules of paging.')
-  .option('--seeds <count>', 'how many seeds to run', wholeNumber, 200)
+  .option('--seeds <count>', 'how many seeds to run: 200, or for each mutant up to 2,000', wholeNumber)
   .option('--from <seed>', 'the first of them', wholeNumber, 1)
   .option('--jobs <count>', 'how many processes share the seeds', wholeNumber, 1)
   .addOption(new Option('--job <number>').argParser(wholeNumber).hideHelp())
@@ -26,7 +27,7 @@ const options = new Command('npm run simulate --')
   )
   .parse()
   .opts<{
-    seeds: number;
+    seeds?: number;
     from: number;
     jobs: number;
     job?: number;
@@ -39,7 +40,10 @@ const options = new Command('npm run simulate --')
 
 const seeds = options.seed
   ? [options.seed]
-  : Array.from({ length: options.seeds }, (_value, at) => options.from + at);
+  : Array.from(
+      { length: options.seeds ?? (options.mutants ? 2000 : 200) },
+      (_value, at) => options.from + at,
+    );
 const runOptions = {
   keepGoing: options.keepGoing ?? options.rule !== undefined,
   ...(options.seed && { print: console.log, sql: options.sql }),

@@ -1,68 +1,21 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
-import type { Violation } from './context.js';
-import type { Simulate } from './run.js';
+import type { Rule } from './context.js';
 
 export interface Mutant {
   file: string;
   /** Must occur exactly once in the file. */
   find: string;
   replace: string;
-  /** The rule that the model must find broken. */
-  breaks: Violation['rule'];
+  /** The rule that the checker must find broken first. */
+  breaks: Rule;
 }
 
 /** Each takes one safeguard out of the product. */
 export const MUTANTS: Record<string, Mutant> = {
-  'no-recheck': {
-    file: 'src/detection/sweep/claim.ts',
-    find: 'agent.lastSeen === anchors.get(agent.key)?.lastSeen && deadline.waitMs <= 0',
-    replace: 'true',
-    breaks: 'no false page',
-  },
-  'no-gaps': {
-    file: 'src/time/stretches.ts',
-    find: 'const stretches: Stretch[] = [];',
-    replace: 'const stretches: Stretch[] = []; gaps = [];',
-    breaks: 'no false page',
-  },
-  'end-before-opening': {
-    file: 'src/delivery/messages/batches.ts',
-    find: '.where((eb) => eb.not(awaitsEarlierNews))',
-    replace: '',
-    breaks: 'rule 7',
-  },
-  'no-allowance': {
-    file: 'src/detection/liveness.ts',
-    find: 'Math.min(timeoutMs, MAX_ALLOWANCE_MS)',
-    replace: '0',
-    breaks: 'no false page',
-  },
-  'no-margin-at-a-step-back': {
-    file: 'src/time/stretches.ts',
-    find: 'if (endedAt < startedAt) {',
-    replace: 'if (false) {',
-    breaks: 'no false page',
-  },
-  'no-scan-for-returns': {
-    file: 'src/detection/sweep/sweeper.ts',
-    find: 'this.noteReturns(agentKeys);',
-    replace: '',
-    breaks: 'rule 7',
-  },
   'late-check': {
     file: 'src/detection/sweep/due-agents.ts',
     find: 'watched.steady + nextMs',
     replace: 'watched.steady + 3 * nextMs',
     breaks: 'rule 1',
-  },
-  'no-lease': {
-    file: 'src/delivery/queue.ts',
-    find: 'steady + LEASE_MS',
-    replace: 'steady',
-    breaks: 'one page',
   },
   'endless-lease': {
     file: 'src/delivery/queue.ts',
@@ -70,29 +23,179 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'steady + 100 * LEASE_MS',
     breaks: 'rule 1',
   },
+  'holder-untold': {
+    file: 'src/paging/threads/audience.ts',
+    find: '...told,',
+    replace: '',
+    breaks: 'rule 1',
+  },
+  'parent-explains-all': {
+    file: 'src/paging/holds/by-parent.ts',
+    find: 'if (!TROUBLES[parent.reason].isSilence) return false;',
+    replace: 'if (parent) return true;',
+    breaks: 'rule 2',
+  },
+  'endless-holds': {
+    file: 'src/paging/outages/review.ts',
+    find: 'hold && hold.waitMs < Infinity',
+    replace: 'false',
+    breaks: 'rule 2',
+  },
+  'no-drift-scan': {
+    file: 'src/paging/outages/drift.ts',
+    find: 'hasDrifted === 1',
+    replace: 'false',
+    breaks: 'rule 2',
+  },
+  'removed-is-back': {
+    file: 'src/paging/wording/titles.ts',
+    find: "endReason === 'unregistered' ? 'was removed' : 'is back'",
+    replace: "'is back'",
+    breaks: 'rule 3',
+  },
+  'pool-forgets-its-dead': {
+    file: 'src/detection/pools/size.ts',
+    find: 'learnt: follows ?',
+    replace: 'learnt: forgotten > 0 ?',
+    breaks: 'rule 3',
+  },
+  'failure-without-detail': {
+    file: 'src/paging/wording/lines.ts',
+    find: 'describeCount(pool) : lead.detail',
+    replace: 'describeCount(pool) : null',
+    breaks: 'rule 3',
+  },
+  'held-uncounted': {
+    file: 'src/paging/wording/messages.ts',
+    find: 'Math.max(story.behind, outlook.behind)',
+    replace: 'Math.min(story.behind, 1)',
+    breaks: 'rule 3',
+  },
   'no-batching': {
-    file: 'src/delivery/messages/batches.ts',
+    file: 'src/paging/threads/batches.ts',
     find: '.limit(MAX_EPISODES)',
     replace: '.limit(1)',
     breaks: 'rule 4',
   },
   'no-grouping': {
     file: 'src/paging/incidents/placement.ts',
-    find: 'incident.joinUntil !== ALONE &&',
+    find: 'incident !== undefined &&',
     replace: 'false &&',
     breaks: 'rule 4',
   },
+  'pool-apart': {
+    file: 'src/paging/incidents/placement.ts',
+    find: 'return this.#witnesses.ofPool(episode)',
+    replace: 'return undefined',
+    breaks: 'rule 4',
+  },
+  'jobs-lumped': {
+    file: 'src/paging/incidents/by-origin.ts',
+    find: 'digestOf([reason, outage.labels, detail])',
+    replace: 'reason',
+    breaks: 'rule 4',
+  },
+  'no-fresh-window': {
+    file: 'src/paging/holds/by-silence.ts',
+    find: '!fresh || fresh.leftMs <= 0',
+    replace: 'true',
+    breaks: 'rule 5',
+  },
+  'reminds-in-silence': {
+    file: 'src/paging/threads/reminders.ts',
+    find: ' is null and not ',
+    replace: ' is null and 0 <= ',
+    breaks: 'rule 5',
+  },
+  'reminds-after-ack': {
+    file: 'src/paging/threads/reminders.ts',
+    find: ' and outage."acknowledgedAt" is null',
+    replace: '',
+    breaks: 'rule 5',
+  },
+  'ack-covers-all': {
+    file: 'src/paging/acknowledgements.ts',
+    find: '.where(wanted)',
+    replace: '',
+    breaks: 'rule 5',
+  },
+  'rejection-blocks': {
+    file: 'src/delivery/attempts.ts',
+    find: "result.outcome === 'unavailable' ? backoffMs(attempt) : 0",
+    replace: "result.outcome === 'delivered' ? 0 : backoffMs(attempt + 3)",
+    breaks: 'rule 6',
+  },
+  'end-before-opening': {
+    file: 'src/paging/threads/batches.ts',
+    find: '.where((eb) => eb.not(awaitsEarlierNews))',
+    replace: '',
+    breaks: 'rule 7',
+  },
+  'no-scan-for-returns': {
+    file: 'src/detection/sweep/sweeper.ts',
+    find: 'this.noteReturns(agentKeys);',
+    replace: '',
+    breaks: 'rule 7',
+  },
   'early-resolve': {
-    file: 'src/paging/threads/drafting.ts',
-    find: 'thread.back === thread.down',
-    replace: 'thread.back > 0',
+    file: 'src/paging/threads/threads.ts',
+    find: 'thread.firingCount--;',
+    replace: 'thread.firingCount = 0;',
+    breaks: 'rule 7',
+  },
+  'never-resolves': {
+    file: 'src/paging/threads/threads.ts',
+    find: 'thread.firingCount--;',
+    replace: '',
     breaks: 'rule 7',
   },
   'no-stable-period': {
-    file: 'src/paging/flapping.ts',
-    find: 'steady + (stableMs ?? 0)',
-    replace: 'steady',
+    file: 'src/paging/outages/subjects.ts',
+    find: '!subject || subject.stableMs === 0',
+    replace: 'true',
     breaks: 'rule 7',
+  },
+  'no-gaps': {
+    file: 'src/time/stretches.ts',
+    find: 'const stretches: Stretch[] = [];',
+    replace: 'const stretches: Stretch[] = []; gaps = [];',
+    breaks: 'rule 8',
+  },
+  'no-allowance': {
+    file: 'src/detection/liveness.ts',
+    find: 'Math.min(timeoutMs, MAX_ALLOWANCE_MS)',
+    replace: '0',
+    breaks: 'rule 8',
+  },
+  'no-margin-at-a-step-back': {
+    file: 'src/time/stretches.ts',
+    find: 'if (endedAt < startedAt) {',
+    replace: 'if (false) {',
+    breaks: 'rule 8',
+  },
+  'no-recheck': {
+    file: 'src/detection/sweep/claim.ts',
+    find: 'agent.lastSeen === anchors.get(agent.key)?.lastSeen && deadline.waitMs <= 0',
+    replace: 'true',
+    breaks: 'no false page',
+  },
+  'pool-holds-nothing': {
+    file: 'src/paging/holds/by-pool.ts',
+    find: "member.reason !== 'silence'",
+    replace: 'true',
+    breaks: 'no false page',
+  },
+  'parent-holds-nothing': {
+    file: 'src/paging/holds/by-parent.ts',
+    find: '!parent || !TROUBLES[child.reason].comesOfSilence',
+    replace: 'true',
+    breaks: 'no false page',
+  },
+  'no-lease': {
+    file: 'src/delivery/queue.ts',
+    find: 'steady + LEASE_MS',
+    replace: 'steady',
+    breaks: 'one page',
   },
   'no-breaker': {
     file: 'src/automation/executor.ts',
@@ -106,38 +209,4 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'project, false)',
     breaks: 'governed rules',
   },
-  'endless-holds': {
-    file: 'src/paging/holds/recheck.ts',
-    find: 'if (due.length > 0)',
-    replace: 'if (false)',
-    breaks: 'rule 1',
-  },
-  'no-fresh-window': {
-    file: 'src/paging/holds/by-silence.ts',
-    find: 'return leftMs + coveredMs;',
-    replace: 'return 0;',
-    breaks: 'no false page',
-  },
 };
-
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-
-export function mutatedSource({ file, find, replace }: Mutant) {
-  const parts = readFileSync(join(ROOT, file), 'utf8').split(find);
-  if (parts.length !== 2) throw new Error(`${file} must contain this once, for a mutant to replace: ${find}`);
-  return parts.join(replace);
-}
-
-/** Loads the simulation over a copy of the source that has the mutation. */
-export async function loadMutant(mutant: Mutant): Promise<Simulate> {
-  const copy = mkdtempSync(join(tmpdir(), 'stillhere-mutant-'));
-  try {
-    for (const path of ['package.json', 'src', 'test/simulation', 'test/helpers'])
-      cpSync(join(ROOT, path), join(copy, path), { recursive: true });
-    symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'), 'junction');
-    writeFileSync(join(copy, mutant.file), mutatedSource(mutant));
-    return (await import(pathToFileURL(join(copy, 'test/simulation/run.ts')).href)).simulate;
-  } finally {
-    rmSync(copy, { recursive: true });
-  }
-}

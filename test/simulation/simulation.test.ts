@@ -1,7 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
 import { start } from '../helpers/programs/processes.js';
-import { MUTANTS, mutatedSource } from './mutants.js';
+import { MUTANTS } from './mutants.js';
+import { mutatedSource } from './mutate.js';
 
 const MAIN = fileURLToPath(new URL('main.ts', import.meta.url));
 

@@ -8,7 +8,11 @@ export interface AuditRow {
 }
 
 /** Each opening, end and firing has exactly one row, and so has the release of each held episode that was sent. */
-export function checkAuditRows({ history, world, channels, holds }: Evidence, firings: Firings, rows: AuditRow[]) {
+export function checkAuditRows(
+  { history, world, channels, holds }: Evidence,
+  firings: Firings,
+  rows: AuditRow[],
+) {
   const detailsOf = (action: string): { episodeId: string; heldBy?: string }[] =>
     rows.filter((row) => row.action === action).map((row) => JSON.parse(row.details));
   const idsOf = (action: string) => detailsOf(action).map(({ episodeId }) => episodeId);

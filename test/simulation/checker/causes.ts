@@ -20,7 +20,8 @@ function wasEver({ reason }: Episode, wanted: string) {
 
 /** Jobs with the same labels that report the same thing. */
 function failedAlike(a: Subject, b: Subject) {
-  if (!(a instanceof JobRecord && b instanceof JobRecord) || !everMatched(a, b.labels.current, 0)) return false;
+  if (!(a instanceof JobRecord && b instanceof JobRecord) || !everMatched(a, b.labels.current, 0))
+    return false;
   return a.failures.some(({ detail }) => b.failures.some((failure) => failure.detail === detail));
 }
 
@@ -140,7 +141,8 @@ export class Causes {
         Object.entries(labels).some(([name, value]) => everMatched(b.subject, { [name]: value }, 0)),
       );
     if (wasEver(a, 'missed_run') && wasEver(b, 'missed_run') && a.graceMs === b.graceMs) return true;
-    const apartMs = isBlurred || history.wasDisturbed(a.opened.at, b.opened.at) ? 0 : Math.abs(a.opened.at - b.opened.at);
+    const apartMs =
+      isBlurred || history.wasDisturbed(a.opened.at, b.opened.at) ? 0 : Math.abs(a.opened.at - b.opened.at);
     const areBoth = (reason: string) => wasEver(a, reason) && wasEver(b, reason);
     if (['overrun', 'never_seen', 'pool_below_minimum'].some(areBoth) && apartMs <= MOMENT_MS) return true;
     if (areBoth('failure') && failedAlike(a.subject, b.subject)) return true;

@@ -13,7 +13,10 @@ export async function startPools(operator: Operator) {
   const { random, clock } = operator.cluster.context;
   await clock.sleep(1500);
   if (random.chance(0.85))
-    await startPool(operator, 'web', () => ({ minShare: random.pick([0.5, 0.75, 1]), expected: random.pick([null, null, null, 3]) }));
+    await startPool(operator, 'web', () => ({
+      minShare: random.pick([0.5, 0.75, 1]),
+      expected: random.pick([null, null, null, 3]),
+    }));
   if (random.chance(0.6)) await startPool(operator, 'db', () => ({ minCount: random.between(1, 2) }));
 }
 

@@ -1,4 +1,3 @@
-
 import { createChannels, NewChannel } from '../../../src/delivery/channel-store.js';
 
 import { acknowledgeEpisode, acknowledgeIncident } from '../../../src/paging/acknowledgements.js';

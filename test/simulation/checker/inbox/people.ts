@@ -23,7 +23,7 @@ export interface Thread {
   link: string;
   /** When its first message may have been composed. */
   from: number;
-  
+
   state: 'unsent' | 'open' | 'closed';
   /** Each episode that it has named, with the time. */
   named: Map<Episode, number>;
@@ -38,9 +38,6 @@ export interface Thread {
   /** The channel's clear time at its last message. */
   lastAtMs: number;
 }
-
-
-
 
 interface Letter {
   threadKey: string;
@@ -81,7 +78,7 @@ export class People extends Channel {
   }
 
   get openThreads() {
-    return [...this.threads.values()].filter(({ state }) => state === 'open' );
+    return [...this.threads.values()].filter(({ state }) => state === 'open');
   }
 
   /** Each severity is told in a thread of its own. */
@@ -121,7 +118,9 @@ export class People extends Channel {
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
     const closes = title === undefined || reading?.isLast === true;
-    const mentioned = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says)).flatMap((mention) => this.#episodeOf(mention, thread, from) ?? []);
+    const mentioned = (reading?.mentions ?? [])
+      .filter(({ says }) => !ASIDES.includes(says))
+      .flatMap((mention) => this.#episodeOf(mention, thread, from) ?? []);
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
     if (named.length + thread.named.size === 0) thread.implied = [...this.#world.episodes.values()];
     return { thread, from, title: title ?? '', lines, reading, closes, named };
@@ -157,10 +156,9 @@ export class People extends Channel {
     thread.lastAtMs = this.clearMs;
     if (reading?.isReminder) return;
     thread.sentAt.push(now);
-    thread.state = closes
-      ? 'closed'
-      : 'open';
-    for (const { name, detail } of reading?.mentions ?? []) if (detail) thread.details.add(`${name}: ${detail}`);
+    thread.state = closes ? 'closed' : 'open';
+    for (const { name, detail } of reading?.mentions ?? [])
+      if (detail) thread.details.add(`${name}: ${detail}`);
     if (!reading?.count) return;
     for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);
   }

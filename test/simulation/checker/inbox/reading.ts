@@ -86,7 +86,12 @@ function readTitle(title: string, lines: string[]): Pick<Reading, 'form' | 'ment
     return { form: 'group', mentions: [], count };
   }
   if ((match = PROGRESS.exec(title))) {
-    const count = { total: Number(match[2]), says: 'down', noun: match[3], back: STATES[match[4]] === 'back' ? Number(match[1]) : 0 };
+    const count = {
+      total: Number(match[2]),
+      says: 'down',
+      noun: match[3],
+      back: STATES[match[4]] === 'back' ? Number(match[1]) : 0,
+    };
     return { form: 'progress', mentions: [], count };
   }
   if (!(match = GROUP.exec(title))) return undefined;
@@ -108,7 +113,8 @@ function readLine(line: string): Mention[] {
   if (/^The parent .* is silent too/.test(line)) return each(line, 'silent parent');
   const group = GROUP.exec(head);
   if (group) return each(tail, STATES[group[3]]);
-  if (head.endsWith(' failed')) return each(head, head.startsWith('Before that') ? 'earlier failure' : 'failure', tail);
+  if (head.endsWith(' failed'))
+    return each(head, head.startsWith('Before that') ? 'earlier failure' : 'failure', tail);
   const [, name, state] = LONE.exec(line) ?? [];
   return name ? [{ name, says: STATES[state] }] : [];
 }

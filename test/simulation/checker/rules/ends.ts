@@ -33,7 +33,8 @@ export class Ends {
     for (const episode of thread.named.keys()) {
       const { subject, ended } = episode;
       // A group's messages also name held agents and other people's pools, and its end does not wait for those.
-      const isAside = holds.mayHaveBeenHeld(episode) || (subject.kind === 'pool' && !channel.isSubscribedTo(subject));
+      const isAside =
+        holds.mayHaveBeenHeld(episode) || (subject.kind === 'pool' && !channel.isSubscribedTo(subject));
       if (thread.named.size > 1 && isAside) continue;
       if (!ended) this.#fail(`${what} while ${subject.name} is down`);
       else if (

@@ -14,8 +14,7 @@ function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[]
       const isBehind = subject.parent?.ever(from, (parent) => parent === above);
       const isMember =
         above === pool && subject.kind === 'agent' && everMatched(subject, pool.selector, from);
-      if ((isBehind || isMember) && subject.offlineAt >= from)
-        found.add(subject);
+      if ((isBehind || isMember) && subject.offlineAt >= from) found.add(subject);
     }
   return [...found];
 }
@@ -27,7 +26,10 @@ function isSubscribed(evidence: Evidence, channel: Channel, { subject, opened }:
 
 function checkSubscribed(evidence: Evidence, channel: Channel, episode: Episode) {
   if (!isSubscribed(evidence, channel, episode))
-    evidence.history.context.fail('no false page', `${channel.name} is not subscribed to ${episode.subject.name}`);
+    evidence.history.context.fail(
+      'no false page',
+      `${channel.name} is not subscribed to ${episode.subject.name}`,
+    );
 }
 
 function checkUnheld({ holds, history }: Evidence, channel: Channel, episode: Episode) {
@@ -69,7 +71,9 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
   const { history, world } = evidence;
   const isFirst = thread.state === 'unsent';
   // Whoever hears of a parent or a pool also hears of what it holds.
-  const heard = [...thread.named.keys(), ...named].filter((episode) => isSubscribed(evidence, channel, episode));
+  const heard = [...thread.named.keys(), ...named].filter((episode) =>
+    isSubscribed(evidence, channel, episode),
+  );
   const told = new Set(heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500)));
   for (const episode of named) if (!told.has(episode.subject)) checkSubscribed(evidence, channel, episode);
   const live = named.filter(({ ended }) => !ended);

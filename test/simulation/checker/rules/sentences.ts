@@ -8,7 +8,9 @@ import { type Evidence, factsSince, lastOfOutage, mayBeUnsettled } from './evide
 
 function objectionToDetail(subject: Subject, detail: string | undefined) {
   const failures = subject instanceof JobRecord ? subject.failures : [];
-  return failures.some((failure) => failure.detail === detail) ? undefined : `${subject.name} did not report that`;
+  return failures.some((failure) => failure.detail === detail)
+    ? undefined
+    : `${subject.name} did not report that`;
 }
 
 /** Rule 3: every name, count, label and verb in a message is true. */
@@ -60,11 +62,12 @@ export class Sentences {
       subject.offlineAt >= this.#since ||
       outage.some((each) => mayBeUnsettled(this.#evidence, each, this.#since));
     const isHistory =
-      this.#reading.isLate || says === 'confirmed' || (says === 'failure' && !this.#message.title.includes(name));
+      this.#reading.isLate ||
+      says === 'confirmed' ||
+      (says === 'failure' && !this.#message.title.includes(name));
     if (!isDown && !(isHistory && outage.length > 0)) return `${name} is not down`;
     if (['down', 'missing', 'confirmed', 'earlier', 'silent parent'].includes(says)) return undefined;
-    const isUnconfirmed =
-      this.#reading.form !== 'lone' && says === 'missed_run';
+    const isUnconfirmed = this.#reading.form !== 'lone' && says === 'missed_run';
     const wasSo = ({ reason }: Episode) => reason.ever(this.#since, (each) => each === says);
     if (!isUnconfirmed && !subject.episodes.some(wasSo)) return `${name} has no trouble of the kind ${says}`;
     return says === 'failure' ? objectionToDetail(subject, detail) : undefined;
@@ -72,7 +75,9 @@ export class Sentences {
 
   #objectionToRepeats() {
     const { mentions, count, isCut } = this.#reading;
-    const said = mentions.filter(({ name }) => !this.#message.title.includes(name)).map(({ name, says }) => `${name} ${says}`);
+    const said = mentions
+      .filter(({ name }) => !this.#message.title.includes(name))
+      .map(({ name, says }) => `${name} ${says}`);
     const twice = said.find((each, index) => said.indexOf(each) !== index);
     if (twice) return `"${twice}" is said twice`;
     const hasDetails = mentions.filter(({ detail }) => detail).length;
@@ -84,7 +89,9 @@ export class Sentences {
     if (!count) return undefined;
     const { world, causes } = this.#evidence;
     const { thread } = this.#message;
-    const kin = new Set([...causes.relativesOf([...this.#episodes, ...thread.implied])].map(({ subject }) => subject));
+    const kin = new Set(
+      [...causes.relativesOf([...this.#episodes, ...thread.implied])].map(({ subject }) => subject),
+    );
     const isOfKind = ({ kind }: Subject) => count.noun === 'agent' || kind === count.noun;
     const isNow = count.fleet !== undefined || form === 'holder';
     const from = isNow && !this.#reading.isLate ? Math.min(this.#since, thread.from) : -Infinity;
@@ -150,7 +157,9 @@ export class Sentences {
   #objectionToLabels() {
     const { shared, healthy, mentions } = this.#reading;
     const { byName, agents } = this.#evidence.world;
-    const odd = mentions.filter(({ says }) => !ASIDES.includes(says)).map(({ name }) => byName.get(name))
+    const odd = mentions
+      .filter(({ says }) => !ASIDES.includes(says))
+      .map(({ name }) => byName.get(name))
       .find((subject) => subject instanceof AgentRecord && !everMatched(subject, shared, 0));
     if (odd && this.#reading.form !== 'holder') return `${odd.name} lacks the labels`;
     for (const labels of healthy) {
