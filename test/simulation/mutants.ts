@@ -65,10 +65,10 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'describeCount(pool) : null',
     breaks: 'rule 3',
   },
-  'held-uncounted': {
+  'late-ones-uncounted': {
     file: 'src/paging/wording/messages.ts',
-    find: 'Math.max(story.behind, outlook.behind)',
-    replace: 'Math.min(story.behind, 1)',
+    find: 'Math.max(0, outlook.silent - (silent?.down.count ?? 0))',
+    replace: '0',
     breaks: 'rule 3',
   },
   'no-batching': {
@@ -104,7 +104,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'reminds-in-silence': {
     file: 'src/paging/threads/reminders.ts',
     find: ' is null and not ',
-    replace: ' is null and 0 <= ',
+    replace: ' is null and 2 is not ',
     breaks: 'rule 5',
   },
   'reminds-after-ack': {

@@ -18,6 +18,11 @@ function wasEver({ reason }: Episode, wanted: string) {
   return reason.ever(-Infinity, (each) => each === wanted);
 }
 
+/** Whether the agent was silent at about that time. */
+function overlaps({ began, ended }: Episode, time: number) {
+  return began.from <= time + MOMENT_MS && time - MOMENT_MS <= (ended?.at ?? Infinity);
+}
+
 /** Jobs with the same labels that report the same thing. */
 function failedAlike(a: Subject, b: Subject) {
   if (!(a instanceof JobRecord && b instanceof JobRecord) || !everMatched(a, b.labels.current, 0))
@@ -137,7 +142,7 @@ export class Causes {
     if (wasEver(a, 'silence') && wasEver(b, 'silence'))
       return isBlurred || distanceMs <= Math.max(a.timeoutMs + a.graceMs, b.timeoutMs + b.graceMs);
     if ((wasEver(a, 'missed_run') || wasEver(a, 'overrun')) && wasEver(b, 'silence'))
-      return a.subject.labels.ever(0, (labels) =>
+ return (isBlurred || overlaps(b, a.opened.at)) && a.subject.labels.ever(0, (labels) =>
         Object.entries(labels).some(([name, value]) => everMatched(b.subject, { [name]: value }, 0)),
       );
     if (wasEver(a, 'missed_run') && wasEver(b, 'missed_run') && a.graceMs === b.graceMs) return true;

@@ -12,11 +12,7 @@ const FATES = [
   'stops',
   'stops',
   'hangs',
-  'runs',
-  'runs',
-  'is late',
-  'is regular',
-  'is regular',
+  'runs', 'runs', 'runs', 'is late', 'is regular', 'is regular',
 ] as const;
 type Fate = (typeof FATES)[number];
 

@@ -7,6 +7,7 @@ export class Reminders {
   readonly #evidence: Evidence;
   /** When a person acknowledged a message that had named it. */
   readonly #acknowledgedAt = new Map<Episode, number>();
+  readonly #remindedAt = new Map<Thread, number>();
   readonly #acknowledgements: { at: number; thread: Thread }[] = [];
   /** By thread: the channel's clear time since which a reminder has been owed. */
   readonly #owedSinceMs = new Map<Thread, number>();
@@ -31,6 +32,7 @@ export class Reminders {
     const fail = (problem: string) =>
       history.context.fail('rule 5', `${channel.name} is reminded of ${problem}`);
     history.context.note('reminder', channel.name);
+    this.#remindedAt.set(thread, history.now);
     if (!channel.subscriptions.some(({ remindMs, until }) => remindMs && until >= since))
       fail('an outage, unasked');
     for (const { name } of reading.mentions) {
@@ -47,6 +49,7 @@ export class Reminders {
 
   check() {
     const { channels, history } = this.#evidence;
+    let settled = true;
     for (const channel of channels.filter((each) => each instanceof People)) {
       if (!channel.subscriptions.some(({ remindMs }) => remindMs)) continue;
       for (const thread of channel.openThreads) {
@@ -55,23 +58,19 @@ export class Reminders {
         if (intervalMs === Infinity || !this.#owedSinceMs.has(thread))
           this.#owedSinceMs.set(thread, channel.clearMs);
         const waitedMs = channel.clearMs - Math.max(this.#owedSinceMs.get(thread) ?? 0, thread.lastAtMs);
-        // A reminder is skipped while an update is waiting, and an update waits for up to minutes.
-        if (waitedMs > 2 * intervalMs + PROMPT_MS && this.#hasNoNews(thread))
+        // The run goes on until it shows that an acknowledgement has not stopped the wrong reminders.
+        const acknowledgedAt = this.#acknowledgements.at(-1)?.at ?? -Infinity;
+        const isUnproven = (this.#remindedAt.get(thread) ?? 0) < acknowledgedAt + 1000;
+        // One reminder may be skipped, if it comes due while another message is on its way.
+        if (waitedMs <= 2 * intervalMs + PROMPT_MS) settled &&= intervalMs === Infinity || !isUnproven;
+        else
           history.context.fail(
             'rule 5',
             `${channel.name} is not reminded of ${thread.key}, which nobody acknowledged`,
           );
       }
     }
-    return true;
-  }
-
-  #hasNoNews(thread: Thread) {
-    const lastAt = (thread.sentAt.at(-1) ?? 0) - 500;
-    return [...this.#evidence.causes.kinOf(thread)].every(
-      ({ id, opened, ended, reason }) =>
-        !id || Math.max(opened.at, ended?.at ?? 0, reason.changedAt) < lastAt,
-    );
+    return settled;
   }
 
   /** Infinity if no reminder is surely owed. */

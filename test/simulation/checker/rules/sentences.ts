@@ -123,7 +123,7 @@ export class Sentences {
         agent.cause === cause &&
         !agent.running &&
         agent.acknowledged &&
-        agent.lastAnswer.at + agent.timeoutMs < this.#since &&
+        agent.lastAnswer.at + agent.timeoutMs < this.#message.from - 700 &&
         this.#channel.subscriptions.some(
           ({ selector, from, until }) =>
             from < cause.at && until === Infinity && alwaysMatched(agent, selector, 0),

@@ -67,10 +67,11 @@ export class AgentRecord implements Subject {
   }
 
   /** The episode that a death would be, if it lasted. */
-  silenceAfter({ cause, lastSentAt, at }: Death): Episode {
+  silenceAfter({ cause, lastSentAt, at, until }: Death): Episode {
     const { history, timeoutMs, graceMs } = this;
     const [began, reason] = [{ from: lastSentAt, to: at }, new Track(history, 'silence')];
-    return { id: '', subject: this, reason, timeoutMs, graceMs, began, cause, opened: { at, calmMs: 0 } };
+    const ended = until < Infinity ? { at: until, calmMs: 0, mayBeBack: true, mayBeRemoved: false } : undefined;
+    return { id: '', subject: this, reason, timeoutMs, graceMs, began, cause, opened: { at, calmMs: 0 }, ended };
   }
 
   died(cause?: Cause) {

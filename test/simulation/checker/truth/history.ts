@@ -48,7 +48,7 @@ export class History {
 
   /** Whether times can be compared exactly: nothing has gone wrong since then, and the clock has never stepped. */
   isSmoothSince(time: number) {
-    return this.disturbedUntil < time && this.steps.length === 0;
+    return !this.context.isRough || (this.disturbedUntil < time && this.steps.length === 0);
   }
 
   replicaTroubled(forMs: number) {

@@ -36,6 +36,7 @@ export class PoolRecord implements Subject {
   /** The last times when it may have fallen short, in the same two ways. */
   shortAt = -Infinity;
   unexcusedAt = -Infinity;
+  readonly #addedAt: number;
   readonly #learnt: Bounds = { least: 0, most: 0 };
   /** The members that have beaten, as last sampled. */
   #members: AgentRecord[] = [];
@@ -57,6 +58,7 @@ export class PoolRecord implements Subject {
     readonly stableMs: number,
   ) {
     this.labels = new Track(history, { ...labels, ...selector });
+    this.#addedAt = history.now;
     this.settings = new Track(history, settings);
     this.alive = new Track(history, { least: 0, most: 0 });
     this.size = new Track(history, { least: 0, most: 0 });
@@ -169,7 +171,9 @@ export class PoolRecord implements Subject {
         : alive.always(now - windowMs + this.staleMs, ({ most }) => most >= count);
     while (mayHaveStayed(learnt.most + 1)) learnt.most++;
     if (this.armedAt > now) return;
-    const since = this.armedAt >= now - 300 ? recently : history.calmAgo(2 * windowMs + this.staleMs);
+    const slowestMs = Math.max(windowMs, ...members.map((member) => member.timeoutMs + member.graceMs));
+    const lastingMs = (history.context.isRough ? 2 : 1) * slowestMs + 2 * this.staleMs;
+    const since = this.armedAt >= now - 300 ? Math.max(recently, this.#addedAt + 1) : history.calmAgo(lastingMs);
     while (alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
   }
 }
