@@ -120,7 +120,7 @@ export class People extends Channel {
     const closes = title === undefined || reading?.isLast === true;
     const mentioned = (reading?.mentions ?? [])
       .filter(({ says }) => !ASIDES.includes(says))
-      .flatMap((mention) => this.#episodeOf(mention, thread, from) ?? []);
+      .flatMap((mention) => this.#episodeOf(mention, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? []);
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
     if (named.length + thread.named.size === 0) thread.implied = [...this.#world.episodes.values()];
     return { thread, from, title: title ?? '', lines, reading, closes, named };

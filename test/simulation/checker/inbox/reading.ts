@@ -43,6 +43,7 @@ const STATES: Record<string, string> = {
   'is below its minimum': 'pool_below_minimum',
   'are below their minimum': 'pool_below_minimum',
   'are back or removed': 'over',
+  'meets its minimum again': 'back',
   'is back': 'back',
   'are back': 'back',
   'was removed': 'removed',
