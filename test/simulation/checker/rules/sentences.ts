@@ -92,6 +92,8 @@ export class Sentences {
     const kin = new Set(
       [...causes.relativesOf([...this.#episodes, ...thread.implied])].map(({ subject }) => subject),
     );
+    // A pool is counted while it is still in its grace, and has no episode to be related by.
+    if (count.noun === 'pool') for (const pool of world.pools) kin.add(pool);
     const isOfKind = ({ kind }: Subject) => count.noun === 'agent' || kind === count.noun;
     const isNow = count.fleet !== undefined || form === 'holder';
     const from = isNow && !this.#reading.isLate ? Math.min(this.#since, thread.from) : -Infinity;
