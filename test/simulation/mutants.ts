@@ -102,10 +102,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'rule 5',
   },
   'reminds-in-silence': {
- file: 'src/paging/threads/members.ts',
- find: "in ('silenced', 'silence_ended', 'members_silenced')",
- replace: 'in (1)',
-breaks: 'rule 5',
+    file: 'src/paging/threads/members.ts',
+    find: "in ('silenced', 'silence_ended', 'members_silenced')",
+    replace: 'in (1)',
+    breaks: 'rule 5',
   },
   'reminds-after-ack': {
     file: 'src/paging/threads/reminders.ts',

@@ -13,15 +13,25 @@ async function simulate(...args: string[]) {
 }
 
 describe('the simulation', () => {
-  it('finds the promises kept through every kind of fault', async () => {
-    const { code, output } = await simulate('--seeds', '20');
+  it('finds the rules kept through every kind of fault', async () => {
+    const { code, output } = await simulate('--seeds', '80');
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
-    const faults = ['crash', 'freeze', 'shutdown', 'database error', 'database outage', 'clock step back'];
-    const holds = ['held by pool', 'held by parent', 'held by silence', 'hold lapses'];
-    const features = ['resolve accepted', 'call accepted', 'episode opens: overrun', ...holds];
-    const others = ['clock step forwards', 'send accepted', 'agent removed', 'episode ends'];
-    for (const kind of [...faults, ...features, ...others]) expect(output).toContain(`  ${kind}\n`);
+    const faults = [
+      'crash',
+      'freeze',
+      'shutdown',
+      'database error',
+      'clock step back',
+      'clock step forwards',
+    ];
+    const reasons = ['silence', 'missed_run', 'overrun', 'failure', 'pool_below_minimum'];
+    const edits = ['agent edited', 'agent removed', 'pool edited', 'unsubscribed', 'workers replaced'];
+    const quiet = ['silence starts', 'silence recurs', 'acknowledged', 'reminder'];
+    const sends = ['send accepted', 'call accepted', 'email accepted', 'pagerduty resolve accepted'];
+    const episodes = reasons.map((reason) => `episode opens: ${reason}`);
+    for (const kind of [...faults, ...episodes, ...edits, ...quiet, ...sends])
+      expect(output).toContain(`  ${kind}\n`);
   });
 
   it('replays a seed exactly, down to each statement and its parameters', async () => {

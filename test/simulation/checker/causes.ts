@@ -142,8 +142,11 @@ export class Causes {
     if (wasEver(a, 'silence') && wasEver(b, 'silence'))
       return isBlurred || distanceMs <= Math.max(a.timeoutMs + a.graceMs, b.timeoutMs + b.graceMs);
     if ((wasEver(a, 'missed_run') || wasEver(a, 'overrun')) && wasEver(b, 'silence'))
- return (isBlurred || overlaps(b, a.opened.at)) && a.subject.labels.ever(0, (labels) =>
-        Object.entries(labels).some(([name, value]) => everMatched(b.subject, { [name]: value }, 0)),
+      return (
+        (isBlurred || overlaps(b, a.opened.at)) &&
+        a.subject.labels.ever(0, (labels) =>
+          Object.entries(labels).some(([name, value]) => everMatched(b.subject, { [name]: value }, 0)),
+        )
       );
     if (wasEver(a, 'missed_run') && wasEver(b, 'missed_run') && a.graceMs === b.graceMs) return true;
     const apartMs =

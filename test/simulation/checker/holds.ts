@@ -30,6 +30,15 @@ export class Holds {
     for (const { episode, parent: link } of subjects) {
       const parent = link?.current;
       if (!episode || !(parent instanceof AgentRecord) || parent.removed) continue;
+      // The child may be confirmed only after its parent is back.
+      const { began, ended } = parent.episodes.at(-1) ?? {};
+      if (
+        began &&
+        ended &&
+        !this.#parentOfflineAt.has(episode) &&
+        this.mayHaveFallenWith(episode, began, parent)
+      )
+        this.#parentOfflineAt.set(episode, ended.at);
       if (!this.mayHaveFallenWith(episode, parent.episode?.began ?? parent.troubleBegan(), parent)) continue;
       const isOffline = history.steps.length > 0 ? !parent.running || parent.episode : parent.mayBeOffline();
       const isQuiet = !parent.running || history.calmMs - episode.opened.calmMs < parent.timeoutMs;

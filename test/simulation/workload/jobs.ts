@@ -12,7 +12,12 @@ const FATES = [
   'stops',
   'stops',
   'hangs',
-  'runs', 'runs', 'runs', 'is late', 'is regular', 'is regular',
+  'runs',
+  'runs',
+  'runs',
+  'is late',
+  'is regular',
+  'is regular',
 ] as const;
 type Fate = (typeof FATES)[number];
 

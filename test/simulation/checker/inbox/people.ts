@@ -120,7 +120,10 @@ export class People extends Channel {
     const closes = title === undefined || reading?.isLast === true;
     const mentioned = (reading?.mentions ?? [])
       .filter(({ says }) => !ASIDES.includes(says))
-      .flatMap((mention) => this.#episodeOf(mention, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? []);
+      .flatMap(
+        (mention) =>
+          this.#episodeOf(mention, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? [],
+      );
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
     if (named.length + thread.named.size === 0) thread.implied = [...this.#world.episodes.values()];
     return { thread, from, title: title ?? '', lines, reading, closes, named };
@@ -143,7 +146,7 @@ export class People extends Channel {
     const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
     const live = untold.find(isLive) ?? episodes.findLast(isLive);
     // It may be named while it is still in its grace.
-    if (!live && (says === 'pool figures' || (!isOver && subject.offlineAt >= from))) return undefined;
+    if (!live && !isOver && subject.offlineAt >= from) return undefined;
     return live ?? untold.at(-1) ?? episodes.at(-1);
   }
 

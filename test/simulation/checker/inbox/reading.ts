@@ -26,7 +26,7 @@ export interface Reading {
 }
 
 /** Mentions that give context, and do not make their subject part of the thread. */
-export const ASIDES = ['earlier', 'silent parent'];
+export const ASIDES = ['earlier', 'silent parent', 'pool figures'];
 
 const STATES: Record<string, string> = {
   'is down': 'silence',

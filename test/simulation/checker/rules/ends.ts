@@ -32,10 +32,8 @@ export class Ends {
     if (thread.state === 'unsent') this.#fail(`${what}, and was never opened`);
     for (const episode of thread.named.keys()) {
       const { subject, ended } = episode;
-      // A group's messages also name held agents and other people's pools, and its end does not wait for those.
-      const isAside =
-        holds.mayHaveBeenHeld(episode) || (subject.kind === 'pool' && !channel.isSubscribedTo(subject));
-      if (thread.named.size > 1 && isAside) continue;
+      // A group's messages name held agents too, and its end does not wait for those.
+      if (thread.named.size > 1 && holds.mayHaveBeenHeld(episode)) continue;
       if (!ended) this.#fail(`${what} while ${subject.name} is down`);
       else if (
         !subject.removed &&

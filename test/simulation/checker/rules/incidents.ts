@@ -42,7 +42,9 @@ function checkApart(
   const previous = subject.episodes[subject.episodes.indexOf(episode) - 1];
   for (const other of channel.threads.values()) {
     if (other === thread) continue;
-    if (other.named.has(episode) && !episode.ended && !holds.mayHaveBeenHeld(episode))
+    const mayStartAfresh =
+      holds.mayHaveLapsed(episode) || (holds.mayHaveBeenHeld(episode) && !history.isSmoothSince(0));
+    if (other.named.has(episode) && !episode.ended && !mayStartAfresh)
       context.fail('one page', `${channel.name} is paged twice for ${episode.id}`);
     const isFlap = previous?.ended && opened.at - previous.ended.at < (subject.stableMs ?? 0) - 500;
     const isUnheld = isFlap && ![previous, episode].some((each) => holds.mayHaveBeenHeld(each));

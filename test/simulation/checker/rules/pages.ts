@@ -71,9 +71,12 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
   const { history, world } = evidence;
   const isFirst = thread.state === 'unsent';
   // Whoever hears of a parent or a pool also hears of what it holds.
-  const holders = named.length > 0 ? [...world.episodes.values()].filter(({ subject }) => subject.kind !== 'job') : [];
+  const holders =
+    named.length > 0 ? [...world.episodes.values()].filter(({ subject }) => subject.kind !== 'job') : [];
   const heard = holders.filter((episode) => isSubscribed(evidence, channel, episode));
-  const behind = new Set(heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500).slice(1)));
+  const behind = new Set(
+    heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500).slice(1)),
+  );
   for (const episode of named) if (!behind.has(episode.subject)) checkSubscribed(evidence, channel, episode);
   const live = named.filter(({ ended }) => !ended);
   if (

@@ -2,7 +2,6 @@ import type { Message, People } from '../inbox/people.js';
 import { ASIDES, type Mention, type Reading } from '../inbox/reading.js';
 import { AgentRecord } from '../truth/agents.js';
 import { JobRecord } from '../truth/job.js';
-import { PoolRecord } from '../truth/pool.js';
 import { alwaysMatched, type Episode, everMatched, hasLabels, type Subject } from '../truth/subject.js';
 import { type Evidence, factsSince, lastOfOutage, mayBeUnsettled } from './evidence.js';
 
@@ -176,25 +175,30 @@ export class Sentences {
   }
 
   #objectionToPoolFigures() {
-    const { history } = this.#evidence;
+    const { history, world } = this.#evidence;
     const text = this.#message.lines.join('\n');
-    for (const { subject: pool, opened } of this.#episodes) {
-      if (!(pool instanceof PoolRecord)) continue;
+    for (const pool of world.pools) {
+      const from =
+        Math.min(
+          pool.episodes.at(-1)?.opened.at ?? Infinity,
+          this.#episodes.find(({ subject }) => subject === pool)?.opened.at ?? Infinity,
+          this.#since,
+        ) - pool.staleMs;
       const isAlone = this.#message.title.startsWith(pool.name);
       const figures = new RegExp(
         isAlone ? '^(\\d+) of (\\d+) members' : ` ${pool.name.slice(5)} (\\d+) of (\\d+)`,
         'm',
       );
       const [, alive, size] = figures.exec(text)?.map(Number) ?? [];
-      if (alive === undefined || !history.isSmoothSince(opened.at - 3000)) continue;
+      if (alive === undefined || !history.isSmoothSince(from)) continue;
       const allows = (value: number) => (bounds: { least: number; most: number }) =>
         bounds.least <= value && value <= bounds.most;
       if (
-        !pool.alive.ever(opened.at - 3000, ({ least }) => least <= alive) ||
-        !pool.alive.ever(opened.at - 3000, ({ most }) => most >= alive)
+        !pool.alive.ever(from, ({ least }) => least <= alive) ||
+        !pool.alive.ever(from, ({ most }) => most >= alive)
       )
         return `${pool.name} has not had ${alive} alive`;
-      if (pool.settings.current.minShare && !pool.size.ever(opened.at - 3000, allows(size)))
+      if (pool.settings.current.minShare && size > alive && !pool.size.ever(from, allows(size)))
         return `${pool.name} is not expected to have ${size}`;
     }
     return undefined;

@@ -70,8 +70,19 @@ export class AgentRecord implements Subject {
   silenceAfter({ cause, lastSentAt, at, until }: Death): Episode {
     const { history, timeoutMs, graceMs } = this;
     const [began, reason] = [{ from: lastSentAt, to: at }, new Track(history, 'silence')];
-    const ended = until < Infinity ? { at: until, calmMs: 0, mayBeBack: true, mayBeRemoved: false } : undefined;
-    return { id: '', subject: this, reason, timeoutMs, graceMs, began, cause, opened: { at, calmMs: 0 }, ended };
+    const ended =
+      until < Infinity ? { at: until, calmMs: 0, mayBeBack: true, mayBeRemoved: false } : undefined;
+    return {
+      id: '',
+      subject: this,
+      reason,
+      timeoutMs,
+      graceMs,
+      began,
+      cause,
+      opened: { at, calmMs: 0 },
+      ended,
+    };
   }
 
   died(cause?: Cause) {

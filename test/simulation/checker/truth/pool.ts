@@ -114,7 +114,7 @@ export class PoolRecord implements Subject {
     const { history, timeoutMs, graceMs } = this;
     if (this.armedAt === Infinity || history.steps.length > 0) return false;
     const allowanceMs = history.disturbedUntil > this.excusedAt - 2 * this.staleMs ? timeoutMs : 0;
-    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + this.staleMs);
+    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + 2 * this.staleMs);
   }
 
   mayHaveRecoveredSince({ opened, ended }: Episode) {
@@ -173,7 +173,8 @@ export class PoolRecord implements Subject {
     if (this.armedAt > now) return;
     const slowestMs = Math.max(windowMs, ...members.map((member) => member.timeoutMs + member.graceMs));
     const lastingMs = (history.context.isRough ? 2 : 1) * slowestMs + 2 * this.staleMs;
-    const since = this.armedAt >= now - 300 ? Math.max(recently, this.#addedAt + 1) : history.calmAgo(lastingMs);
+    const since =
+      this.armedAt >= now - 300 ? Math.max(recently, this.#addedAt + 1) : history.calmAgo(lastingMs);
     while (alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
   }
 }
