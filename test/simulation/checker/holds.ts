@@ -152,7 +152,10 @@ export class Holds {
   }
 
   /** It may meet its minimum, or lately may have, with its silenced members counted as alive. */
-  mayLeanOnSilence(pool: PoolRecord, from = this.#freshSince({ ...pool, subject: pool })) {
+  mayLeanOnSilence(
+    pool: PoolRecord,
+    from = this.#freshSince({ timeoutMs: pool.timeoutMs, graceMs: pool.graceMs, subject: pool }),
+  ) {
     const { agents, silences } = this.#world;
     const isSilencedMember = (agent: Subject) =>
       agent.offlineAt >= from && everMatched(agent, pool.selector, from) && silences.mayCover(agent, from);

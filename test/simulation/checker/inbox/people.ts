@@ -46,6 +46,21 @@ interface Letter {
   link: string;
 }
 
+function newThread(key: string, link: string, from: number): Thread {
+  return {
+    key,
+    link,
+    from,
+    state: 'unsent',
+    named: new Map(),
+    implied: [],
+    details: new Set(),
+    counted: new Set(),
+    sentAt: [],
+    lastAtMs: 0,
+  };
+}
+
 function fromPagerDuty(body: string): Letter {
   const { dedup_key: threadKey, payload, client_url: link } = JSON.parse(body);
   return {
@@ -110,10 +125,7 @@ export class People extends Channel {
   }
 
   #read({ threadKey: key, title, lines, link }: Letter, from: number): Message {
-    const thread = this.threads.get(key) ?? {
-      ...{ key, link, from, state: 'unsent', sentAt: [], lastAtMs: 0 },
-      ...{ named: new Map(), details: new Set(), counted: new Set(), implied: [] },
-    };
+    const thread = this.threads.get(key) ?? newThread(key, link, from);
     this.threads.set(key, thread);
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);

@@ -57,6 +57,8 @@ const SILENT = /^(\d+) of (\d+) agents silent since/;
 const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s (is back|are back|was removed|were removed)/;
 const LISTS: Record<string, string> = {
   Down: 'down',
+  Silent: 'down',
+  'Down again': 'earlier',
   'Behind it': 'down',
   'Down since earlier': 'earlier',
   'Newly confirmed': 'confirmed',
@@ -82,6 +84,8 @@ function readTitle(title: string, lines: string[]): Pick<Reading, 'form' | 'ment
       return { form: 'holder', mentions, count: { total: Number(match[3]), says: 'down', noun: 'agent' } };
     return { form: isEnd(says) ? 'end' : 'lone', mentions };
   }
+  if (title.startsWith('Not yet stable: '))
+    return { form: 'progress', mentions: namesIn(title).map((name) => ({ name, says: 'back' })) };
   if ((match = SILENT.exec(title))) {
     const count = { total: Number(match[1]), says: 'silence', noun: 'agent', fleet: Number(match[2]) };
     return { form: 'group', mentions: [], count };

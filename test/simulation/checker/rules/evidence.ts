@@ -8,7 +8,7 @@ import type { World } from '../truth/world.js';
 /** Calm time for an event to be routed, and for a healthy channel to be sent it. */
 export const PROMPT_MS = 5000;
 /** A message may be this far behind the facts. */
-export const LAG_MS = 1500;
+const LAG_MS = 1500;
 
 /** What every rule is judged by. */
 export interface Evidence {

@@ -137,6 +137,7 @@ export class Sentences {
 
   #objectionToEnd() {
     const { form, count, mentions } = this.#reading;
+    if (form === 'end' && !this.#reading.isLast) return 'an update reads as an all-clear';
     if (form !== 'end' || !count) return undefined;
     const missing = mentions.filter(({ says }) => says === 'missing').map(({ name }) => name);
     for (const first of this.#episodes) {
