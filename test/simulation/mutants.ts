@@ -55,8 +55,8 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'pool-forgets-its-dead': {
     file: 'src/detection/pools/size.ts',
-    find: 'learnt: follows ?',
-    replace: 'learnt: forgotten > 0 ?',
+    find: 'census.registered + forgotten',
+    replace: 'census.registered',
     breaks: 'rule 3',
   },
   'failure-without-detail': {
@@ -103,8 +103,8 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'reminds-in-silence': {
     file: 'src/paging/threads/members.ts',
-    find: "in ('silenced', 'silence_ended', 'members_silenced')",
-    replace: 'in (1)',
+    find: "isHeldBy('silence')",
+    replace: 'sql`false`',
     breaks: 'rule 5',
   },
   'reminds-after-ack': {
