@@ -43,6 +43,8 @@ export class Context {
   readonly isRough: boolean;
   /** How late the replicas' polls come, as on a busy host. Polls are most of a run's cost, so mostly they are late. */
   readonly pollsLateMs: number;
+  /** The longest that a replica takes to reach the database. */
+  readonly latencyMs: number;
   /** How often each kind of thing happened, which shows what a set of seeds has covered. */
   readonly counts = new Map<string, number>();
   /** The first of each rule. */
@@ -57,6 +59,7 @@ export class Context {
     this.random = new Random(seed);
     this.isRough = this.random.chance(0.15);
     this.pollsLateMs = this.isRough || this.random.chance(0.1) ? 0 : 1000;
+    this.latencyMs = this.random.pick(this.isRough ? [2, 40, 200] : [0, 0, 20]);
   }
 
   note(kind: string, detail = '') {

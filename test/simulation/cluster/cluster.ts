@@ -15,7 +15,6 @@ export class Cluster {
   readonly races = new Map<number, () => boolean>();
   /** No replica starts before this. */
   downUntil = 0;
-  readonly #latencyMs: number;
 
   constructor(
     readonly context: Context,
@@ -26,7 +25,6 @@ export class Cluster {
     readonly receivers: Receivers,
   ) {
     this.faults = new Faults(this);
-    this.#latencyMs = context.random.pick(context.isRough ? [2, 40, 200] : [0, 0, 20]);
   }
 
   start() {
@@ -38,7 +36,7 @@ export class Cluster {
 
   /** Mostly short, so that one replica often overtakes another. */
   latencyMs() {
-    return Math.floor(this.context.random.fraction() ** 3 * this.#latencyMs);
+    return Math.floor(this.context.random.fraction() ** 3 * this.context.latencyMs);
   }
 
   async #supervise(slot: number) {

@@ -130,8 +130,11 @@ export class People extends Channel {
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
     const closes = title === undefined || reading?.isLast === true;
-    const mentioned = (reading?.mentions ?? [])
-      .filter(({ says }) => !ASIDES.includes(says))
+    const mentions = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says));
+    // What else is said of one that is back is about the episode that ended.
+    const back = mentions.filter(({ says }) => says === 'back');
+    const mentioned = mentions
+      .map((mention) => back.find(({ name }) => name === mention.name) ?? mention)
       .flatMap(
         (mention) =>
           this.#episodeOf(mention, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? [],

@@ -66,7 +66,9 @@ export class PoolRecord implements Subject {
 
   /** A pool is counted at each poll, so in calm time a count is at most this old when it is acted on. */
   get staleMs() {
-    return 2000 + this.history.context.pollsLateMs;
+    const { pollsLateMs, latencyMs } = this.history.context;
+    // Counts are further apart when they are slow.
+    return 2000 + pollsLateMs + 40 * latencyMs;
   }
 
   sample(agents: AgentRecord[], silences: Silences) {
