@@ -107,7 +107,8 @@ export class Causes {
   #plainCauseOf(episode: Episode) {
     const { subject, reason, began, cause } = episode;
     const { agents, pools } = this.#world;
-    if (subject.episodes[0] !== episode) return undefined;
+    // An outage that comes out of a hold starts afresh.
+    if (subject.episodes[0] !== episode || this.#holds.mayHaveBeenReleased(episode)) return undefined;
     if (reason.current === 'silence') return cause;
     const pool = pools.find((each) => each === subject);
     const isMissedRun = reason.current === 'missed_run';

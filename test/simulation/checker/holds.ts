@@ -93,7 +93,15 @@ export class Holds {
 
   /** Whether a hold on it may have ended while it was still down. */
   mayHaveLapsed(episode: Episode) {
-    return this.#lapsed.has(episode);
+    return this.#lapsed.has(episode) || episode.subject.labels.changedAt >= episode.opened.at;
+  }
+
+  /** Whether a pool may have let go of it, because a person changed or removed the pool. */
+  mayHaveBeenReleased({ subject, opened }: Episode) {
+    return this.#world.pools.some(
+      ({ selector, settings, removed }) =>
+        everMatched(subject, selector, 0) && (removed || settings.changedAt >= opened.at),
+    );
   }
 
   /** Whether anything may have held it at any time. */

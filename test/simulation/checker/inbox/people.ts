@@ -153,10 +153,14 @@ export class People extends Channel {
   #episodeOf({ name, says }: Mention, thread: Thread, from: number) {
     const subject = this.#world.byName.get(name);
     if (!subject) return undefined;
-    const known = subject.episodes.find((episode) => thread.named.has(episode));
+    const known = subject.episodes.find(
+      (episode) => thread.named.has(episode) || thread.link.endsWith(`/${episode.id}`),
+    );
     if (known) return known;
     const isOver = ['back', 'earlier failure'].includes(says);
-    const episodes = subject.episodes.filter(({ ended }) => ended ?? !isOver);
+    const possible = subject.episodes.filter(({ ended }) => ended ?? !isOver);
+    const fitting = possible.filter(({ reason }) => reason.ever(-Infinity, (each) => each === says));
+    const episodes = fitting.length > 0 ? fitting : possible;
     const untold = this.#untold(episodes);
     const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
     const live = untold.find(isLive) ?? episodes.findLast(isLive);

@@ -62,8 +62,9 @@ export class Told {
       if (standing === 'held' || standing === 'waits') account.wasHeld = true;
       return standing !== 'waits';
     }
-    if ([episode, ...this.#holdersOf(episode)].some((each) => channel.isBlockedFor(each.subject)))
-      account.owedSinceMs = channel.clearMs;
+    const holders = this.#holdersOf(episode);
+    const awaited = [episode, ...holders, ...holders.flatMap((holder) => this.#holdersOf(holder))];
+    if (awaited.some((each) => channel.isBlockedFor(each.subject))) account.owedSinceMs = channel.clearMs;
     const waitedMs = channel.clearMs - (account.owedSinceMs ??= channel.clearMs);
     const limitMs = PROMPT_MS + (account.wasExcused ? LAPSE_MS : 0) + (standing === 'owed' ? 0 : UPDATE_MS);
     if (waitedMs <= limitMs) return standing !== 'owed';
