@@ -65,10 +65,10 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'describeCount(pool) : null',
     breaks: 'rule 3',
   },
-  'late-ones-uncounted': {
-    file: 'src/paging/wording/messages.ts',
-    find: 'Math.max(0, outlook.silent - (silent?.down.count ?? 0))',
-    replace: '0',
+  'unconfirmed-uncounted': {
+    file: 'src/paging/threads/drafting.ts',
+    find: 'incident.size > 1 :',
+    replace: 'false :',
     breaks: 'rule 3',
   },
   'no-batching': {
@@ -101,10 +101,10 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'true',
     breaks: 'rule 5',
   },
-  'reminds-in-silence': {
-    file: 'src/paging/threads/members.ts',
-    find: "isHeldBy('silence')",
-    replace: 'sql`false`',
+  'silence-holds-nothing': {
+    file: 'src/paging/holds/by-silence.ts',
+    find: 'occurrence && occurrence.start <= watched.now',
+    replace: 'false',
     breaks: 'rule 5',
   },
   'reminds-after-ack': {

@@ -1,7 +1,7 @@
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
 import { Channel, type Request } from './channel.js';
-import { ASIDES, type Mention, type Reading, read } from './reading.js';
+import { ASIDES, type Reading, read } from './reading.js';
 
 /** One request to people, when it is first seen. */
 export interface Message {
@@ -131,14 +131,10 @@ export class People extends Channel {
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
     const closes = title === undefined || reading?.isLast === true;
     const mentions = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says));
-    // What else is said of one that is back is about the episode that ended.
-    const back = mentions.filter(({ says }) => says === 'back');
-    const mentioned = mentions
-      .map((mention) => back.find(({ name }) => name === mention.name) ?? mention)
-      .flatMap(
-        (mention) =>
-          this.#episodeOf(mention, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? [],
-      );
+    const mentioned = mentions.flatMap(({ name }) => {
+      const said = mentions.filter((mention) => mention.name === name).map(({ says }) => says);
+      return this.#episodeOf(name, said, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? [];
+    });
     const named = [...new Set(mentioned)].filter((episode) => !thread.named.has(episode));
     if (named.length + thread.named.size === 0) thread.implied = [...this.#world.episodes.values()];
     return { thread, from, title: title ?? '', lines, reading, closes, named };
@@ -150,16 +146,16 @@ export class People extends Channel {
   }
 
   /** A message names a subject, so which of its episodes is meant has to be guessed as a reader would. */
-  #episodeOf({ name, says }: Mention, thread: Thread, from: number) {
+  #episodeOf(name: string, said: string[], thread: Thread, from: number) {
     const subject = this.#world.byName.get(name);
     if (!subject) return undefined;
     const known = subject.episodes.find(
       (episode) => thread.named.has(episode) || thread.link.endsWith(`/${episode.id}`),
     );
     if (known) return known;
-    const isOver = ['back', 'earlier failure'].includes(says);
+    const isOver = said.includes('back') || said.includes('earlier failure');
     const possible = subject.episodes.filter(({ ended }) => ended ?? !isOver);
-    const fitting = possible.filter(({ reason }) => reason.ever(-Infinity, (each) => each === says));
+    const fitting = possible.filter(({ reason }) => reason.ever(-Infinity, (each) => said.includes(each)));
     const episodes = fitting.length > 0 ? fitting : possible;
     const untold = this.#untold(episodes);
     const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
