@@ -40,8 +40,8 @@ describe('the simulation', () => {
     expect(second).toEqual(first);
   });
 
-  it("catches the loss of the claim's recheck, the gap rule and the breaker", async () => {
-    const names = ['no-recheck', 'no-gaps', 'no-breaker'];
+  it("catches the loss of the claim's recheck, the gap rule and a holder's page", async () => {
+    const names = ['no-recheck', 'no-gaps', 'holder-untold'];
     const { code, output } = await simulate('--mutants', ...names);
     for (const name of names) expect(output).toContain(`${name} is caught by seed`);
     expect(code).toBe(0);
