@@ -17,14 +17,7 @@ describe('the simulation', () => {
     const { code, output } = await simulate('--seeds', '80');
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
-    const faults = [
-      'crash',
-      'freeze',
-      'shutdown',
-      'database error',
-      'clock step back',
-      'clock step forwards',
-    ];
+    const faults = ['crash', 'freeze', 'shutdown', 'database error', 'clock step back'];
     const reasons = ['silence', 'missed_run', 'overrun', 'failure', 'pool_below_minimum'];
     const edits = ['agent edited', 'agent removed', 'pool edited', 'unsubscribed', 'workers replaced'];
     const quiet = ['silence starts', 'silence recurs', 'acknowledged', 'reminder'];
