@@ -192,8 +192,10 @@ export function lastWords(story: Story, moment: Moment): Words {
     ...failureLines(story.failures).map((line) => `Before that, ${line}`),
   ];
   if (!main) return { title: leadEndTitle(story, moment), lines };
+  // An agent that is missing for another reason keeps the title from saying "All".
+  const others = main.reason === 'silence' ? missing.count - main.down.count : 0;
   const counts = {
-    total: main.total + missing.count - main.down.count,
+    total: main.total + others,
     back: main.back,
     removed: main.removed.count,
   };

@@ -122,11 +122,13 @@ export class Holds {
     const { began, timeoutMs, graceMs } = child;
     const { history } = this.#world;
     if (history.steps.length > 0) return true;
+    // A first heartbeat, or the end of a run, could have come at any time before the confirmation.
+    const lastChance = ['never_seen', 'overrun'].includes(child.reason.current) ? child.opened.at : began.to;
     const parentTimeoutMs = Math.max(parent.timeoutMs, parent.episode?.timeoutMs ?? 0);
     const windowMs = Math.max(timeoutMs + graceMs, child.subject.timeoutMs + child.subject.graceMs);
     return (
       history.calmBetween(parentBeat.to, began.from) <= parentTimeoutMs + BLUR_MS &&
-      history.calmBetween(began.to, parentBeat.from) <= windowMs + BLUR_MS
+      history.calmBetween(lastChance, parentBeat.from) <= windowMs + BLUR_MS
     );
   }
 

@@ -44,7 +44,12 @@ function checkApart(
     if (other === thread) continue;
     const mayStartAfresh =
       holds.mayHaveLapsed(episode) || (holds.mayHaveBeenHeld(episode) && !history.isSmoothSince(0));
-    if (other.named.has(episode) && !episode.ended && !mayStartAfresh)
+    // A held outage was only counted in an incident that has nothing left to page for, so a later one may name it.
+    const wasOnlyCounted =
+      holds.mayHaveBeenHeld(episode) &&
+      [...other.named.keys()].every((each) => each.ended || holds.mayHaveBeenHeld(each)) &&
+      [...other.named.keys()].some(({ ended }) => ended);
+    if (other.named.has(episode) && !episode.ended && !mayStartAfresh && !wasOnlyCounted)
       context.fail('one page', `${channel.name} is paged twice for ${episode.id}`);
     const isFlap = previous?.ended && opened.at - previous.ended.at < (subject.stableMs ?? 0) - 500;
     const isUnheld = isFlap && ![previous, episode].some((each) => holds.mayHaveBeenHeld(each));

@@ -57,7 +57,13 @@ export class Reminders {
         const intervalMs = Math.min(...intervals);
         if (intervalMs === Infinity || !this.#owedSinceMs.has(thread))
           this.#owedSinceMs.set(thread, channel.clearMs);
-        const waitedMs = channel.clearMs - Math.max(this.#owedSinceMs.get(thread) ?? 0, thread.lastAtMs);
+        // An outage that is told at two severities needs reminders at only one.
+        const alike = channel.openThreads.filter((other) =>
+          [...thread.named.keys()].some((episode) => other.named.has(episode)),
+        );
+        const waitedMs =
+          channel.clearMs -
+          Math.max(this.#owedSinceMs.get(thread) ?? 0, ...alike.map(({ lastAtMs }) => lastAtMs));
         // The run goes on until it shows that an acknowledgement has not stopped the wrong reminders.
         const acknowledgedAt = this.#acknowledgements.at(-1)?.at ?? -Infinity;
         const isUnproven = (this.#remindedAt.get(thread) ?? 0) < acknowledgedAt + 1000;

@@ -119,6 +119,8 @@ export class Sentences {
     const cause = this.#episodes.find((episode) => episode.cause)?.cause;
     if (this.#message.thread.state !== 'unsent' || !cause?.labels || this.#reading.isLate) return undefined;
     if (!this.#evidence.causes.isClean(cause, history.now) || this.#channel.hasSeverities) return undefined;
+    // What a hold lets go is a new incident, which leaves out those that were told before.
+    if (this.#episodes.some((episode) => this.#evidence.holds.mayHaveLapsed(episode))) return undefined;
     const silent = world.agents.filter(
       (agent) =>
         agent.cause === cause &&
