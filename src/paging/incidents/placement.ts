@@ -43,6 +43,11 @@ function isJob({ episode }: Step): boolean {
   return episode.reason === 'missed_run' || episode.reason === 'overrun';
 }
 
+/** A job does not share a lone agent's cause merely by sharing a label. */
+function mayExplain(silent: number, step: Step): boolean {
+  return silent > 1 || !isJob(step);
+}
+
 function ownWitness({ outage, episode: { since, timeoutMs, graceMs } }: Step): Witness | undefined {
   const { agentKey, labels, reason } = outage;
   return reason === 'silence' && agentKey !== null
@@ -179,20 +184,18 @@ export class Placement {
       watched.now - witness.since > witness.timeoutMs + witness.graceMs + maxSpanOf(witness.timeoutMs);
     if (isJob(step) && isLongSilent) return false;
 
-    const gathering = this.#gathering(step);
+    const gathering = this.#gathering(step).filter(({ size }) => mayExplain(size, step));
     const found = await incidentSilentWith(this.#fleet, this.#witnesses, gathering, witness);
     const origin = step.outage.releasedFrom && originOf(step, settings);
     const releasedWith = found
       ? undefined
       : withOrigin(this.#candidates(step), step.episode.reason, origin, watched);
-    if (releasedWith) await this.#join(releasedWith, step);
-    else
-      await this.#join(
-        found ?? (await this.#open(step, witness, origin, stormBeside(gathering, witness) !== undefined)),
-        step,
-        witness,
-      );
-    return true;
+    const incident =
+      found ??
+      releasedWith ??
+      (await this.#open(step, witness, origin, stormBeside(gathering, witness) !== undefined));
+    if (incident) await this.#join(incident, step, releasedWith ? undefined : witness);
+    return incident !== undefined;
   }
 
   /** An agent joins the incident of a parent or a child that fell silent with it. */
@@ -208,10 +211,10 @@ export class Placement {
     return false;
   }
 
-  /** A pool or a job joins its witness's incident. A job does not share a lone agent's cause merely by sharing a label. */
+  /** A pool or a job joins its witness's incident.  */
   async #joinWitness(step: Step, witness: Witness): Promise<boolean> {
     const incident = await this.#incidentOf(witness);
-    if (!this.#admits(incident, step) || (isJob(step) && incident.size < 2)) return false;
+    if (!this.#admits(incident, step) || !mayExplain(incident.size, step)) return false;
     await this.#join(incident, step);
     return true;
   }
@@ -221,12 +224,13 @@ export class Placement {
     witness: Witness,
     origin: string | null,
     isBesideStorm: boolean,
-  ): Promise<IncidentRow> {
+  ): Promise<IncidentRow | undefined> {
     const isOwn = witness.agentKey === step.outage.agentKey;
     const opening = isBesideStorm
       ? { ...aloneAt(witness.since, witness.timeoutMs), gathers: 1 }
       : await expectationOf(this.#fleet, this.#witnesses, witness, isOwn);
     const { cause, from, to, size, timeoutMs } = opening;
+    if (!mayExplain(size, step)) return undefined;
     // Looking back from a pool's or a job's witness can find agents that another incident has counted already.
     const counting = isOwn
       ? undefined

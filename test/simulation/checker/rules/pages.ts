@@ -50,7 +50,11 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
   // After an error, events are routed one by one.
   const [first] = episodes;
   if (!first || !history.isSmoothSince(first.opened.at) || holds.mayHaveBeenHeld(first)) return;
-  for (const other of world.episodes.values()) {
+  // A request carries one kind of event, so an end in the queue divides the openings around it.
+  const hasEndNearby = [...world.episodes.values()].some(
+    ({ ended }) => ended && ended.at >= first.opened.at - 2000,
+  );
+  for (const other of hasEndNearby ? [] : world.episodes.values()) {
     const { subject, opened } = other;
     if (opened.at !== first.opened.at || webhook.openings.has(other) || holds.mayHaveBeenHeld(other))
       continue;
