@@ -1,3 +1,4 @@
+import { JobRecord } from '../truth/job.js';
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
 import { Channel, type Request } from './channel.js';
@@ -132,6 +133,12 @@ export class People extends Channel {
     const closes = title === undefined || reading?.isLast === true;
     const mentions = (reading?.mentions ?? []).filter(({ says }) => !ASIDES.includes(says));
     const mentioned = mentions.flatMap(({ name }) => {
+      const failed = this.#episodeThatReported(
+        name,
+        mentions.find((each) => each.name === name && each.detail)?.detail,
+      );
+      if (failed && ![...thread.named.keys()].some(({ subject }) => subject === failed.subject))
+        return failed;
       const said = mentions.filter((mention) => mention.name === name).map(({ says }) => says);
       return this.#episodeOf(name, said, thread, reading?.isLate && !reading.count ? -Infinity : from) ?? [];
     });
@@ -143,6 +150,19 @@ export class People extends Channel {
   #untold(episodes: Episode[]) {
     const threads = [...this.threads.values()];
     return episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
+  }
+
+  /** A detail that a job has reported only once says which of its episodes is meant. */
+  #episodeThatReported(name: string, detail: string | undefined) {
+    const job = this.#world.byName.get(name);
+    const [report, another] =
+      job instanceof JobRecord ? job.failures.filter((each) => each.detail === detail) : [];
+    const storedAt = report?.acknowledged?.at;
+    if (another || storedAt === undefined) return undefined;
+    const during = job?.episodes.filter(
+      ({ opened, ended }) => opened.at <= storedAt && (ended?.at ?? Infinity) > report.sentAt,
+    );
+    return during?.length === 1 ? during[0] : undefined;
   }
 
   /** A message names a subject, so which of its episodes is meant has to be guessed as a reader would. */
