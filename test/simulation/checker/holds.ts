@@ -40,6 +40,9 @@ export class Holds {
       )
         this.#parentOfflineAt.set(episode, ended.at);
       if (!this.mayHaveFallenWith(episode, parent.episode?.began ?? parent.troubleBegan(), parent)) continue;
+      // A parent whose heartbeats were all lost is still new, and nothing waits for it for long.
+      if (!parent.acknowledged && !parent.episode && history.calmMs - episode.opened.calmMs > 60_000)
+        continue;
       const isOffline = history.steps.length > 0 ? !parent.running || parent.episode : parent.mayBeOffline();
       const isQuiet = !parent.running || history.calmMs - episode.opened.calmMs < parent.timeoutMs;
       if (isOffline) this.#parentOfflineAt.set(episode, history.now);
@@ -206,7 +209,7 @@ export class Holds {
     if (!isTogether) return false;
     if (last?.ended && isOver)
       return history.now - last.ended.at < timeoutMs + graceMs - 2 * BLUR_MS - this.#endLagOf(last);
-    return parent.episode !== undefined || opened.at - beat.to > parent.timeoutMs;
+    return (parent.episode?.opened.at ?? Infinity) <= opened.at || opened.at - beat.to > parent.timeoutMs;
   }
 
   /** The fresh window may count from the parent's heartbeat, and its episode ends somewhat later. */

@@ -127,9 +127,10 @@ export class Fleet {
     };
   }
 
-  #edit(agent: Agent, changes: Partial<NewAgent>, record: () => void) {
+  #edit(agent: Agent, changes: Partial<NewAgent>, record: () => void, parent?: Agent) {
     return this.#operator.run(async (tx) => {
-      if (agent.record.removed) return;
+      // Either may have been removed while this waited for the database.
+      if (agent.record.removed || parent?.record.removed) return;
       await saveAgents(tx, { update: [{ ...changes, id: this.#idOf(agent) }] });
       record();
       this.#operator.cluster.context.note('agent edited', `${agent.record.name} ${JSON.stringify(changes)}`);
@@ -152,8 +153,11 @@ export class Fleet {
   async #reparent(agent: Agent, gateway: Agent) {
     if (agent === gateway) return;
     const parent = agent.record.parent.current || gateway.record.removed ? undefined : gateway;
-    await this.#edit(agent, { parent: parent ? this.#idOf(parent) : null }, () =>
-      agent.record.parent.set(parent?.record),
+    await this.#edit(
+      agent,
+      { parent: parent ? this.#idOf(parent) : null },
+      () => agent.record.parent.set(parent?.record),
+      parent,
     );
   }
 

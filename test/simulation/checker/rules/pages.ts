@@ -81,10 +81,16 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
   const behind = new Set(
     heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500).slice(1)),
   );
-  for (const episode of named) if (!behind.has(episode.subject)) checkSubscribed(evidence, channel, episode);
+  for (const episode of named.filter(({ subject }) => !behind.has(subject))) {
+    // A name that is said to be back may mean any of the subject's episodes that have ended.
+    const meant = episode.ended ? episode.subject.episodes.filter(({ ended }) => ended) : [episode];
+    if (!meant.some((each) => isSubscribed(evidence, channel, each)))
+      checkSubscribed(evidence, channel, episode);
+  }
   const live = named.filter(({ ended }) => !ended);
   if (
     isFirst &&
+    !reading.isLate &&
     live.length === reading.mentions.length &&
     live.every((episode) => evidence.holds.sureHold(episode)) &&
     live[0]

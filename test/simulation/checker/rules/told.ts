@@ -66,7 +66,10 @@ export class Told {
     const awaited = [episode, ...holders, ...holders.flatMap((holder) => this.#holdersOf(holder))];
     if (awaited.some((each) => channel.isBlockedFor(each.subject))) account.owedSinceMs = channel.clearMs;
     const waitedMs = channel.clearMs - (account.owedSinceMs ??= channel.clearMs);
-    const limitMs = PROMPT_MS + (account.wasExcused ? LAPSE_MS : 0) + (standing === 'owed' ? 0 : UPDATE_MS);
+    // Routing a batch takes some dozens of statements, and is done again if another replica was first.
+    const slowMs = 100 * this.#evidence.history.context.latencyMs;
+    const limitMs =
+      PROMPT_MS + slowMs + (account.wasExcused ? LAPSE_MS : 0) + (standing === 'owed' ? 0 : UPDATE_MS);
     if (waitedMs <= limitMs) return standing !== 'owed';
     const problem = `${channel.name} has not been told of ${subject.name} (${episode.id}) for ${waitedMs} ms`;
     this.#evidence.history.context.fail(this.#ruleBroken(channel, episode, account), problem);

@@ -177,7 +177,9 @@ export class PoolRecord implements Subject {
     const lastingMs = (history.context.isRough ? 2 : 1) * slowestMs + 2 * this.staleMs;
     const since =
       this.armedAt >= now - 300 ? Math.max(recently, this.#addedAt + 1) : history.calmAgo(lastingMs);
-    while (alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
+    // A member that has just died still reads online, and need not be counted beside its replacement.
+    const running = this.armedAt >= now - 300 ? Infinity : members.filter((member) => member.running).length;
+    while (learnt.least < running && alive.always(since, ({ least }) => least > learnt.least)) learnt.least++;
   }
 }
 
