@@ -78,13 +78,18 @@ function nextStep(thread: ThreadRow, { awaited }: Outlook, steady: number): Posi
   return steady < updateDueAt(thread, awaited > 0) ? steady + RECONSIDER_MS : 'update';
 }
 
-/** Whether a silence covers all that an update would be about. */
+/** Whether a silence covers all that is still down in the thread, or all that an update would be about. */
 async function isAllSilenced(db: Queries, { seq }: ThreadRow): Promise<boolean> {
   const loud = selectMembers(db, seq)
+    .select('member.outageSeq')
     .where(isTold)
     .where(sql<boolean>`not ${isSilenced}`)
-    .where(hasNews(seq, ['agent.offline', 'agent.online', 'job.failed']));
-  return !(await loud.select('member.outageSeq').limit(1).executeTakeFirst());
+    .limit(1);
+  const open = await loud.where(sql<boolean>`outage.state || '' <> 'resolved'`).executeTakeFirst();
+  return (
+    !open ||
+    !(await loud.where(hasNews(seq, ['agent.offline', 'agent.online', 'job.failed'])).executeTakeFirst())
+  );
 }
 
 function isLingering(

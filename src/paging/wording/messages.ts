@@ -89,15 +89,15 @@ export function firstWords(story: Story, outlook: Outlook): Words {
   const summary = summaryOf(story, outlook, true);
   const total = sumOf(story.parts, 'total');
   const over = total - merged(story.parts, 'down').count;
-  const ended =
-    over === total
-      ? 'This has already ended.'
-      : `Of these, ${formatCount(over)} already came back or were removed.`;
+  const isAllOver = over === total && outlook.silent === 0;
+  const ended = isAllOver
+    ? 'This has already ended.'
+    : `Of these, ${formatCount(over)} already came back or were removed.`;
   return {
     title: countingTitle(story, summary, outlook, true),
     lines: [
       ...(over > 0 ? [ended] : []),
-      ...(total > 1
+      ...(total + outlook.silent > 1
         ? [...namesLine('Back', story.newlyBack), ...namesLine('Removed', merged(story.parts, 'removed'))]
         : []),
       ...troubleLines(story, summary, outlook),

@@ -67,7 +67,7 @@ export class Told {
     if (awaited.some((each) => channel.isBlockedFor(each.subject))) account.owedSinceMs = channel.clearMs;
     const waitedMs = channel.clearMs - (account.owedSinceMs ??= channel.clearMs);
     // Routing a batch takes some dozens of statements, and is done again if another replica was first.
-    const slowMs = 100 * this.#evidence.history.context.latencyMs;
+    const slowMs = 25 * this.#evidence.history.context.latencyMs;
     const limitMs =
       PROMPT_MS + slowMs + (account.wasExcused ? LAPSE_MS : 0) + (standing === 'owed' ? 0 : UPDATE_MS);
     if (waitedMs <= limitMs) return standing !== 'owed';
