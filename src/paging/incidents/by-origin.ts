@@ -6,11 +6,9 @@ import { SECOND } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Step } from '../outages/review.js';
 import type { PagingSettings } from '../settings.js';
-import { JOIN_WINDOW_MS } from './clusters.js';
+import { JOIN_WINDOW_MS, MOMENT_MS } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
 
-/** Outages that are due at one instant all fire within this time of one another. */
-const MOMENT_MS = 2 * SECOND;
 /** Failures come when they are reported, so those of one cause are further apart. */
 const BURST_WINDOW_MS = 10 * SECOND;
 /** This many incidents of one kind, each within that window of the last, have one cause even if nothing shows which. */

@@ -16,6 +16,9 @@ export const STORM_SIZE = 10;
 /** How long after its newest episode an incident accepts more. */
 export const JOIN_WINDOW_MS = 5 * MINUTE;
 
+/** Outages that are due at one instant all fire within this time of one another. */
+export const MOMENT_MS = 2 * SECOND;
+
 function clamp(value: number, min: number, max: number): number {
   return Math.ceil(Math.max(min, Math.min(max, value)));
 }

@@ -24,6 +24,7 @@ import {
   type Cluster,
   clusterAround,
   JOIN_WINDOW_MS,
+  MOMENT_MS,
   maxSpanOf,
   type Range,
   STORM_SIZE,
@@ -64,9 +65,11 @@ function isSilentWithin(
   { from, to }: Range,
   incidentSeq?: number,
 ): RawBuilder<boolean> {
+  // An agent whose fresh window is about to end is let go together with the incident's others.
+  const isInFreshWindow = sql`coalesce(hold = 'silence_ended' and outage."reviewAt" > ${watched.steady + MOMENT_MS}, false)`;
   const isFree = isFound(sql`stillhere_outages as outage
     left join stillhere_incidents as incident on incident.seq = outage."incidentSeq" and incident."endedAt" is null
-    where outage."agentKey" = agents.key and outage."endedAt" is null and outage.reason = 'silence'
+    where outage."agentKey" = agents.key and outage."endedAt" is null and outage.reason = 'silence' and not ${isInFreshWindow}
       and (incident.seq is null or ${incidentSeq === undefined ? sql`false` : sql`incident.seq = ${incidentSeq}`})`);
   const isDueSoon = mayBeDueWithin(watched, sql`(${JOIN_WINDOW_MS} + ${timeoutAt(watched)} / 3)`);
   return sql`(case when agents."lastSeen" between ${from} and ${to} then ${isQuiet(watched)}

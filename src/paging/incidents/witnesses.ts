@@ -70,10 +70,10 @@ export class Witnesses {
     return member && mayHaveTipped(member, episode.since, this.#fleet.watched) ? member : undefined;
   }
 
-  async ofJob({ since, lastSeen }: EpisodeRow, labels: Labels): Promise<Witness | undefined> {
+  async ofJob({ since, lastSeen, openedAt }: EpisodeRow, labels: Labels): Promise<Witness | undefined> {
     for (const label of eachLabel(labels)) {
       if (!(await this.isDown(label))) continue;
-      const agent = await this.#latestSilent(label, since + JOIN_WINDOW_MS);
+      const agent = await this.#latestSilent(label, Math.min(since + JOIN_WINDOW_MS, openedAt));
       // A job that has succeeded since was not stopped by that outage.
       if (agent && lastSeen <= agent.since + agent.timeoutMs) return agent;
     }

@@ -152,7 +152,8 @@ export async function readOutlook(
     ...outlook,
     awaited: outlook.awaited + unconfirmed.length,
     parent: await readSilentParent(fleet, distinct(pluck(parts, 'parentKey')), lead?.agentKey),
-    names: pluck(some, 'name').slice(0, SAMPLE_NAMES),
+    // More may have gone offline since they were counted.
+    names: pluck(some, 'name').slice(0, Math.min(SAMPLE_NAMES, outlook.silent)),
     pools,
     fleet: await countAgents(db, project, {}, inPart),
     healthy: await readHealthy(fleet, incident),

@@ -206,10 +206,12 @@ export class Holds {
     if (!parent.acknowledged || last?.reason.current === 'never_seen') return false;
     const isTogether =
       began.to - beat.from < parent.timeoutMs - BLUR_MS && beat.to - began.from < timeoutMs - BLUR_MS;
-    if (!isTogether) return false;
+    // A parent that was not offline yet when the child was confirmed need not have held it.
+    const wasOffline = (last?.opened.at ?? Infinity) <= opened.at || opened.at - beat.to > parent.timeoutMs;
+    if (!isTogether || !wasOffline) return false;
     if (last?.ended && isOver)
       return history.now - last.ended.at < timeoutMs + graceMs - 2 * BLUR_MS - this.#endLagOf(last);
-    return (parent.episode?.opened.at ?? Infinity) <= opened.at || opened.at - beat.to > parent.timeoutMs;
+    return parent.episode !== undefined || opened.at - beat.to > parent.timeoutMs;
   }
 
   /** The fresh window may count from the parent's heartbeat, and its episode ends somewhat later. */

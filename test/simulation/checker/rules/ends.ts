@@ -33,7 +33,7 @@ export class Ends {
     for (const episode of thread.named.keys()) {
       const { subject, ended } = episode;
       // A group's messages name held agents too, and its end does not wait for those.
-      if (thread.named.size > 1 && holds.mayHaveBeenHeld(episode)) continue;
+      if ((thread.named.size > 1 || thread.counted.size > 0) && holds.mayHaveBeenHeld(episode)) continue;
       if (!ended) this.#fail(`${what} while ${subject.name} is down`);
       else if (
         !subject.removed &&

@@ -69,7 +69,10 @@ export class Sentences {
     const isUnconfirmed = this.#reading.form !== 'lone' && says === 'missed_run';
     const wasSo = ({ reason }: Episode) => reason.ever(this.#since, (each) => each === says);
     if (!isUnconfirmed && !subject.episodes.some(wasSo)) return `${name} has no trouble of the kind ${says}`;
-    return says === 'failure' ? objectionToDetail(subject, detail) : undefined;
+    // A failure whose detail the thread has given may be named again without it.
+    const wasDetailed =
+      !detail && [...this.#message.thread.details].some((each) => each.startsWith(`${name}: `));
+    return says === 'failure' && !wasDetailed ? objectionToDetail(subject, detail) : undefined;
   }
 
   #objectionToRepeats() {
