@@ -11,5 +11,6 @@ cd "$copy"
 npm install --no-save --ignore-scripts --engine-strict=false --loglevel=error better-sqlite3@13
 PATH=$node_24/bin:$PATH
 node --version
-# Left out, to keep CI short: the browser's tests, the simulation, chaos, upgrades, and the second run of each test, on PostgreSQL.
-node node_modules/vitest/vitest.mjs run --exclude 'test/{web,simulation,chaos,upgrade}/**' -t '^(?!.* on postgres)' "$@"
+# To keep CI short, it runs only the tests of what touches Node's own APIs and the SQLite binding, and not on PostgreSQL.
+node node_modules/vitest/vitest.mjs run test/{client,library,ingest,support,cli/run,http/api,db/startup,delivery/transport} \
+  -t '^(?!.* on postgres)' "$@"

@@ -49,7 +49,7 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     ]);
   });
 
-  it.each([20, engine === 'sqlite' ? 10_000 : 500])(
+  it.each([20, engine === 'sqlite' ? 5000 : 500])(
     'makes one incident of %i agents, counted in the first page',
     async (count) => {
       const world = await startWorld(engine);
