@@ -1,17 +1,27 @@
+import { sql } from 'kysely';
 import { groupBy, pluck, remember, single } from '../support/collections.js';
+import type { Transaction } from './database.js';
+import type { Schema } from './schema.js';
 
 /** Rows that are changed in memory, and then stored with one statement for each kind of change. */
-export class Drafts<Row extends object> {
+export class Drafts<Row extends Record<Key, number>, Key extends string = 'seq'> {
   readonly #drafts = new Map<number, { stored: Row; row: Row }>();
-  readonly #keyOf: (row: Row) => number;
+  readonly #table: keyof Schema;
+  readonly #key: Key;
 
-  constructor(keyOf: (row: Row) => number) {
-    this.#keyOf = keyOf;
+  constructor(table: keyof Schema, key: Key) {
+    this.#table = table;
+    this.#key = key;
   }
 
   /** Gives the one copy of the row that may be changed. */
   add(stored: Row): Row {
-    return remember(this.#drafts, this.#keyOf(stored), () => ({ stored, row: { ...stored } })).row;
+    return remember(this.#drafts, stored[this.#key], () => ({ stored, row: { ...stored } })).row;
+  }
+
+  /** For a row that the caller has just stored as it stands. */
+  markStored(row: Row): void {
+    this.#drafts.set(row[this.#key], { stored: { ...row }, row });
   }
 
   get(key: number): Row | undefined {
@@ -28,15 +38,21 @@ export class Drafts<Row extends object> {
     return pluck([...this.#drafts.values()], 'row');
   }
 
-  /** The columns that differ from what is stored, each set of them with the keys of the rows that share it. */
-  changes(): { keys: number[]; columns: Partial<Row> }[] {
+  /** Stores the columns that have changed. */
+  async save({ query, engine }: Transaction): Promise<void> {
     const changed = [...this.#drafts].map(([key, { stored, row }]) => {
-      const columns: Partial<Row> = {};
-      for (const name in row) if (row[name] !== stored[name]) columns[name] = row[name];
+      const columns: [string, unknown][] = [];
+      for (const name in row) if (row[name] !== stored[name]) columns.push([name, row[name]]);
       return { key, columns };
     });
     const alike = groupBy(changed, ({ columns }) => JSON.stringify(columns));
-    alike.delete('{}');
-    return [...alike.values()].map((rows) => ({ keys: pluck(rows, 'key'), columns: single(rows).columns }));
+    alike.delete('[]');
+    for (const rows of alike.values()) {
+      const assignments = single(rows).columns.map(([name, value]) => sql`${sql.id(name)} = ${value}`);
+      const isWanted = engine.isAnyOf(this.#key, pluck(rows, 'key'));
+      await sql`update ${sql.table(this.#table)} set ${sql.join(assignments)} where ${isWanted}`.execute(
+        query,
+      );
+    }
   }
 }

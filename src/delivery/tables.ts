@@ -48,6 +48,8 @@ export interface DeliveryTable {
   event: string;
   severity: Severity;
   episodeSeq: number | null;
+  /** A channel is told each event of an episode once. Further failures of one episode differ in this. */
+  revision: Generated<number>;
   incidentSeq: number | null;
   /** Set for people, who are told in threads, and on reminders. */
   threadSeq: number | null;

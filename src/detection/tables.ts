@@ -51,6 +51,10 @@ export interface EpisodeTable {
   since: number;
   /** When a failure was first reported in it, which can be after it began for another reason. */
   failedAt: number | null;
+  /** When the latest further failure was reported. */
+  lastFailedAt: number | null;
+  /** What further failures said, where it was different. */
+  laterDetails: Generated<Json<string[]>>;
 }
 
 export const SIGNALS = ['start', 'success', 'failure', 'log'] as const;

@@ -8,9 +8,9 @@ const SOURCES = readdirSync('src', { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.ts') && !path.startsWith('db/migrations/'))
   .map((path) => ({ path, folder: path.split('/')[0], text: readFileSync(`src/${path}`, 'utf8') }));
 
-/** A write through Kysely, through a `Store` or in plain SQL. */
+/** A write through Kysely, through a `Store` or `Drafts`, or in plain SQL. */
 const WRITE =
-  /(?:(?:insertInto|updateTable|deleteFrom|new Store)\(\s*'|insert into |update |delete from )((?:agent|stillhere_)\w*)/g;
+  /(?:(?:insertInto|updateTable|deleteFrom|new Store|new Drafts<.*>)\(\s*'|insert into |update |delete from )((?:agent|stillhere_)\w*)/g;
 
 it('lets only the folder that declares a table write to it', async () => {
   const owners = new Map<string, string>();

@@ -121,3 +121,47 @@ describe.each(ENGINES)('routing on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline job']);
   });
 });
+
+describe('a burst of failures that ends before each has been named', () => {
+  async function burst(count: number) {
+    const world = await startWorld('sqlite');
+    const room = await chat(world);
+    const tokens: string[] = [];
+    for (let number = 1; number <= count; number++) {
+      tokens.push(
+        (await world.api('POST', '/agents', { id: `job-${number}`, timeoutSeconds: 86_400 })).token,
+      );
+      await world.ping(`${tokens.at(-1)}/${number}`);
+    }
+    await live(world, 2);
+    for (const token of tokens) await world.ping(token);
+    for (let minute = 0; minute < 12; minute++) {
+      await live(world, 2);
+      await world.run(MINUTE);
+    }
+    return {
+      texts: room.texts(),
+      named: room
+        .texts()
+        .join()
+        .match(/job-(\d+) failed: Exit code \1\./g),
+    };
+  }
+
+  it('names the rest before it resolves', async () => {
+    const { texts, named } = await burst(60);
+    expect(new Set(named).size).toBe(60);
+    expect(texts.map((text) => JSON.parse(text).text)).toEqual([
+      '60 agents failed',
+      'Already over: 60 agents failed',
+      'Already over: 60 agents failed',
+      'All 60 agents are back',
+    ]);
+  });
+
+  it('stops naming them after ten minutes, and says how many are left', async () => {
+    const { texts, named } = await burst(255);
+    expect(texts.length).toBeLessThan(15);
+    expect(texts.at(-1)).toContain(`${255 - named.length} more failures are on the incident's page.`);
+  });
+});

@@ -90,3 +90,14 @@ export async function episodesBySeq(
     .execute();
   return indexBy(rows, (row) => row.seq);
 }
+
+/** Its detail, followed by those of any further failures. */
+export function fullDetailOf({
+  detail,
+  laterDetails,
+}: Pick<EpisodeRow, 'detail' | 'laterDetails'>): string | null {
+  const details = distinct([detail, ...fromJson(laterDetails)]);
+  return details.length > 0
+    ? details.reduce((text, later) => `${text}${text.endsWith('.') ? '' : '.'} Then: ${later}`)
+    : null;
+}

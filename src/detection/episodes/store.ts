@@ -3,15 +3,19 @@ import { sql } from 'kysely';
 import type { AuditEntry } from '../../audit/log.js';
 import { type AuditLog, SYSTEM_ACTOR } from '../../audit/log.js';
 import type { Transaction } from '../../db/database.js';
+import { fromJson, toJson } from '../../db/json.js';
 import { enqueue } from '../../db/outbox.js';
-import { indexBy } from '../../support/collections.js';
+import { distinct, indexBy } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Detection } from '../services.js';
 import type { EndReason } from '../tables.js';
 import type { EpisodeRow } from './episodes.js';
 import { episodeIdOf, lockEpisodes, toEpisodeFacts } from './episodes.js';
 
-export type NewEpisode = Omit<EpisodeRow, 'seq' | 'id' | 'openedAt' | 'endedAt' | 'endReason'> & {
+export type NewEpisode = Omit<
+  EpisodeRow,
+  'seq' | 'id' | 'openedAt' | 'endedAt' | 'endReason' | 'lastFailedAt' | 'laterDetails'
+> & {
   adapters: string[];
 };
 
@@ -90,21 +94,31 @@ export async function recordOpenings(
   return episodes;
 }
 
-/** Makes a failure the reason of the agent's open episode, unless it is so already. */
+/** An error that is different each time, as when it holds a time, must not be news each time. */
+const MAX_LATER_DETAILS = 4;
+
+/** Adds a failure to the open episode of an agent that the caller has locked. The first becomes its reason. */
 export async function recordLaterFailure(
   tx: Transaction,
   agentKey: number,
   detail: string | null,
 ): Promise<void> {
-  const episodes = await tx.query
+  const isOpen = sql<boolean>`"agentKey" = ${agentKey} and "endedAt" is null`;
+  const open = await tx.query.selectFrom('agent_offline_alerts').selectAll().where(isOpen).executeTakeFirst();
+  if (!open) return;
+  const laterDetails = distinct([...fromJson(open.laterDetails), detail])
+    .filter((later) => later !== open.detail)
+    .slice(0, MAX_LATER_DETAILS);
+  await tx.query
     .updateTable('agent_offline_alerts')
-    .set({ reason: 'failure', detail, failedAt: tx.engine.now() })
-    .where('agentKey', '=', agentKey)
-    .where('endedAt', 'is', null)
-    .where('reason', '!=', 'failure')
-    .returningAll()
+    .set(
+      open.reason === 'failure'
+        ? { laterDetails: toJson(laterDetails), lastFailedAt: tx.engine.now() }
+        : { reason: 'failure', detail, failedAt: tx.engine.now() },
+    )
+    .where(isOpen)
     .execute();
-  await announce(tx, 'episode.failed', episodes);
+  await announce(tx, 'episode.failed', [open]);
 }
 
 function endEntryOf(row: EpisodeRow): AuditEntry {

@@ -1,5 +1,6 @@
 import { matchesSelector } from '../../agents/labels.js';
 import { fromJson } from '../../db/json.js';
+import { nextSlot } from '../../support/cron.js';
 import { formatTime } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { freshWindowLeft, freshWindowOf } from './fresh-window.js';
@@ -35,6 +36,12 @@ function freshWindowAfter(
   return { end: last.end, leftMs: freshWindowLeft(trouble, watched, first.end) + coveredMs };
 }
 
+/** A failure has nothing to wait for once it has been reported again, or if the job's next run is too far off. */
+function mayRecover({ failedAt, schedule }: Holdable, from: number, until: number): boolean {
+  if (failedAt === null) return true;
+  return failedAt < from && (schedule === null || nextSlot(fromJson(schedule), from - 1) <= until);
+}
+
 /** What one silence does to the trouble, whatever its labels. */
 export function underSilence(trouble: Holdable, silence: SilenceRow, watched: WatchedTime): Hold | undefined {
   const { reason, createdBy } = silence;
@@ -44,7 +51,8 @@ export function underSilence(trouble: Holdable, silence: SilenceRow, watched: Wa
     return { kind: 'silenced', why, waitMs: occurrence.end - watched.now, holders: [] };
   }
   const fresh = freshWindowAfter(trouble, silence, watched);
-  if (!fresh || fresh.leftMs <= 0) return undefined;
+  if (!fresh || fresh.leftMs <= 0 || !mayRecover(trouble, fresh.end, watched.now + fresh.leftMs))
+    return undefined;
   const why = `A silence ended at ${formatTime(fresh.end)}, and it has a fresh window to report.`;
   return { kind: 'silence_ended', why, waitMs: fresh.leftMs, holders: [] };
 }

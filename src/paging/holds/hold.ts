@@ -1,6 +1,7 @@
 import type { RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
+import type { AgentRow } from '../../agents/select.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import type { OutageRow } from '../outages/outage.js';
 
@@ -61,6 +62,9 @@ export interface Holdable
   parentKey: number | null;
   /** Null if it has never reported. */
   heardAt: number | null;
+  /** When it last reported a failure in this trouble, if it has. */
+  failedAt: number | null;
+  schedule: AgentRow['schedule'];
   /** When its parent was last known to be offline. */
   freshFrom: number | null;
 }

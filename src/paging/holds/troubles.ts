@@ -8,7 +8,7 @@ import type { OutageRow } from '../outages/outage.js';
 import type { Holdable } from './hold.js';
 
 /** An agent or a pool as it is now. */
-export type Subject = Pick<AgentRow, 'labels' | 'parentKey' | 'newAt'>;
+export type Subject = Pick<AgentRow, 'labels' | 'parentKey' | 'newAt' | 'schedule'>;
 
 /** An episode as holds judge it: by its subject's present labels and parent, and what its outage remembers. */
 export function troubleOf(
@@ -32,6 +32,8 @@ export function troubleOf(
     openedAt,
     labels: fromJson(subject.labels),
     heardAt: subject.newAt === lastSeen ? null : reason === 'overrun' ? Math.max(lastSeen, since) : lastSeen,
+    failedAt: episode.lastFailedAt ?? episode.failedAt,
+    schedule: subject.schedule,
     freshFrom: remembered ? (wasCutOff ? now : remembered.freshFrom) : null,
   };
 }
@@ -52,6 +54,8 @@ export function foreseenTroubleOf(
     labels: fromJson(agent.labels),
     parentKey: agent.parentKey,
     heardAt: isNew(agent) ? null : agent.lastSeen,
+    failedAt: null,
+    schedule: agent.schedule,
     freshFrom: null,
   };
 }

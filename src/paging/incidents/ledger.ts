@@ -54,7 +54,7 @@ function wasCounted(
 
 /** The incidents that a batch of outages touches, and their counts. It changes them in memory until `save`. */
 export class Ledger {
-  readonly #drafts = new Drafts<IncidentRow>(({ seq }) => seq);
+  readonly #drafts = new Drafts<IncidentRow>('stillhere_incidents', 'seq');
   readonly #opened = new Set<IncidentRow>();
   readonly #ended: IncidentRow[] = [];
   /** Incidents whose range has changed, so that held outages may belong to them now. */
@@ -243,15 +243,8 @@ export class Ledger {
     const { now, steady } = this.#watched;
     const opened = [...this.#opened];
     if (opened.length > 0) await tx.query.insertInto('stillhere_incidents').values(opened).execute();
-    for (const { keys, columns } of this.#drafts.changes()) {
-      const stored = keys.filter((seq) => !this.#opened.has(this.require(seq)));
-      if (stored.length > 0)
-        await tx.query
-          .updateTable('stillhere_incidents')
-          .set(columns)
-          .where(tx.engine.isAnyOf('seq', stored))
-          .execute();
-    }
+    for (const incident of opened) this.#drafts.markStored(incident);
+    await this.#drafts.save(tx);
     const items = (event: string, incidents: IncidentRow[]): Insertable<BellTable>[] =>
       incidents.map(({ project, seq }) => ({ project, event, incidentSeq: seq, createdAt: now }));
     await ringBell(tx, [...items('agent.offline', opened), ...items('agent.online', this.#ended)]);

@@ -42,7 +42,8 @@ export interface FleetView {
   withoutSpares?: boolean;
 }
 
-const SAMPLE_SIZE = 200;
+/** How many agents are enough to show what a large group has in common. */
+export const SAMPLE_SIZE = 200;
 const MAX_CAUSE_CANDIDATES = 16;
 
 /** Offline, or overdue for a heartbeat. With a short grace, most of a storm is not yet offline at its first claim. */

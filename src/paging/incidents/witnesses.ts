@@ -12,7 +12,7 @@ import { distinct, indexBy, pluck, remember, sumOf } from '../../support/collect
 import type { Thresholds } from '../../time/watched-time.js';
 import { JOIN_WINDOW_MS, STORM_SIZE } from './clusters.js';
 import type { FleetView } from './silent-together.js';
-import { isQuiet } from './silent-together.js';
+import { isQuiet, SAMPLE_SIZE } from './silent-together.js';
 import { mayHaveTipped } from './spares.js';
 
 /**
@@ -29,7 +29,7 @@ export interface Witness extends Thresholds {
 
 /** A label is down if this share of the agents that have it are silent. */
 const DOWN_SHARE = 0.8;
-const SAMPLE_SIZE = 200;
+
 interface LabelHealth {
   holders: number;
   quiet: number;

@@ -22,7 +22,7 @@ async function openOutages(
   const troubles = episodes.map((episode) =>
     troubleOf(
       episode,
-      subjects(episode) ?? { ...episode, parentKey: null, newAt: null },
+      subjects(episode) ?? { ...episode, parentKey: null, newAt: null, schedule: null },
       undefined,
       watched.now,
     ),

@@ -2,7 +2,7 @@ import type { Queries, Transaction } from '../../db/database.js';
 import { Drafts } from '../../db/drafts.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { episodesBySeq } from '../../detection/episodes/episodes.js';
+import { episodesBySeq, fullDetailOf } from '../../detection/episodes/episodes.js';
 import { distinct, groupBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { RECOUNT_MS } from '../holds/by-pool.js';
@@ -73,7 +73,7 @@ export function isNewFailure({ before, episode, news }: Step): boolean {
     news !== 'ended' &&
     before.state !== 'held' &&
     episode.reason === 'failure' &&
-    (before.reason !== 'failure' || before.detail !== episode.detail)
+    (before.reason !== 'failure' || before.detail !== fullDetailOf(episode))
   );
 }
 
@@ -83,8 +83,8 @@ function triggerOf({ reason }: EpisodeRow): Link['trigger'] {
 
 /** Moves a batch of outages in memory, by what is true now. `save` then stores the changes. */
 export class Review {
-  readonly outages = new Drafts<OutageRow>(({ seq }) => seq);
-  readonly #links = new Drafts<Link>(({ episodeSeq }) => episodeSeq);
+  readonly outages = new Drafts<OutageRow>('stillhere_outages', 'seq');
+  readonly #links = new Drafts<Link, 'episodeSeq'>('stillhere_outage_episodes', 'episodeSeq');
   /** Outages that turned out to continue an earlier one. */
   readonly #merged: number[] = [];
   readonly #db: Queries;
@@ -105,14 +105,8 @@ export class Review {
 
   async save(tx: Transaction): Promise<void> {
     const { query, engine } = tx;
-    for (const { keys, columns } of this.outages.changes())
-      await query.updateTable('stillhere_outages').set(columns).where(engine.isAnyOf('seq', keys)).execute();
-    for (const { keys, columns } of this.#links.changes())
-      await query
-        .updateTable('stillhere_outage_episodes')
-        .set(columns)
-        .where(engine.isAnyOf('episodeSeq', keys))
-        .execute();
+    await this.outages.save(tx);
+    await this.#links.save(tx);
     if (this.#merged.length > 0)
       await query.deleteFrom('stillhere_outages').where(engine.isAnyOf('seq', this.#merged)).execute();
   }
@@ -199,21 +193,19 @@ export class Review {
     const heldBy = reasonOfHold(hold?.kind);
     const releasedFrom = hold ? null : link.heldBy;
     const state = nextState(outage.state, { isOpen: true, isHeld: hold !== undefined });
-    const wasExplained = outage.hold !== null && !UNDECIDED.includes(outage.hold);
-    if (
-      outage.state === 'held' &&
-      state === 'firing' &&
-      releasedFrom &&
-      wasExplained &&
-      episode.reason !== 'failure'
-    )
+    // A failure is news in itself, and only a silence can have held it back.
+    const wasHeldBack =
+      outage.hold !== null &&
+      !UNDECIDED.includes(outage.hold) &&
+      (episode.reason !== 'failure' || releasedFrom === 'silence');
+    if (outage.state === 'held' && state === 'firing' && releasedFrom && wasHeldBack)
       outage.releasedFrom = releasedFrom;
     // An episode that webhooks have heard of stays announced, whatever holds it later.
     if (link.heldBy !== null || link.trigger === null) link.heldBy = heldBy;
     Object.assign(outage, {
       state,
       reason: episode.reason,
-      detail: episode.detail,
+      detail: fullDetailOf(episode),
       endedAt: null,
       endReason: null,
     });

@@ -40,6 +40,7 @@ export async function readSubjects(
       'labels',
       'parentKey',
       'newAt',
+      'schedule',
       'lastSeen',
       'stableMs',
       stateAt(watched).as('state'),
@@ -63,6 +64,7 @@ export async function readSubjects(
         labels: toJson(labelsOfPool(pool)),
         parentKey: null,
         newAt: null,
+        schedule: null,
         anchor: pool.downAt,
         stableMs: pool.stableMs ?? graceOfPool(pool, watched.defaults),
         isUp: pool.belowSince === null,
@@ -75,6 +77,9 @@ export async function readSubjects(
 /** A subject that is down again at the end of its stable period may be about to continue its outage. */
 const RECHECK_MS = 2 * SECOND;
 
+/** A pool's dips are no outage if they are shorter than its grace, so they prolong its stable period only this many times. */
+const MAX_STABLE_PERIODS = 10;
+
 /** The time until a subject that came back at `endedAt` has proved stable; 0 if it has, or needs no proof. */
 export function untilStable(
   subject: CurrentSubject | undefined,
@@ -82,6 +87,9 @@ export function untilStable(
   { stretches }: WatchedTime,
 ): number {
   if (!subject || subject.stableMs === 0) return 0;
-  const leftMs = subject.stableMs - elapsedSince(stretches, subject.healthySince ?? endedAt).watchedMs;
+  const leftMs = Math.min(
+    subject.stableMs - elapsedSince(stretches, subject.healthySince ?? endedAt).watchedMs,
+    MAX_STABLE_PERIODS * subject.stableMs - elapsedSince(stretches, endedAt).watchedMs,
+  );
   return Math.max(leftMs, subject.isUp ? 0 : RECHECK_MS);
 }

@@ -9,11 +9,11 @@ import { creditToLastMessage } from '../../delivery/deliveries.js';
 import { linkTo } from '../../delivery/messages/dashboard-url.js';
 import type { Composing, Draft, Drafter } from '../../delivery/messages/draft.js';
 import { draftOf } from '../../delivery/messages/draft.js';
-import type { Thread } from '../../delivery/messages/message.js';
+import type { Thread, Words } from '../../delivery/messages/message.js';
 import type { ChannelRef } from '../../delivery/queue.js';
 import { sumOf } from '../../support/collections.js';
 import { digestOf } from '../../support/digest.js';
-import { SECOND, toIso } from '../../support/time.js';
+import { MINUTE, SECOND, toIso } from '../../support/time.js';
 import type { Moment } from '../../time/steady-time.js';
 import { readMoment } from '../../time/steady-time.js';
 import type { WatchClock } from '../../time/watched-time.js';
@@ -23,7 +23,7 @@ import { forTitle, incidentBySeq, mayAwaitMore } from '../incidents/incidents.js
 import { RECONSIDER_MS } from '../incidents/ledger.js';
 import { readSettingsOf } from '../settings.js';
 import type { ThreadTable } from '../tables.js';
-import { firstWords, lastWords, updateWords } from '../wording/messages.js';
+import { firstWords, lastWords, pastFailureWords, updateWords } from '../wording/messages.js';
 import { draftBatch } from './batches.js';
 import type { ThreadRow } from './members.js';
 import { hasNews, isSilenced, isTold, isWaitingIn, selectMembers } from './members.js';
@@ -31,13 +31,22 @@ import type { Outlook } from './outlook.js';
 import { NO_OUTLOOK, readOutlook } from './outlook.js';
 import type { Story } from './story.js';
 import { readStory } from './story.js';
-import { updateDueAt } from './update-timing.js';
+import { namingDueAt, updateDueAt } from './update-timing.js';
 
 const THREADS_PER_ROUND = 20;
 /** The longest that a last message waits for held agents to come back too, so that it names only those that will not. */
 const LONGEST_LINGER_MS = 30 * SECOND;
 
+/** The longest that it waits for updates to name failures that it has no room for. More of those would be a flood. */
+const LONGEST_NAMING_MS = 10 * MINUTE;
+
 type Position = Thread['position'];
+
+const WORDS: Record<Position, (story: Story, outlook: Outlook, moment: Moment) => Words> = {
+  first: firstWords,
+  update: updateWords,
+  last: (story, _outlook, moment) => lastWords(story, moment),
+};
 
 /** A thread's next message waits for the one before it. */
 function awaitsEarlierMessage(threadSeq: string): RawBuilder<boolean> {
@@ -118,12 +127,12 @@ function threadOf(
 function carriedBy(
   position: Position,
   { seq }: ThreadRow,
-  { failures, hasMoreFailures }: Story,
+  { failures, moreFailures }: Story,
 ): RawBuilder<boolean> {
   const isUnnamed = sql`seq > ${failures.at(-1)?.seq ?? 0} and exists (
     select 1 from agent_offline_alerts as episode where episode.seq = "episodeSeq" and episode.reason = 'failure')`;
   return sql`${isWaitingIn(seq)} and ${position === 'first' ? sql`event <> 'agent.online'` : sql`true`}
-    and not (${hasMoreFailures && position !== 'last' ? isUnnamed : sql`false`})`;
+    and not (${moreFailures > 0 && position !== 'last' ? isUnnamed : sql`false`})`;
 }
 
 /** The thread's next message, or when to look at it again. Null means when it next has news. */
@@ -133,21 +142,21 @@ async function draftThread(
   outlook: Outlook,
 ): Promise<Draft | number | null> {
   const { tx, now, steady, publicUrl } = composing;
-  const position = nextStep(thread, outlook, steady);
-  if (typeof position === 'number') return position;
+  const step = nextStep(thread, outlook, steady);
+  if (typeof step === 'number') return step;
   const waiting = tx.query.selectFrom('stillhere_deliveries').selectAll().orderBy('seq').limit(1);
   const oldest = await waiting.where(isWaitingIn(thread.seq)).executeTakeFirst();
   if (!oldest) return null;
-  if (position === 'update' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
+  if (step === 'update' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
   const incident = await incidentBySeq(tx, thread.incidentSeq);
   const story = await readStory(tx, thread, incident, outlook);
   if (!story) return null;
-  if (position === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
+  if (step === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
+  const isNaming = step === 'last' && story.moreFailures > 0 && now < story.endedAt + LONGEST_NAMING_MS;
+  if (isNaming && steady < namingDueAt(thread)) return namingDueAt(thread);
 
-  const { title, lines } =
-    position === 'last'
-      ? lastWords(story, composing)
-      : (position === 'first' ? firstWords : updateWords)(story, outlook);
+  const position = isNaming ? 'update' : step;
+  const { title, lines } = isNaming ? pastFailureWords(story) : WORDS[step](story, outlook, composing);
   const subject = thread.subject ?? title;
   const members = carriedBy(position, thread, story);
   const hasMore =

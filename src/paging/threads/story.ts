@@ -6,7 +6,7 @@ import type { Queries } from '../../db/database.js';
 import { countIf, isFound } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { episodesBySeq } from '../../detection/episodes/episodes.js';
+import { episodesBySeq, fullDetailOf } from '../../detection/episodes/episodes.js';
 import type { PoolRow } from '../../detection/pools/members.js';
 import { expectedOf } from '../../detection/pools/size.js';
 import type { EpisodeReason } from '../../detection/tables.js';
@@ -54,8 +54,8 @@ export interface Story {
   pools: (PoolRow & Pick<OutageRow, 'state'>)[];
   /** Failures that no message has named yet, and that fit in this one. */
   failures: (Failure & { seq: number })[];
-  /** Whether there are more of those. */
-  hasMoreFailures: boolean;
+  /** How many do not fit. */
+  moreFailures: number;
   /** If the lead is a pool, its members that died before the incident and have not been replaced. */
   earlierDown: Sample;
   newlyDown: Sample;
@@ -91,17 +91,25 @@ async function sampleOf(members: Members, count: number): Promise<Sample> {
   };
 }
 
-function readFailures(db: Queries, threadSeq: number): Promise<Story['failures']> {
-  return db.query
+async function readFailures(
+  db: Queries,
+  threadSeq: number,
+): Promise<Pick<Story, 'failures' | 'moreFailures'>> {
+  const rows = await db.query
     .selectFrom('stillhere_deliveries as news')
     .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'news.episodeSeq')
-    .select(['news.seq', 'episode.agentName as name', 'episode.detail'])
+    .select(['news.seq', 'episode.agentName as name', 'episode.detail', 'episode.laterDetails'])
+    .select(sql<number>`count(*) over ()`.as('count'))
     .where(isWaitingIn(threadSeq))
     .where('news.event', '!=', 'agent.online')
     .where('episode.reason', '=', 'failure')
     .orderBy('news.seq')
     .limit(MAX_FAILURES_READ)
     .execute();
+  const failures = failuresThatFit(
+    rows.map((row) => ({ seq: row.seq, name: row.name, detail: fullDetailOf(row) })),
+  );
+  return { failures, moreFailures: (rows[0]?.count ?? 0) - failures.length };
 }
 
 async function readEarlierDown(
@@ -211,8 +219,7 @@ export async function readStory(
         .limit(MAX_POOLS_READ)
         .execute()
     : [];
-  const unnamed = await readFailures(db, thread.seq);
-  const failures = failuresThatFit(unnamed);
+
   const episode = single([...(await episodesBySeq(db, [lead.episodeSeq])).values()]);
   const confirmed = counts.find(({ reason }) => reason === 'silence')?.down ?? 0;
   return {
@@ -222,8 +229,7 @@ export async function readStory(
     recentEpisodes: await countRecentEpisodes(db, episode),
     behind: sumOf(counts, 'behind'),
     pools,
-    failures,
-    hasMoreFailures: unnamed.length > failures.length,
+    ...(await readFailures(db, thread.seq)),
     earlierDown: await readEarlierDown(
       db,
       pools.find(({ key }) => key === lead.poolKey),

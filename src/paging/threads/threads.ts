@@ -37,7 +37,7 @@ function isNewlySilenced({ before, outage }: Step): boolean {
 
 /** Puts a batch's news in the channels' threads. It runs while routing has its turn, which keeps drafting out. */
 class Threads {
-  readonly #threads = new Drafts<ThreadRow>(({ seq }) => seq);
+  readonly #threads = new Drafts<ThreadRow>('stillhere_threads', 'seq');
   readonly #forPeople = new Set<number>();
   readonly #added: Member[] = [];
   readonly #deliveries: Insertable<DeliveryTable>[] = [];
@@ -146,10 +146,8 @@ class Threads {
     await queueDeliveries(this.#tx, this.#deliveries);
   }
 
-  async saveThreads(): Promise<void> {
-    const { query, engine } = this.#tx;
-    for (const { keys, columns } of this.#threads.changes())
-      await query.updateTable('stillhere_threads').set(columns).where(engine.isAnyOf('seq', keys)).execute();
+  saveThreads(): Promise<void> {
+    return this.#threads.save(this.#tx);
   }
 
   #threadsOf({ seq, incidentSeq }: OutageRow, role: Member['role']): ThreadRow[] {
@@ -189,7 +187,7 @@ class Threads {
     thread: ThreadRow,
     event: string,
     episodeSeq: number,
-    { project, agentId }: EpisodeRow,
+    { project, agentId, laterDetails }: EpisodeRow,
     createdAt: number,
   ): void {
     const { seq: threadSeq, incidentSeq, channelId, severity } = thread;
@@ -202,6 +200,7 @@ class Threads {
       event,
       severity,
       episodeSeq,
+      revision: event === 'job.failed' ? fromJson(laterDetails).length : 0,
       incidentSeq,
       threadSeq,
       agentId,

@@ -18,3 +18,8 @@ export function updateDueAt(
   const spacingMs = messages < 2 ? 0 : Math.min(MAX_SPACING_MS, MINUTE * 2 ** (messages - 2));
   return Math.max(quietAt, (sentAt ?? 0) + spacingMs);
 }
+
+/** When a thread in which all has ended may name more of its failures. */
+export function namingDueAt({ sentAt, messages }: ThreadRow): number {
+  return (sentAt ?? 0) + (messages < 2 ? 0 : MINUTE);
+}

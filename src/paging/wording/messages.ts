@@ -136,6 +136,14 @@ export function updateWords(story: Story, outlook: Outlook): Words {
   };
 }
 
+/** For failures that had ended before a message had room for them. */
+export function pastFailureWords(story: Story): Words {
+  return {
+    title: `Already over: ${troubleTitle(summaryOf(story, NO_OUTLOOK, true))}`,
+    lines: [...failureLines(story.failures), `Still to be named: ${formatCount(story.moreFailures)}.`],
+  };
+}
+
 /** A pool can come to meet its minimum because someone lowered that, or removed its dead members. */
 function leadEndTitle({ lead, pools }: Story, { now, steady }: Moment): string {
   const pool = pools.find(({ key }) => key === lead.poolKey);
@@ -190,6 +198,9 @@ export function lastWords(story: Story, moment: Moment): Words {
     ),
     ...poolsLines(story.pools),
     ...failureLines(story.failures).map((line) => `Before that, ${line}`),
+    ...(story.moreFailures > 0
+      ? [`${formatCount(story.moreFailures)} more failures are on the incident's page.`]
+      : []),
   ];
   if (!main) return { title: leadEndTitle(story, moment), lines };
   // An agent that is missing for another reason keeps the title from saying "All".

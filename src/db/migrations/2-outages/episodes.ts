@@ -11,7 +11,7 @@ export function episodeTables({ serialKey, project }: Vocabulary): string {
       "agentId" text not null, "agentName" text not null, labels text not null, "lastSeen" bigint not null,
       "timeoutMs" bigint not null, "graceMs" bigint not null, "silentMs" bigint not null, "gapMs" bigint,
       "openedAt" bigint not null, "endedAt" bigint, "endReason" text, reason text not null, detail text,
-      since bigint not null, "failedAt" bigint,
+      since bigint not null, "failedAt" bigint, "lastFailedAt" bigint, "laterDetails" text not null default '[]',
       unique ("agentKey", "lastSeen"), check (("agentKey" is null) <> ("poolKey" is null))
     );
     insert into agent_offline_alerts (${KEPT}, "agentKey", "poolKey", "failedAt")

@@ -54,13 +54,14 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
       seq ${serialKey}, ${project}, ${channelId}, event text not null, severity text not null,
       "episodeSeq" bigint references agent_offline_alerts (seq) on delete cascade, "incidentSeq" bigint,
       "agentId" text, notice text, "messageSeq" bigint, "createdAt" bigint not null, "deliveredAt" bigint,
-      "threadSeq" bigint
+      "threadSeq" bigint, revision integer not null default 0
     );
     insert into stillhere_deliveries (${DELIVERY}, "threadSeq")
       select ${DELIVERY}, (select thread.seq from stillhere_threads as thread where ${isOfThread('delivery')}
         and (delivery."episodeSeq" is null or (select type from stillhere_channels where id = thread."channelId") <> 'webhook'))
       from stillhere_deliveries_1 as delivery;
-    create unique index stillhere_deliveries_once on stillhere_deliveries ("episodeSeq", "channelId", event, severity);
+    create unique index stillhere_deliveries_once
+      on stillhere_deliveries ("episodeSeq", "channelId", event, severity, revision);
     create index stillhere_deliveries_pending on stillhere_deliveries ("channelId", seq) where "deliveredAt" is null;
     create index stillhere_deliveries_pending_notices on stillhere_deliveries ("channelId", seq)
       where "deliveredAt" is null and "episodeSeq" is null;
