@@ -35,21 +35,16 @@ const BATCH_SIZE = 500;
 const RETRY_MS = 5 * SECOND;
 
 /** Call this after the audit append, whose lock keeps the outbox in commit order. */
-function triggerRules(tx: Transaction, steps: Step[]): Promise<void> {
-  return enqueue(
+async function triggerRules(tx: Transaction, steps: Step[]): Promise<void> {
+  if (steps.every(({ trigger }) => trigger === null)) return;
+  const rules = await tx.query.selectFrom('stillhere_rules').select('project').distinct().execute();
+  const withRules = new Set(pluck(rules, 'project'));
+  const createdAt = tx.engine.now();
+  await enqueue(
     tx,
-    steps.flatMap(({ trigger, episode: { project, seq, agentId } }) =>
-      trigger
-        ? [
-            {
-              consumer: 'rules' as const,
-              event: trigger,
-              project,
-              episodeSeq: seq,
-              agentId,
-              createdAt: tx.engine.now(),
-            },
-          ]
+    steps.flatMap(({ trigger: event, episode: { project, seq, agentId } }) =>
+      event && withRules.has(project)
+        ? [{ consumer: 'rules' as const, event, project, episodeSeq: seq, agentId, createdAt }]
         : [],
     ),
   );

@@ -21,10 +21,11 @@ const PATIENT = '/* patient */ ';
 /**
  * The timeout frees the locks of a replica that froze in a transaction. It is set for each transaction, because a
  * session's settings do not survive PgBouncer and the pool may be the caller's. JIT is off because compiling a
- * query over a large fleet takes longer than running it.
+ * query over a large fleet takes longer than running it. Plans are discarded because a connection keeps the plan of
+ * each foreign key's check, and one made while the table was small reads the whole table for every row of a storm.
  */
 const BEGIN = CompiledQuery.raw(
-  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'; set local jit = off",
+  "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'; set local lock_timeout = '8s'; set local jit = off; discard plans",
 );
 
 const { INT2, INT4, INT8, FLOAT8, NUMERIC } = pgTypes.builtins;

@@ -7,7 +7,7 @@ import { fromJson, toJson } from '../../db/json.js';
 import { enqueue } from '../../db/outbox.js';
 import { distinct, indexBy } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
-import type { Detection } from '../services.js';
+import type { Detection, Subject } from '../services.js';
 import type { EndReason } from '../tables.js';
 import type { EpisodeRow } from './episodes.js';
 import { episodeIdOf, lockEpisodes, toEpisodeFacts } from './episodes.js';
@@ -17,6 +17,7 @@ export type NewEpisode = Omit<
   'seq' | 'id' | 'openedAt' | 'endedAt' | 'endReason' | 'lastFailedAt' | 'laterDetails'
 > & {
   adapters: string[];
+  subject: Subject;
 };
 
 /** What the outbox says of an episode. `episode.failed` is a failure reported in one that was open already. */
@@ -71,7 +72,7 @@ export async function recordOpenings(
   const episodes = await tx.query
     .insertInto('agent_offline_alerts')
     .values(
-      opening.map(({ adapters: _adapters, ...episode }) => ({
+      opening.map(({ adapters: _adapters, subject: _subject, ...episode }) => ({
         id: episodeIdOf(episode),
         openedAt: watched.now,
         ...episode,
@@ -81,13 +82,18 @@ export async function recordOpenings(
     .returningAll()
     .execute();
   if (episodes.length === 0) return [];
-  const holds = await outages.open(tx, watched, episodes);
   const byKey = indexBy(opening, ({ agentKey }) => agentKey);
+  const opened = episodes.flatMap((row) =>
+    distinct([byKey.get(row.agentKey)]).map((given) => ({ row, given })),
+  );
+  const holds = await outages.open(
+    tx,
+    watched,
+    opened.map(({ row, given }) => [row, given.subject]),
+  );
   await audit.append(
     tx,
-    episodes.map((row) =>
-      openingEntryOf(row, byKey.get(row.agentKey)?.adapters ?? [], holds.get(row.seq) ?? null),
-    ),
+    opened.map(({ row, given }) => openingEntryOf(row, given.adapters, holds.get(row.seq) ?? null)),
   );
   await announce(tx, 'agent.offline', episodes);
   tx.afterCommit('episodesOpened', episodes);

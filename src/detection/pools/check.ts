@@ -9,7 +9,7 @@ import { belowMinimum, graceOfPool } from '../detectors/pool.js';
 import { recordEnds, recordOpenings } from '../episodes/store.js';
 import type { Detection } from '../services.js';
 import type { EndReason, Level } from '../tables.js';
-import { countContemporaries, labelsOfPool, nameOfPool, type PoolRow, takeCensus } from './members.js';
+import { countContemporaries, nameOfPool, type PoolRow, subjectOfPool, takeCensus } from './members.js';
 import type { Census } from './size.js';
 import { afterDepartures, lastingOf, levelsAfter, neededOf } from './size.js';
 
@@ -72,6 +72,7 @@ async function openPoolEpisode(
   since: number,
 ): Promise<void> {
   const { reason, detail = null, watchedMs, gapMs } = belowMinimum(pool, since, watched);
+  const subject = subjectOfPool(pool);
   const episodes = await recordOpenings(tx, detection, watched, [
     {
       project: pool.project,
@@ -79,8 +80,9 @@ async function openPoolEpisode(
       poolKey: pool.key,
       agentId: `pool:${pool.name}`,
       agentName: nameOfPool(pool),
-      labels: toJson(labelsOfPool(pool)),
+      labels: subject.labels,
       adapters: [],
+      subject,
       reason,
       detail,
       lastSeen: since,

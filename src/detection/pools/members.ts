@@ -3,10 +3,11 @@ import { type Labels, matchesSelector } from '../../agents/labels.js';
 import { countAgents, scanAgents, selectAgentKeys } from '../../agents/select.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import { countIf } from '../../db/expressions.js';
-import { fromJson } from '../../db/json.js';
+import { fromJson, toJson } from '../../db/json.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { hasBeaten, isOnline, timeoutAt, windowAt } from '../liveness-sql.js';
+import type { Subject } from '../services.js';
 import type { PoolTable } from '../tables.js';
 import type { Census } from './size.js';
 
@@ -19,6 +20,10 @@ export function nameOfPool({ name }: PoolRow): string {
 /** The labels of a pool's episodes, which subscriptions and silences match. */
 export function labelsOfPool({ labels, selector }: PoolRow): Labels {
   return { ...fromJson(labels), ...fromJson(selector) };
+}
+
+export function subjectOfPool(pool: PoolRow): Subject {
+  return { labels: toJson(labelsOfPool(pool)), parentKey: null, newAt: null, schedule: null };
 }
 
 export function isMember(pool: PoolRow, agent: { project: string; labels: Labels }): boolean {

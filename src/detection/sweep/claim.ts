@@ -32,6 +32,7 @@ export async function openEpisodes(
     agentName: agent.name,
     labels: agent.labels,
     adapters: fromJson(agent.adapters),
+    subject: agent,
     lastSeen: agent.lastSeen,
     failedAt: reason === 'failure' ? since : null,
     reason,

@@ -3,12 +3,10 @@ import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import type { Deadline } from '../../detection/liveness.js';
 import { effectiveThresholds, isNew } from '../../detection/liveness.js';
+import type { Subject } from '../../detection/services.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Holdable } from './hold.js';
-
-/** An agent or a pool as it is now. */
-export type Subject = Pick<AgentRow, 'labels' | 'parentKey' | 'newAt' | 'schedule'>;
 
 /** An episode as holds judge it: by its subject's present labels and parent, and what its outage remembers. */
 export function troubleOf(

@@ -1,34 +1,23 @@
 import type { Queries, Transaction } from '../../db/database.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import type { Outages } from '../../detection/services.js';
+import type { Outages, Subject } from '../../detection/services.js';
 import { distinct, pluck, zip } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { HoldReason } from '../holds/hold.js';
 import { reasonOfHold } from '../holds/hold.js';
 import { readHolds } from '../holds/holds.js';
 import { troubleOf } from '../holds/troubles.js';
-import { readSettings } from '../settings.js';
 import { openOutagesOf } from './store.js';
-import { readSubjects } from './subjects.js';
 
 /** Gives each new episode an outage of its own, which waits for routing. That joins it to an earlier one if need be. */
 async function openOutages(
   tx: Transaction,
   watched: WatchedTime,
-  episodes: EpisodeRow[],
+  opened: [EpisodeRow, Subject][],
 ): Promise<Map<number, HoldReason | null>> {
-  const settingsOf = await readSettings(tx, distinct(pluck(episodes, 'project')), watched.now);
-  const subjects = await readSubjects(tx, watched, settingsOf, pluck(episodes, 'agentKey'));
-  const troubles = episodes.map((episode) =>
-    troubleOf(
-      episode,
-      subjects(episode) ?? { ...episode, parentKey: null, newAt: null, schedule: null },
-      undefined,
-      watched.now,
-    ),
-  );
-  const { holdOf } = await readHolds(tx, watched, troubles, settingsOf);
-  const outages = zip(episodes, troubles).map(([episode, trouble]) => {
+  const troubles = opened.map(([episode, subject]) => troubleOf(episode, subject, undefined, watched.now));
+  const { holdOf } = await readHolds(tx, watched, troubles);
+  const outages = zip(opened, troubles).map(([[episode], trouble]) => {
     const { seq, project, agentKey, poolKey, agentName, labels, reason, detail, since } = episode;
     return {
       seq,

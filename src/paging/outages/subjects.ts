@@ -1,13 +1,13 @@
+import { sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
-import { toJson } from '../../db/json.js';
 import { graceOfPool } from '../../detection/detectors/pool.js';
 import { stateAt } from '../../detection/liveness-sql.js';
-import { labelsOfPool, nameOfPool } from '../../detection/pools/members.js';
+import { nameOfPool, subjectOfPool } from '../../detection/pools/members.js';
+import type { Subject } from '../../detection/services.js';
 import { distinct, indexBy } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
 import { elapsedSince } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
-import type { Subject } from '../holds/troubles.js';
 import type { PagingSettings } from '../settings.js';
 import type { OutageRow } from './outage.js';
 
@@ -34,37 +34,22 @@ export async function readSubjects(
   const rows = await db.query
     .selectFrom('agents')
     .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')
-    .select([
-      'key',
-      'name',
-      'labels',
-      'parentKey',
-      'newAt',
-      'schedule',
-      'lastSeen',
-      'stableMs',
-      stateAt(watched).as('state'),
-    ])
+    .select(['key', 'name', 'labels', 'parentKey', 'newAt', 'schedule', 'lastSeen as anchor'])
+    .select([sql<number>`coalesce("stableMs", 0)`.as('stableMs'), stateAt(watched).as('state')])
     .where(db.engine.isAnyOf('agents.key', distinct(agentKeys)))
     .execute();
-  const agents = indexBy(rows, ({ key }): number | null => key);
+  const agents = indexBy(
+    rows.map((row) => Object.assign(row, { isUp: row.state === 'online' })),
+    ({ key }): number | null => key,
+  );
   return ({ project, agentKey, poolKey }) => {
     const agent = agents.get(agentKey);
-    if (agent)
-      return {
-        ...agent,
-        anchor: agent.lastSeen,
-        stableMs: agent.stableMs ?? 0,
-        isUp: agent.state === 'online',
-      };
+    if (agent) return agent;
     const pool = poolKey === null ? undefined : settingsOf(project).pools.find(({ key }) => key === poolKey);
     return (
       pool && {
         name: nameOfPool(pool),
-        labels: toJson(labelsOfPool(pool)),
-        parentKey: null,
-        newAt: null,
-        schedule: null,
+        ...subjectOfPool(pool),
         anchor: pool.downAt,
         stableMs: pool.stableMs ?? graceOfPool(pool, watched.defaults),
         isUp: pool.belowSince === null,
