@@ -65,6 +65,12 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'describeCount(pool) : null',
     breaks: 'rule 3',
   },
+  'further-failures-untold': {
+    file: 'src/detection/episodes/store.ts',
+    find: '.slice(0, MAX_LATER_DETAILS)',
+    replace: '.slice(0, 0)',
+    breaks: 'rule 3',
+  },
   'unconfirmed-uncounted': {
     file: 'src/paging/threads/drafting.ts',
     find: 'incident.size > 1 :',

@@ -2,7 +2,7 @@ import { JobRecord } from '../truth/job.js';
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
 import { Channel, type Request } from './channel.js';
-import { ASIDES, type Reading, read } from './reading.js';
+import { ASIDES, failuresIn, type Reading, read } from './reading.js';
 
 /** One request to people, when it is first seen. */
 export interface Message {
@@ -135,7 +135,7 @@ export class People extends Channel {
     const mentioned = mentions.flatMap(({ name }) => {
       const failed = this.#episodeThatReported(
         name,
-        mentions.find((each) => each.name === name && each.detail)?.detail,
+        failuresIn(mentions.find((each) => each.name === name && each.detail)?.detail)[0],
       );
       if (failed && ![...thread.named.keys()].some(({ subject }) => subject === failed.subject))
         return failed;
@@ -196,7 +196,7 @@ export class People extends Channel {
     thread.sentAt.push(now);
     thread.state = closes ? 'closed' : 'open';
     for (const { name, detail } of reading?.mentions ?? [])
-      if (detail) thread.details.add(`${name}: ${detail}`);
+      for (const failure of detail ? failuresIn(detail) : []) thread.details.add(`${name}: ${failure}`);
     if (!reading?.count) return;
     for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);
   }

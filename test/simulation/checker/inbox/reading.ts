@@ -2,7 +2,7 @@
 export interface Mention {
   name: string;
   says: string;
-  /** What it is said to have reported. */
+  /** What it is said to have reported, which may be several failures. */
   detail?: string;
 }
 
@@ -141,4 +141,9 @@ export function read(fullTitle: string, lines: string[]): Reading | undefined {
     healthy: values?.split(/, | and /).map((value) => ({ [label]: value })) ?? [],
     isCut: lines.some((line) => / and \d+ more/.test(line)),
   };
+}
+
+/** Each failure that a mention's detail tells of. */
+export function failuresIn(detail: string | undefined) {
+  return detail?.split(' Then: ') ?? [];
 }

@@ -1,4 +1,5 @@
 import { type Message, People, type Thread } from '../inbox/people.js';
+import { JobRecord } from '../truth/job.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
 import { type Evidence, factsSince, PROMPT_MS } from './evidence.js';
 
@@ -39,9 +40,12 @@ export class Reminders {
       const episode = world.byName.get(name)?.episode;
       if (!episode) continue;
       if (world.silences.cover(episode.subject, since)) fail(`${name} during a silence`);
-      // An outage that comes out of a hold starts afresh, and so may one that turns into a failure.
+      // An outage that comes out of a hold starts afresh, and so may one that turns into a failure or fails again.
+      const { subject, opened, reason } = episode;
+      const hasFailedAgain =
+        subject instanceof JobRecord && subject.failures.some(({ sentAt }) => sentAt > opened.at);
       const isSame =
-        thread.named.has(episode) && !holds.mayHaveLapsed(episode) && episode.reason.changedAt < 0;
+        thread.named.has(episode) && !holds.mayHaveLapsed(episode) && reason.changedAt < 0 && !hasFailedAgain;
       if (isSame && (this.#acknowledgedAt.get(episode) ?? Infinity) < since)
         fail(`${name}, which was acknowledged`);
     }

@@ -1,5 +1,5 @@
 import type { Message, People } from '../inbox/people.js';
-import { ASIDES, type Mention, type Reading } from '../inbox/reading.js';
+import { ASIDES, failuresIn, type Mention, type Reading } from '../inbox/reading.js';
 import { AgentRecord } from '../truth/agents.js';
 import { JobRecord } from '../truth/job.js';
 import { alwaysMatched, type Episode, everMatched, hasLabels, type Subject } from '../truth/subject.js';
@@ -7,7 +7,7 @@ import { type Evidence, factsSince, lastOfOutage, mayBeUnsettled } from './evide
 
 function objectionToDetail(subject: Subject, detail: string | undefined) {
   const failures = subject instanceof JobRecord ? subject.failures : [];
-  return failures.some((failure) => failure.detail === detail)
+  return detail && failuresIn(detail).every((said) => failures.some((failure) => failure.detail === said))
     ? undefined
     : `${subject.name} did not report that`;
 }

@@ -153,9 +153,12 @@ export class Failures {
       for (const channel of channels.filter((each) => each instanceof People)) {
         const key = `${channel.name} ${episode.id}`;
         const threads = channel.openThreads;
-        const isTold = job.failures.some(({ detail }) =>
-          threads.some(({ details }) => details.has(`${job.name}: ${detail}`)),
+        const isNamed = ({ detail }: { detail: string }) =>
+          threads.some(({ details }) => details.has(`${job.name}: ${detail}`));
+        const further = job.failures.filter(
+          ({ sentAt, acknowledged }) => acknowledged && sentAt > episode.opened.at,
         );
+        const isTold = job.failures.some(isNamed) && further.every(isNamed);
         const isSpaced = threads.some((thread) => thread.sentAt.length > 1);
         const isExcused = isTold || isSpaced || !channel.isSubscribedTo(job) || holds.mayBeSilenced(episode);
         if (isExcused || !this.#owedSinceMs.has(key)) this.#owedSinceMs.set(key, channel.clearMs);
