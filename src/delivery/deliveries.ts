@@ -69,3 +69,8 @@ export async function creditToLastMessage(
     .where(wanted)
     .execute();
 }
+
+/** Drops the reminders that are in no message yet and that meet the condition. */
+export function withdrawReminders(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  return withdrawDeliveries(tx, sql`${wanted} and event = 'agent.reminder' and "messageSeq" is null`);
+}

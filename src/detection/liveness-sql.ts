@@ -1,5 +1,6 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
+import { MAX_LEAD_MS } from '../agents/heartbeats/group-commit.js';
 import { MAX_ALLOWANCE_MS } from '../time/stretches.js';
 import type { WatchedTime } from '../time/watched-time.js';
 import { JOB_GRACE_MS } from './liveness.js';
@@ -35,7 +36,7 @@ export function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
 
 /** Whether this much watched time has passed since `lastSeen`: `ms`, or `msAfterGap` if there was a gap since. */
 function isSilentFor(
-  { stretches }: WatchedTime,
+  { stretches, now, clock }: WatchedTime,
   ms: Expression<number>,
   msAfterGap: Expression<number>,
   otherwise: Expression<boolean>,
@@ -47,7 +48,9 @@ function isSilentFor(
         : sql`${lastSeen} + ${msAfterGap} <= ${end + watchedSince} or ${msAfterGap} <= ${watchedSince}`;
     return sql`when ${lastSeen} between ${start} and ${latest} then ${passed}`;
   });
-  return sql`(case ${sql.join(cases, sql` `)} else ${otherwise} end)`;
+  // A scan of a large fleet takes seconds, and meets heartbeats that came after the watched time was read.
+  const isNewer = sql`when ${lastSeen} > ${now + MAX_LEAD_MS} and ${lastSeen} <= ${clock} + ${sql.lit(MAX_LEAD_MS)} then false`;
+  return sql`(case ${sql.join(cases.toSpliced(1, 0, isNewer), sql` `)} else ${otherwise} end)`;
 }
 
 /** Whether the agent has been silent this long. It ignores the allowance for gaps, so it errs towards true. */

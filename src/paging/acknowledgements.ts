@@ -4,9 +4,9 @@ import type { AuditedTransaction } from '../db/database.js';
 import { readNow } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import { interrupt } from '../db/outbox.js';
+import { withdrawReminders } from '../delivery/deliveries.js';
 import { incidentStore } from './incidents/incidents.js';
 import { requireEpisode } from './outages/episodes.js';
-import { withdrawReminders } from './threads/reminders.js';
 
 /** The first to say so stays on record. */
 async function acknowledgeOutages(

@@ -10,6 +10,7 @@ import { fromJson } from '../db/json.js';
 import { Store } from '../db/store.js';
 import { channelStore, typeOf } from '../delivery/channel-store.js';
 import type { ChannelType } from '../delivery/channels/common/channel-type.js';
+import { withdrawReminders } from '../delivery/deliveries.js';
 import type { Severity } from '../delivery/tables.js';
 import { SEVERITIES } from '../delivery/tables.js';
 import { groupBy, pluck, zip } from '../support/collections.js';
@@ -88,8 +89,9 @@ export async function updateSubscriptions(
 }
 
 export async function deleteSubscriptions(tx: AuditedTransaction, ids: string[]): Promise<void> {
-  for (const { id, channelId } of await subscriptionStore.delete(tx, ids))
-    tx.record('subscription.deleted', id, { channelId });
+  const deleted = await subscriptionStore.delete(tx, ids);
+  for (const { id, channelId } of deleted) tx.record('subscription.deleted', id, { channelId });
+  await withdrawReminders(tx, tx.engine.isAnyOf('channelId', pluck(deleted, 'channelId')));
 }
 
 /** For each channel, the most severe subscription that matches, with the most frequent reminders of any. */

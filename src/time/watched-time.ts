@@ -1,3 +1,4 @@
+import type { Expression } from 'kysely';
 import type { Queries } from '../db/database.js';
 import { isGap } from './steady-time.js';
 import { elapsedSince, type Gap, type Stretch, stretchesOf } from './stretches.js';
@@ -22,6 +23,8 @@ export interface WatchedTime {
   steady: number;
   stretches: Stretch[];
   defaults: Thresholds;
+  /** The database's clock, for a query that runs some time after this was read. */
+  clock: Expression<number>;
 }
 
 type Snapshot = WatchTable & { now: number; gaps: readonly Gap[] };
@@ -38,16 +41,16 @@ export class WatchClock {
   /** Up to the watch's last advance. Only that time is certain enough to page for. */
   async confirmed(db: Queries): Promise<WatchedTime> {
     const snapshot = await this.#read(db);
-    return this.#measuredUpTo(snapshot.watchedUntil, snapshot);
+    return { ...this.#measuredUpTo(snapshot.watchedUntil, snapshot), clock: db.engine.now() };
   }
 
   /** Up to now, for display. */
   async current(db: Queries): Promise<WatchedTime> {
     const snapshot = await this.#read(db);
-    return this.#measuredUpTo(snapshot.now, snapshot);
+    return { ...this.#measuredUpTo(snapshot.now, snapshot), clock: db.engine.now() };
   }
 
-  #measuredUpTo(until: number, snapshot: Snapshot): WatchedTime {
+  #measuredUpTo(until: number, snapshot: Snapshot): Omit<WatchedTime, 'clock'> {
     const { now, watchedUntil, unwatchedMs, gaps } = snapshot;
     const defaults = thresholdsOf(snapshot, this.#ownDefaults);
     if (!isGap(watchedUntil, now)) {

@@ -32,7 +32,13 @@ const watchedTimes = fc
       now += watched + gap;
     }
     now += lastWatched;
-    return { now, steady: now, stretches: stretchesOf(gaps, now, now), defaults };
+    return {
+      now,
+      steady: now,
+      stretches: stretchesOf(gaps, now, now),
+      defaults,
+      clock: sql`cast(${now} as bigint)`,
+    };
   });
 
 const ownThresholds = fc.record({ timeoutMs: fc.option(ms(1, 900)), graceMs: fc.option(ms(0, 900)) });

@@ -165,3 +165,38 @@ describe('a burst of failures that ends before each has been named', () => {
     expect(texts.at(-1)).toContain(`${255 - named.length} more failures are on the incident's page.`);
   });
 });
+
+describe.each(ENGINES)('a slow count of a pool, on %s', (engine) => {
+  it('takes members that beat while it runs for alive', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world);
+    await world.restart(HOUR);
+    const beat = await world.liveFleet('w', 3, { labels: { pool: 'w' } });
+    await world.api('POST', '/pools', { name: 'w', selector: { pool: 'w' }, minCount: 3, graceSeconds: 0 });
+    await world.run(SECOND);
+    await world.pass(2 * MINUTE);
+    await beat();
+    const { watchClock } = world.replica;
+    const watched = await watchClock.confirmed(world.db);
+    await world.pass(2 * SECOND);
+    await beat();
+    vi.spyOn(watchClock, 'confirmed').mockResolvedValueOnce({ ...watched, clock: world.db.engine.now() });
+    await world.replica.checkPools();
+    await world.run();
+    expect(phone.titles()).toEqual([]);
+    expect(await world.list('/pools')).toMatchObject([{ state: 'healthy', alive: 3 }]);
+  });
+});
+
+it('drops a waiting reminder when its subscription is removed', async () => {
+  const world = await startWorld('sqlite');
+  const room = await chat(world, 'room', { remindSeconds: 60 });
+  await world.liveAgent('a');
+  await world.run(91 * SECOND);
+  await world.pass(61 * SECOND);
+  await world.replica.route();
+  const [{ id }] = await world.list('/subscriptions');
+  await world.api('DELETE', `/subscriptions/${id}`);
+  await world.run(SECOND);
+  expect(room.accepted.map(({ json }) => json.text)).toEqual(['a is down']);
+});

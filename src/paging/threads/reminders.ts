@@ -1,9 +1,8 @@
-import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Database, Queries, Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
-import { queueDeliveries, withdrawDeliveries } from '../../delivery/deliveries.js';
+import { queueDeliveries } from '../../delivery/deliveries.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import type { Moment } from '../../time/steady-time.js';
 import { incidentBySeq } from '../incidents/incidents.js';
@@ -112,9 +111,4 @@ export async function queueReminders(db: Database, moment: Moment): Promise<numb
     for (const thread of threads) await remind(tx, thread, moment);
     return threads.length;
   });
-}
-
-/** Drops the reminders that are in no message yet, of the threads that meet the condition. */
-export function withdrawReminders(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
-  return withdrawDeliveries(tx, sql`${wanted} and event = 'agent.reminder' and "messageSeq" is null`);
 }

@@ -6,7 +6,7 @@ import { ROWS_PER_STATEMENT } from '../../db/database.js';
 import { Drafts } from '../../db/drafts.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { typeOf } from '../../delivery/channel-store.js';
-import { queueDeliveries, withdrawDeliveries } from '../../delivery/deliveries.js';
+import { queueDeliveries, withdrawDeliveries, withdrawReminders } from '../../delivery/deliveries.js';
 import type { DeliveryTable } from '../../delivery/tables.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { chunks, distinct, groupBy, pluck, remember } from '../../support/collections.js';
@@ -22,7 +22,6 @@ import type { ThreadOutageTable } from '../tables.js';
 import type { Notification } from './audience.js';
 import type { ThreadRow } from './members.js';
 import { isWaitingIn } from './members.js';
-import { withdrawReminders } from './reminders.js';
 
 type Member = Selectable<ThreadOutageTable>;
 

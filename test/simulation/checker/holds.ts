@@ -126,7 +126,12 @@ export class Holds {
     const { history } = this.#world;
     if (history.steps.length > 0) return true;
     // A first heartbeat, or the end of a run, could have come at any time before the confirmation.
-    const lastChance = ['never_seen', 'overrun'].includes(child.reason.current) ? child.opened.at : began.to;
+    const firstChance = ['never_seen', 'overrun'].includes(child.reason.current) ? child.opened.at : began.to;
+    // A parent that came back and died again gave it no more than a fresh window.
+    const returns = parent.episodes.flatMap(({ ended }) =>
+      ended && ended.at > began.from && ended.at <= parentBeat.to + 5 * BLUR_MS ? [ended.at] : [],
+    );
+    const lastChance = this.#parentOfflineAt.has(child) ? Math.max(firstChance, ...returns) : firstChance;
     const parentTimeoutMs = Math.max(parent.timeoutMs, parent.episode?.timeoutMs ?? 0);
     const windowMs = Math.max(timeoutMs + graceMs, child.subject.timeoutMs + child.subject.graceMs);
     return (

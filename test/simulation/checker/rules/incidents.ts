@@ -12,7 +12,10 @@ export function checkGrouping(evidence: Evidence, channel: People, message: Mess
   if (thread.state === 'closed') fail(`${thread.key} goes on after its end`);
   const [first, ...others] = [...thread.named.keys(), ...named];
   const kin = named.length > 0 && others.length > 0 ? causes.relativesOf([first]) : undefined;
-  const stranger = kin && others.find((episode) => !kin.has(episode));
+  // A name that is said to be back may mean any of the subject's episodes that have ended.
+  const meanings = (episode: Episode) =>
+    episode.ended ? episode.subject.episodes.filter(({ ended }) => ended) : [episode];
+  const stranger = kin && others.find((episode) => !meanings(episode).some((each) => kin.has(each)));
   if (stranger) fail(`${first.subject.name} and ${stranger.subject.name} have two causes and one incident`);
   if (!channel.hasSeverities) for (const episode of named) checkApart(evidence, channel, message, episode);
   // With the last message, a third would make four. A delayed opening shortens the minute that the receiver sees.

@@ -124,8 +124,15 @@ export class Sentences {
     if (!this.#evidence.causes.isClean(cause, history.now) || this.#channel.hasSeverities) return undefined;
     // What a hold lets go is a new incident, which leaves out those that were told before.
     if (this.#episodes.some((episode) => this.#evidence.holds.mayHaveLapsed(episode))) return undefined;
+    // A page that opens before the blow's victims look quiet has no reason to count the spares of healthy pools.
+    const openedAt = Math.min(...this.#episodes.map(({ opened }) => opened.at));
+    const isEarlySpare = ({ episode, timeoutMs }: Subject) =>
+      openedAt < cause.at + timeoutMs / 2 &&
+      episode &&
+      this.#evidence.holds.poolsOf(episode).some((pool) => !pool.episode);
     const silent = world.agents.filter(
       (agent) =>
+        !isEarlySpare(agent) &&
         agent.cause === cause &&
         !agent.running &&
         agent.acknowledged &&
