@@ -54,5 +54,6 @@ export class Drafts<Row extends Record<Key, number>, Key extends string = 'seq'>
         query,
       );
     }
+    for (const { key } of [...alike.values()].flat()) this.markStored(this.require(key));
   }
 }

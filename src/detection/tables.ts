@@ -88,6 +88,9 @@ export interface PoolTable extends ColumnsOf<typeof POOL_FIELDS> {
   forgotten: number;
   /** Its size, for when none is set. */
   learnt: number;
+  /** What that was before the latest run of goodbyes, and the steady time of the last of them. */
+  shrunkFrom: number;
+  shrunkAt: number;
   levels: Json<Level[]>;
   healthySince: number | null;
   /** When it first reached its minimum. */

@@ -20,6 +20,12 @@ async function acknowledgeOutages(
     .where(wanted)
     .where('acknowledgedAt', 'is', null)
     .execute();
+  await tx.query
+    .updateTable('stillhere_thread_outages')
+    .set({ isUnseen: 0 })
+    .where('outageSeq', 'in', tx.query.selectFrom('stillhere_outages').select('seq').where(wanted))
+    .where('isUnseen', '=', 1)
+    .execute();
 }
 
 /** Marks the incident as acknowledged, if all that fires in it is. */
@@ -29,7 +35,8 @@ async function markIfAttended(
   acknowledgedAt: number,
 ): Promise<void> {
   const unattended = sql<boolean>`exists (select 1 from stillhere_outages
-    where "incidentSeq" = ${incidentSeq} and state in ('firing', 'settling') and "acknowledgedAt" is null)`;
+    where "incidentSeq" = ${incidentSeq} and state in ('firing', 'settling') and ("acknowledgedAt" is null
+      or exists (select 1 from stillhere_thread_outages where "outageSeq" = seq and "isUnseen" = 1)))`;
   const attended = await tx.query
     .updateTable('stillhere_incidents')
     .set({ acknowledgedAt, acknowledgedBy: tx.actor })

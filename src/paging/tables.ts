@@ -178,6 +178,8 @@ export interface ThreadOutageTable {
   role: 'told' | 'counted';
   /** For a parent or a pool that the channel hears of for the sake of something that it holds, that thing's labels. */
   heardAs: Json<Labels> | null;
+  /** 1 if the outage was already acknowledged by then, and that thing was not. The next acknowledgement clears it. */
+  isUnseen: number;
 }
 
 /** An item in the dashboard's bell: an incident's opening or end, or a notice. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sql } from 'kysely';
 import type { AuditLog } from '../../audit/log.js';
-import type { Transaction } from '../../db/database.js';
+import type { Queries, Transaction } from '../../db/database.js';
 import { toJson } from '../../db/json.js';
 import { stretchesOf } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
@@ -9,9 +9,23 @@ import { belowMinimum, graceOfPool } from '../detectors/pool.js';
 import { recordEnds, recordOpenings } from '../episodes/store.js';
 import type { Detection } from '../services.js';
 import type { EndReason, Level } from '../tables.js';
-import { countContemporaries, nameOfPool, type PoolRow, subjectOfPool, takeCensus } from './members.js';
+import {
+  countContemporaries,
+  countHeardSince,
+  nameOfPool,
+  type PoolRow,
+  subjectOfPool,
+  takeCensus,
+} from './members.js';
 import type { Census } from './size.js';
-import { afterDepartures, lastingOf, levelsAfter, neededOf } from './size.js';
+import {
+  afterDepartures,
+  hasLevelToProve,
+  levelsAfter,
+  neededOf,
+  provenLevels,
+  replaceableOf,
+} from './size.js';
 
 export async function endPoolEpisode(
   tx: Transaction,
@@ -25,13 +39,14 @@ export async function endPoolEpisode(
 /** What a count has found. */
 interface Count extends Census {
   levels: Level[];
-  /** The most members that have stayed alive for their timeout and grace. */
+  /** The most members that have stayed alive for their timeout and grace, or have replaced others. */
   lasting: number;
+  steady: number;
 }
 
 function withSize(pool: PoolRow, count: Count, cleared: number): PoolRow {
   const { alive, registered, down, newestKey, levels, lasting } = count;
-  const kept = afterDepartures(pool, count, cleared);
+  const kept = afterDepartures(pool, count, cleared, count.steady);
   // A pool that is still filling, or was empty, goes by its present members. Those in their grace count, or it would
   // take the survivors of an outage for its whole size, and then hold the pages of the rest.
   const learnt =
@@ -122,16 +137,31 @@ async function saveCount(
   await openPoolEpisode(tx, detection, watched, pool, pool.downAt);
 }
 
+async function countPool(db: Queries, watched: WatchedTime, pool: PoolRow): Promise<Count> {
+  const { now, steady } = watched;
+  const census = await takeCensus(db, watched, pool);
+  const counted = levelsAfter(pool, census, steady);
+  const kept = afterDepartures(pool, census, pool.cleared, steady);
+  const replaced = Math.min(census.alive, replaceableOf(kept, census, steady));
+  if (replaced <= kept.learnt && !hasLevelToProve(counted, kept.learnt, census, steady))
+    return { ...census, steady, levels: counted, lasting: 0 };
+
+  const together = await countContemporaries(db, watched, pool);
+  const levels = provenLevels(counted, Math.max(together, kept.learnt), census, steady);
+  const [level = 0, since = steady] = levels[0] ?? [];
+  // Only a member that is heard after the window has passed is known to have outlived it.
+  const lastedAt = now - (steady - since - census.windowMs);
+  const lasted =
+    level > kept.learnt && lastedAt <= now
+      ? Math.min(level, await countHeardSince(db, watched, pool, lastedAt))
+      : 0;
+  return { ...census, steady, levels, lasting: Math.max(lasted, Math.min(replaced, together)) };
+}
+
 async function checkPool(detection: Detection, pool: PoolRow): Promise<void> {
   const { db, watchClock } = detection;
   const watched = await watchClock.confirmed(db);
-  const judgedBy = pool.downAt === null ? watched : withoutGaps(watched);
-  const census = await takeCensus(db, judgedBy, pool);
-  const levels = levelsAfter(pool, census, watched.steady);
-  const level = lastingOf(levels, census, watched.steady);
-  const wouldRise = level > afterDepartures(pool, census, pool.cleared).learnt;
-  const lasting = wouldRise ? Math.min(level, await countContemporaries(db, judgedBy, pool)) : 0;
-  const count = { ...census, levels, lasting };
+  const count = await countPool(db, pool.downAt === null ? watched : withoutGaps(watched), pool);
   if (!isDeepStrictEqual(withState(withSize(pool, count, pool.cleared), watched), pool))
     await db.write((tx) => saveCount(tx, detection, watched, pool, count));
 }

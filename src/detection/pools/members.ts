@@ -44,6 +44,7 @@ export async function takeCensus(db: Queries, watched: WatchedTime, pool: PoolRo
         countIf(sql`agents."downAt" = agents."lastSeen"`).as('down'),
         countIf(sql`agents.key <= ${pool.newestKey}`).as('remaining'),
         sql<number | null>`max(agents.key)`.as('newestKey'),
+        sql<number | null>`min(${timeoutAt(watched)})`.as('timeoutMs'),
         sql<number | null>`min(${windowAt(watched)})`.as('windowMs'),
       ]),
   );
@@ -53,6 +54,7 @@ export async function takeCensus(db: Queries, watched: WatchedTime, pool: PoolRo
     down: sumOf(parts, 'down'),
     remaining: sumOf(parts, 'remaining'),
     newestKey: Math.max(0, ...distinct(pluck(parts, 'newestKey'))),
+    timeoutMs: Math.min(...distinct(pluck(parts, 'timeoutMs'))),
     windowMs: Math.min(...distinct(pluck(parts, 'windowMs'))),
   };
 }
@@ -68,6 +70,15 @@ export function countContemporaries(db: Queries, watched: WatchedTime, pool: Poo
     pool,
     sql`${isOnline(watched)} and ${createdAt} <= ${watched.now} - ${timeoutAt(watched)}`,
   );
+}
+
+export function countHeardSince(
+  db: Queries,
+  watched: WatchedTime,
+  pool: PoolRow,
+  time: number,
+): Promise<number> {
+  return countMembers(db, pool, sql`${isOnline(watched)} and agents."lastSeen" >= ${time}`);
 }
 
 /** Tells pools that these dead agents are about to be removed, so that they do not take it for a scale-down. */

@@ -2,7 +2,8 @@ import { fromJson, toJson } from '../../db/json.js';
 import type { Level } from '../tables.js';
 import type { PoolRow } from './members.js';
 
-type Learning = Pick<PoolRow, 'registered' | 'newestKey' | 'cleared' | 'forgotten' | 'learnt' | 'levels'>;
+type Departures = Pick<PoolRow, 'learnt' | 'cleared' | 'forgotten' | 'shrunkFrom' | 'shrunkAt'>;
+type Learning = Departures & Pick<PoolRow, 'registered' | 'newestKey' | 'levels'>;
 
 export const NOTHING_LEARNT: Learning = {
   registered: 0,
@@ -10,6 +11,8 @@ export const NOTHING_LEARNT: Learning = {
   cleared: 0,
   forgotten: 0,
   learnt: 0,
+  shrunkFrom: 0,
+  shrunkAt: 0,
   levels: toJson([]),
 };
 
@@ -22,7 +25,8 @@ export interface Census {
   /** Of the members at the last count, those that are still registered. */
   remaining: number;
   newestKey: number;
-  /** The members' timeout and grace. */
+  /** The shortest of the members' timeouts, and of their timeouts and graces together. */
+  timeoutMs: number;
   windowMs: number;
 }
 
@@ -52,20 +56,44 @@ export function levelsAfter(pool: PoolRow, { alive, windowMs }: Census, steady: 
   );
 }
 
-/** The most members that have been alive for a whole window. */
-export function lastingOf([lowest]: Level[], { windowMs }: Census, steady: number): number {
-  return lowest && steady - lowest[1] >= windowMs ? lowest[0] : 0;
+/** Whether a level above the learnt size is old enough for its members to have shown that they were alive. */
+export function hasLevelToProve(
+  levels: Level[],
+  learnt: number,
+  { timeoutMs }: Census,
+  steady: number,
+): boolean {
+  return levels.some(([level, since]) => level > learnt && steady - since >= timeoutMs);
+}
+
+/** Drops the levels that only the dead made up, given how many members were really alive a timeout ago. */
+export function provenLevels(
+  levels: Level[],
+  proven: number,
+  { timeoutMs }: Census,
+  steady: number,
+): Level[] {
+  const disproved = levels.find(([level, since]) => level > proven && steady - since >= timeoutMs);
+  if (!disproved) return levels;
+  const lower = levels.filter(([level]) => level < proven);
+  const since = levels[lower.length]?.[1] ?? steady;
+  return [...lower, [proven, since], [Math.max(...levels.map(([level]) => level)), steady]];
+}
+
+/** The size before the latest goodbyes, for as long as newcomers count as their replacements. Afterwards it is 0. */
+export function replaceableOf(
+  { shrunkFrom, shrunkAt }: Departures,
+  { windowMs }: Census,
+  steady: number,
+): number {
+  return steady - shrunkAt < 2 * windowMs ? shrunkFrom : 0;
 }
 
 /**
  * The learnt size after the members that have gone since the last count. `cleared` is read after the count, so it
  * can include members that the count still saw, and those are left for the next.
  */
-export function afterDepartures(
-  pool: PoolRow,
-  census: Census,
-  cleared: number,
-): Pick<Learning, 'learnt' | 'cleared' | 'forgotten'> {
+export function afterDepartures(pool: PoolRow, census: Census, cleared: number, steady: number): Departures {
   const gone = Math.max(0, pool.registered - census.remaining);
   const justCleared = Math.min(gone, cleared);
   const departures = gone - justCleared;
@@ -76,11 +104,14 @@ export function afterDepartures(
     0,
     pool.learnt - (wasHealthy ? departures : Math.min(departures, Math.max(0, fewestAlive - census.alive))),
   );
+  const hasShrunk = learnt < pool.learnt;
   const isHealthy = wasHealthy && census.alive >= neededOf({ ...pool, learnt });
   const forgotten = isHealthy ? 0 : Math.min(learnt, pool.forgotten + justCleared);
   return {
     learnt: Math.min(learnt, census.registered + forgotten),
     forgotten,
+    shrunkFrom: hasShrunk ? Math.max(pool.learnt, replaceableOf(pool, census, steady)) : pool.shrunkFrom,
+    shrunkAt: hasShrunk ? steady : pool.shrunkAt,
     cleared: cleared - Math.max(justCleared, pool.cleared),
   };
 }

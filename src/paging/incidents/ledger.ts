@@ -28,6 +28,8 @@ const LONGEST_GATHERING_MS = JOIN_WINDOW_MS + 10 * MINUTE;
 /** How soon to look again while agents in their grace may yet return or be confirmed. */
 export const RECONSIDER_MS = 5 * SECOND;
 
+const UNACKNOWLEDGED = { acknowledgedAt: null, acknowledgedBy: null };
+
 export type Opening = Pick<IncidentRow, 'gathers' | 'origin' | 'timeoutMs'> & Cluster & { cause: Labels };
 
 function count(incident: IncidentRow, change: (tally: Tally) => unknown): void {
@@ -188,13 +190,17 @@ export class Ledger {
         if (reasonOfHold(before.hold) === 'parent') tally.behind = Math.max(0, tally.behind - 1);
       });
     }
-    Object.assign(outage, { incidentSeq: null, acknowledgedAt: null, acknowledgedBy: null });
+    Object.assign(outage, { incidentSeq: null, ...UNACKNOWLEDGED });
   }
 
   /** Nobody has seen a new failure, so no earlier acknowledgement covers it. */
   unacknowledge(outage: OutageRow): void {
-    for (const row of distinct([outage, this.open(outage.incidentSeq)]))
-      Object.assign(row, { acknowledgedAt: null, acknowledgedBy: null });
+    Object.assign(outage, UNACKNOWLEDGED);
+    this.unacknowledgeIncident(outage.incidentSeq);
+  }
+
+  unacknowledgeIncident(seq: number | null): void {
+    Object.assign(this.open(seq) ?? {}, UNACKNOWLEDGED);
   }
 
   changeReason({ outage, before }: Step): void {
@@ -239,12 +245,16 @@ export class Ledger {
     }
   }
 
+  saveChanges(tx: Transaction): Promise<void> {
+    return this.#drafts.save(tx);
+  }
+
   async save(tx: Transaction): Promise<void> {
     const { now, steady } = this.#watched;
     const opened = [...this.#opened];
     if (opened.length > 0) await tx.query.insertInto('stillhere_incidents').values(opened).execute();
     for (const incident of opened) this.#drafts.markStored(incident);
-    await this.#drafts.save(tx);
+    await this.saveChanges(tx);
     const items = (event: string, incidents: IncidentRow[]): Insertable<BellTable>[] =>
       incidents.map(({ project, seq }) => ({ project, event, incidentSeq: seq, createdAt: now }));
     await ringBell(tx, [...items('agent.offline', opened), ...items('agent.online', this.#ended)]);

@@ -21,6 +21,7 @@ export interface Notification {
   /** See `ThreadOutageTable`. */
   role: ThreadOutageTable['role'];
   heardAs: Json<Labels> | null;
+  isUnseen?: boolean;
   /** When that became so. */
   at: number;
 }
@@ -58,6 +59,7 @@ export async function audienceOf(
             subscriber,
             role: 'told',
             heardAs: outage.labels,
+            isUnseen: holder.acknowledgedAt !== null && outage.acknowledgedAt === null,
             at,
           }),
         ),

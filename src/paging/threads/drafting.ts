@@ -113,6 +113,16 @@ function isLingering(
   );
 }
 
+/** Whether an update may name more failures before the end. A silence stops it, as it does any update. */
+async function mayNameMore(
+  db: Queries,
+  { moreFailures, endedAt, lead }: Story,
+  now: number,
+): Promise<boolean> {
+  if (moreFailures === 0 || now >= endedAt + LONGEST_NAMING_MS) return false;
+  return !(await readSettingsOf(db, lead.project, now)).isSilenced(fromJson(lead.labels));
+}
+
 function threadOf(
   { key }: ThreadRow,
   incident: IncidentRow,
@@ -152,7 +162,7 @@ async function draftThread(
   const story = await readStory(tx, thread, incident, outlook);
   if (!story) return null;
   if (step === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
-  const isNaming = step === 'last' && story.moreFailures > 0 && now < story.endedAt + LONGEST_NAMING_MS;
+  const isNaming = step === 'last' && (await mayNameMore(tx, story, now));
   if (isNaming && steady < namingDueAt(thread)) return namingDueAt(thread);
 
   const position = isNaming ? 'update' : step;

@@ -16,7 +16,8 @@ import { readStory } from './story.js';
 
 const BATCH_SIZE = 100;
 
-const isUnattended = sql<boolean>`outage.state || '' in ('held', 'firing') and outage."acknowledgedAt" is null and not ${isSilenced}`;
+const isUnattended = sql<boolean>`outage.state || '' in ('held', 'firing') and not ${isSilenced}
+  and (outage."acknowledgedAt" is null or member."isUnseen" = 1)`;
 
 /**
  * How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's outages. Silenced ones

@@ -35,6 +35,8 @@ export interface Part {
   down: Sample;
   settling: Sample;
   back: number;
+  /** Of those, the agents that have had another outage since. A first message does not count them. */
+  downAgain: Sample;
   removed: Sample;
   /** When the first and the last of them began. */
   from: number;
@@ -60,8 +62,6 @@ export interface Story {
   earlierDown: Sample;
   newlyDown: Sample;
   newlyBack: Sample;
-  /** For a last message: agents that came back, and have had another outage since. */
-  downAgain: Sample;
   /** What held back those of its pages that are news. */
   releasedFrom: HoldReason[];
   labels: Labels;
@@ -70,12 +70,19 @@ export interface Story {
   endedAt: number;
 }
 
+const isBack = sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'heartbeat'`;
+
 const STANDINGS = {
   down: sql<boolean>`outage.state || '' in ('held', 'firing')`,
   settling: sql<boolean>`outage.state = 'settling'`,
-  back: sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'heartbeat'`,
+  back: isBack,
+  downAgain: sql<boolean>`${isBack} and ${isFound(sql`stillhere_outages as later
+    where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`)}`,
   removed: sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'unregistered'`,
 };
+
+/** The standings whose outages a message may name. */
+export type Named = Exclude<keyof typeof STANDINGS, 'back'>;
 
 const MAX_FAILURES_READ = 500;
 const MAX_POOLS_READ = 1000;
@@ -169,8 +176,6 @@ export async function readStory(
   if (!lead) return undefined;
   const isNewlyDown = sql<boolean>`${STANDINGS.down} and outage.reason = 'silence' and not ${isSilenced} and ${hasNews(thread.seq, ['agent.offline'])}`;
   const isNewlyBack = sql<boolean>`${STANDINGS.back} and ${hasNews(thread.seq, ['agent.online'])}`;
-  const isDownAgain = sql<boolean>`${STANDINGS.back} and ${isFound(sql`stillhere_outages as later
-    where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`)}`;
   const isLast = thread.state === 'open' && thread.firingCount === 0;
   const isUpdate = thread.state === 'open' && thread.firingCount > 0;
   const counts = await members
@@ -179,7 +184,7 @@ export async function readStory(
     .select([countIf(STANDINGS.back).as('back'), countIf(STANDINGS.removed).as('removed')])
     .select([
       countIf(isUpdate ? isNewlyDown : sql`false`).as('newlyDown'),
-      countIf(isLast ? isDownAgain : sql`false`).as('downAgain'),
+      countIf(thread.state === 'new' ? sql`false` : STANDINGS.downAgain).as('downAgain'),
       countIf(isLast ? sql`false` : isNewlyBack).as('newlyBack'),
     ])
     .select([
@@ -196,7 +201,7 @@ export async function readStory(
     .execute();
   const parts: Part[] = [];
   for (const { reason, total, told, back, from, to, ...standings } of counts) {
-    const named = (standing: 'down' | 'settling' | 'removed'): Promise<Sample> =>
+    const named = (standing: Named): Promise<Sample> =>
       sampleOf(members.where('outage.reason', '=', reason).where(STANDINGS[standing]), standings[standing]);
     parts.push({
       reason,
@@ -207,6 +212,7 @@ export async function readStory(
       to,
       down: await named('down'),
       settling: await named('settling'),
+      downAgain: await named('downAgain'),
       removed: await named('removed'),
     });
   }
@@ -237,7 +243,6 @@ export async function readStory(
     ),
     newlyDown: await sampleOf(members.where(isNewlyDown), sumOf(counts, 'newlyDown')),
     newlyBack: await sampleOf(members.where(isNewlyBack), sumOf(counts, 'newlyBack')),
-    downAgain: await sampleOf(members.where(isDownAgain), sumOf(counts, 'downAgain')),
     releasedFrom: distinct(pluck(counts, 'releasedFrom')),
     labels: labelsOf(thread, incident, outlook.silent <= confirmed),
     silentFrom: incident.silentFrom,

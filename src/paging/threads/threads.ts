@@ -80,7 +80,7 @@ class Threads {
   }
 
   async notify(notification: Notification): Promise<void> {
-    const { outage, episode, subscriber, role, heardAs, at } = notification;
+    const { outage, episode, subscriber, role, heardAs, isUnseen = false, at } = notification;
     const { channelId, severity, remindMs } = subscriber;
     if (outage.incidentSeq === null) return;
     // Each severity has a thread of its own, so that a critical outage never arrives as an update to a harmless one.
@@ -93,7 +93,14 @@ class Threads {
     if (role === 'told' && remindMs !== null)
       thread.remindAt = Math.min(thread.remindAt ?? Infinity, this.#moment.steady + remindMs);
     if (known) return;
-    const member = { outageSeq: outage.seq, threadSeq: thread.seq, role, heardAs };
+    const member = {
+      outageSeq: outage.seq,
+      threadSeq: thread.seq,
+      role,
+      heardAs,
+      isUnseen: Number(isUnseen),
+    };
+    if (isUnseen) this.#ledger.unacknowledgeIncident(outage.incidentSeq);
     this.#added.push(member);
     remember(this.#members, outage.seq, () => []).push(member);
     if (outage.agentKey !== null && thread.labels !== outage.labels)
@@ -230,4 +237,5 @@ export async function tellThreads(
   await threads.saveNews();
   await threads.takeBack(distinct(pluck(steps.filter(isNewlySilenced), 'outage')));
   await threads.saveThreads();
+  await ledger.saveChanges(tx);
 }

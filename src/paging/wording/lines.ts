@@ -48,7 +48,7 @@ function leadLines(story: Story): string[] {
   const pool = pools.find(({ key, belowSince }) => key === lead.poolKey && belowSince !== null);
   return [
     ...distinct([pool ? describeCount(pool) : lead.detail]),
-    sinceLine(lead.reason, episode.failedAt ?? episode.since),
+    sinceLine(lead.reason, episode.lastFailedAt ?? episode.failedAt ?? episode.since),
     ...gapLines(episode),
     ...flappingLines(story),
   ];

@@ -8,7 +8,7 @@ import type { Moment } from '../../time/steady-time.js';
 import { JOIN_WINDOW_MS } from '../incidents/clusters.js';
 import type { Outlook } from '../threads/outlook.js';
 import { NO_OUTLOOK } from '../threads/outlook.js';
-import type { Part, Story } from '../threads/story.js';
+import type { Named, Part, Story } from '../threads/story.js';
 import { failureLines } from './failures.js';
 import { partOf, poolsLines, troubleLines } from './lines.js';
 import type { Sample } from './phrases.js';
@@ -60,7 +60,7 @@ function joined(samples: Sample[]): Sample {
   };
 }
 
-function merged(parts: Part[], standing: 'down' | 'settling' | 'removed'): Sample {
+function merged(parts: Part[], standing: Named): Sample {
   return joined(pluck(parts, standing));
 }
 
@@ -108,17 +108,21 @@ export function firstWords(story: Story, outlook: Outlook): Words {
 export function updateWords(story: Story, outlook: Outlook): Words {
   const [whole, open] = [summaryOf(story, outlook, true), summaryOf(story, outlook, false)];
   const { reason } = headlineOf(whole);
-  const { back = 0, removed = NOBODY } = partOf(story, reason) ?? {};
+  const { back = 0, removed = NOBODY, downAgain = NOBODY } = partOf(story, reason) ?? {};
   const settling = namesLine('Back, but not yet stable', merged(story.parts, 'settling'));
   const gone = namesLine('Removed', merged(story.parts, 'removed'));
   // An update keeps a pager's incident open, so its title must not read as an all-clear.
   if (back > 0 && (open.reasons[reason] ?? 0) > 0) {
     const title = groupEndTitle(
       reason,
-      { total: whole.reasons[reason] ?? 0, back, removed: removed.count },
+      { total: whole.reasons[reason] ?? 0, back, removed: removed.count, downAgain: downAgain.count },
       whole.labels,
     );
-    return { title, lines: [...troubleLines(story, whole, outlook, 'Still missing'), ...settling, ...gone] };
+    const again = namesLine('Down again', downAgain);
+    return {
+      title,
+      lines: [...troubleLines(story, whole, outlook, 'Still missing'), ...again, ...settling, ...gone],
+    };
   }
   const returns = [...namesLine('Back', story.newlyBack), ...gone];
   if (story.lead.state === 'firing')
@@ -145,12 +149,12 @@ export function pastFailureWords(story: Story): Words {
 }
 
 /** A pool can come to meet its minimum because someone lowered that, or removed its dead members. */
-function leadEndTitle({ lead, pools }: Story, { now, steady }: Moment): string {
+function leadEndTitle({ lead, pools, parts }: Story, { now, steady }: Moment): string {
   const pool = pools.find(({ key }) => key === lead.poolKey);
   const nobodyCameBack = pool !== undefined && hasNotGrownSince(pool, steady - (now - lead.since));
   return nobodyCameBack
     ? `${lead.name} meets its minimum again, with no more members alive`
-    : loneEndTitle(lead.name, lead.endReason);
+    : loneEndTitle(lead.name, lead.endReason, merged(parts, 'downAgain').names.includes(lead.name));
 }
 
 /**
@@ -191,7 +195,7 @@ export function lastWords(story: Story, moment: Moment): Words {
     `The outage lasted ${formatDuration(Math.max(story.endedAt - began, episode.silentMs))}.`,
     ...(main ? [] : leadEndLines(story)),
     ...namesLine('Still missing', joined([missing, story.earlierDown])),
-    ...namesLine('Down again', story.downAgain),
+    ...(sumOf(parts, 'total') > 1 ? namesLine('Down again', merged(parts, 'downAgain')) : []),
     ...namesLine(
       'Removed',
       !main && lead.endReason === 'unregistered' ? without(removed, lead.name) : removed,
@@ -209,6 +213,7 @@ export function lastWords(story: Story, moment: Moment): Words {
     total: main.total + others,
     back: main.back,
     removed: main.removed.count,
+    downAgain: main.downAgain.count,
   };
   return { title: groupEndTitle(main.reason, counts, summary.labels), lines };
 }

@@ -52,19 +52,22 @@ export function troubleTitle(summary: Summary): string {
   return groupTitle(count, reason) + (reason === 'pool_below_minimum' ? '' : allWith(summary.labels));
 }
 
-export function loneEndTitle(name: string, endReason: EndReason | null): string {
+export function loneEndTitle(name: string, endReason: EndReason | null, isDownAgain = false): string {
+  if (isDownAgain) return `${name} came back, but is down again`;
   return `${name} ${endReason === 'unregistered' ? 'was removed' : 'is back'}`;
 }
 
 /** "Back" is said only of those that reported. */
 export function groupEndTitle(
   reason: EpisodeReason,
-  counts: { total: number; back: number; removed: number },
+  counts: { total: number; back: number; removed: number; downAgain?: number },
   labels: Labels,
 ): string {
-  const { total, back, removed } = counts;
+  const { total, back, removed, downAgain = 0 } = counts;
   const all = `${formatCount(total)} ${TROUBLES[reason].noun}`;
   const suffix = reason === 'pool_below_minimum' ? '' : allWith(labels);
+  if (downAgain > 0)
+    return `${formatCount(back)} of ${all} came back, but ${formatCount(downAgain)} ${downAgain === 1 ? 'is' : 'are'} down again${suffix}`;
   if (removed === total) return `All ${all} were removed${suffix}`;
   if (back + removed === total) return `All ${all} are ${removed > 0 ? 'back or removed' : 'back'}${suffix}`;
   const [count, what] =

@@ -8,6 +8,8 @@ export const POOL_COLUMNS = `
   alter table stillhere_pools add column "stableMs" bigint;
   alter table stillhere_pools add column "healthySince" bigint;
   alter table stillhere_pools add column learnt bigint not null default 0;
+  alter table stillhere_pools add column "shrunkFrom" bigint not null default 0;
+  alter table stillhere_pools add column "shrunkAt" bigint not null default 0;
   alter table stillhere_pools add column levels text not null default '[]';
   alter table stillhere_pools add column "newestKey" bigint not null default 0;
   alter table stillhere_pools add column cleared bigint not null default 0;

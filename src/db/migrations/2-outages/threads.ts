@@ -37,11 +37,11 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
     create table stillhere_thread_outages (
       "outageSeq" bigint not null references stillhere_outages (seq) on delete cascade,
       "threadSeq" bigint not null references stillhere_threads (seq) on delete cascade,
-      role text not null, "heardAs" text,
+      role text not null, "heardAs" text, "isUnseen" integer not null default 0,
       primary key ("outageSeq", "threadSeq")
     ) ${keyedTable};
-    insert into stillhere_thread_outages
-      select distinct link."outageSeq", thread.seq, 'told', cast(null as text) from stillhere_deliveries_1 as delivery
+    insert into stillhere_thread_outages ("outageSeq", "threadSeq", role)
+      select distinct link."outageSeq", thread.seq, 'told' from stillhere_deliveries_1 as delivery
       join stillhere_threads as thread on ${isOfThread('delivery')}
       join stillhere_outage_episodes as link on link."episodeSeq" = delivery."episodeSeq"
       where delivery.event = 'agent.offline';

@@ -45,6 +45,7 @@ const STATES: Record<string, string> = {
   'are back or removed': 'over',
   'meets its minimum again': 'back',
   'is back': 'back',
+  'came back': 'back',
   'are back': 'back',
   'was removed': 'removed',
   'were removed': 'removed',
@@ -54,7 +55,7 @@ const NAME = '(?:Pool [a-z]+|[a-z]+-[\\w-]+)';
 const LONE = new RegExp(`^(${NAME}) ${STATE}(?:, with (\\d+) (agent|job)s? (?:behind it|silent))?`);
 const GROUP = new RegExp(`^(?:All )?(\\d+) (agent|job|pool)s ${STATE}`);
 const SILENT = /^(\d+) of (\d+) agents silent since/;
-const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s (is back|are back|was removed|were removed)/;
+const PROGRESS = /^(\d+) of (\d+) (agent|job|pool)s (is back|are back|came back|was removed|were removed)/;
 const LISTS: Record<string, string> = {
   Down: 'down',
   Silent: 'down',

@@ -46,6 +46,8 @@ export class PoolRecord implements Subject {
   #clearedAt = -Infinity;
   /** When the size will surely have followed that, if the pool stays healthy. */
   #shrinksAt = Infinity;
+  /** The most that the size was before the latest departures, which newcomers may bring back. */
+  #shrunk = { from: 0, at: -Infinity };
 
   constructor(
     readonly history: History,
@@ -139,6 +141,15 @@ export class PoolRecord implements Subject {
     return Math.max(1, minCount ?? 0, Math.ceil((minShare ?? 0) * size - 1e-9));
   }
 
+  #slowestOf(members: AgentRecord[]) {
+    return Math.max(...[this, ...members].map(({ timeoutMs, graceMs }) => timeoutMs + graceMs));
+  }
+
+  #replaceable(members: AgentRecord[]) {
+    const { from, at } = this.#shrunk;
+    return at >= this.history.calmAgo(2 * this.#slowestOf(members) + 2 * this.staleMs) ? from : 0;
+  }
+
   #learn(members: AgentRecord[]) {
     const { history, alive, timeoutMs, graceMs } = this;
     const { now } = history;
@@ -146,6 +157,7 @@ export class PoolRecord implements Subject {
     if (now - this.shortAt > this.staleMs) this.#fullThroughoutAt = now - 500;
     for (const gone of this.#members.filter((member) => !members.includes(member))) {
       const wasCleared = gone.wasCleared && !gone.saidGoodbye;
+      if (!wasCleared) this.#shrunk = { from: Math.max(learnt.most, this.#replaceable(members)), at: now };
       if (!wasCleared) learnt.least = Math.max(0, learnt.least - 1);
       // Only a member that was counted can lower the size.
       if (!wasCleared && gone.firstBeatAt < this.armedAt - this.staleMs && gone.labels.changedAt < 0)
@@ -172,9 +184,11 @@ export class PoolRecord implements Subject {
         ? alive.ever(recently, ({ most }) => most >= count)
         : alive.always(now - windowMs + this.staleMs, ({ most }) => most >= count);
     while (mayHaveStayed(learnt.most + 1)) learnt.most++;
+    learnt.most = Math.max(learnt.most, Math.min(this.#replaceable(members), alive.current.most));
     if (this.armedAt > now) return;
-    const slowestMs = Math.max(windowMs, ...members.map((member) => member.timeoutMs + member.graceMs));
-    const lastingMs = (history.context.isRough ? 2 : 1) * slowestMs + 2 * this.staleMs;
+    // A count can start again once its members have had a timeout to prove it, and they must be heard after its end.
+    const slowestMs = this.#slowestOf(members);
+    const lastingMs = (history.context.isRough ? 4 : 3) * slowestMs + 2 * this.staleMs;
     const since =
       this.armedAt >= now - 300 ? Math.max(recently, this.#addedAt + 1) : history.calmAgo(lastingMs);
     // A member that has just died still reads online, and need not be counted beside its replacement.
