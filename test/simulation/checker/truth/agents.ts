@@ -180,10 +180,9 @@ export class AgentRecord implements Subject {
     }
     // After a step back the clock passes the last heartbeat's time again, and the silence starts anew there.
     const aheadMs = lastAnswer.reading - context.clock.time;
-    const rewoundMs =
-      steps.some((step) => step.ms < 0 && step.at >= lastAnswer.at - UNNOTICED_MS) && aheadMs <= UNNOTICED_MS
-        ? 2 * timeoutMs + graceMs
-        : 0;
+    const stepsBack = steps.filter((step) => step.ms < 0 && step.at >= lastAnswer.at - UNNOTICED_MS).length;
+    // It may have done so before a further step back.
+    const rewoundMs = Math.max(0, stepsBack - Number(aheadMs > UNNOTICED_MS)) * (2 * timeoutMs + graceMs);
     const allowanceMs = disturbedUntil > lastAnswer.at - UNNOTICED_MS ? timeoutMs : 0;
     return this.inFlight === 0 && calmMs - lastAnswer.calmMs >= timeoutMs + graceMs + allowanceMs + rewoundMs;
   }
