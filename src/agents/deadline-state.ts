@@ -4,6 +4,7 @@ import type { Transaction } from '../db/database.js';
 import { readNow } from '../db/database.js';
 import { toJson } from '../db/json.js';
 import type { Schema } from '../db/schema.js';
+import { pluck } from '../support/collections.js';
 import { type Schedule, slotOwedAfter } from '../support/cron.js';
 import { nextLastSeen } from './heartbeats/group-commit.js';
 import { isUnlockedAmong, lockAgents } from './locks.js';
@@ -38,9 +39,11 @@ export async function scheduleChecks(tx: Transaction, checks: Map<number, number
     .execute();
 }
 
-/** Has the sweep check these agents at that steady time. It skips those whose rows are locked. */
-export async function checkAgentsAt(tx: Transaction, keys: number[], checkAt: number): Promise<void> {
-  await update(tx, isUnlockedAmong(tx, keys)).set({ checkAt }).execute();
+/** Has the sweep check these agents at that steady time. It skips those whose rows are locked, and gives them. */
+export async function checkAgentsAt(tx: Transaction, keys: number[], checkAt: number): Promise<number[]> {
+  const rows = await update(tx, isUnlockedAmong(tx, keys)).set({ checkAt }).returning('key').execute();
+  const done = new Set(pluck(rows, 'key'));
+  return keys.filter((key) => !done.has(key));
 }
 
 /** Brings forward the checks that are scheduled for these agents. */

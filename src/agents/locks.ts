@@ -3,7 +3,7 @@ import type { RawBuilder, SelectQueryBuilder, SqlBool } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
 import type { Schema } from '../db/schema.js';
 import { pluck } from '../support/collections.js';
-import { notFound } from '../support/errors.js';
+import { notFound, Refusal } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import type { AgentRef } from './fields.js';
 import { selectById } from './select.js';
@@ -39,6 +39,21 @@ export async function stillExisting({ query, engine }: Queries, keys: number[]):
   return new Set(pluck(rows, 'key'));
 }
 
+/** Locks those of the agents that nobody else has locked. One that is in neither set is gone. */
+export async function lockFreeAgents(
+  tx: Transaction,
+  keys: number[],
+): Promise<{ free: Set<number>; locked: Set<number> }> {
+  const free = new Set(pluck(await lockAgents(tx, keys, tx.engine.lockFreeRows).execute(), 'key'));
+  return {
+    free,
+    locked: await stillExisting(
+      tx,
+      keys.filter((key) => !free.has(key)),
+    ),
+  };
+}
+
 /** Longer than a frozen replica can keep its locks. */
 const LOCK_PATIENCE_MS = 8 * SECOND;
 
@@ -50,7 +65,7 @@ export async function onceUnlocked<Result>(attempt: () => Promise<Result | typeo
     const result = await attempt();
     if (result !== LOCKED) return result;
   }
-  throw new Error("An agent's row has stayed locked by another session.");
+  throw new Refusal('unavailable', "The agent's row is locked by another database session. Send it again.");
 }
 
 /** Locks the project's agents that have these ids, and gives their keys by id. */

@@ -1,12 +1,11 @@
 import { type AuditEntry, type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { AuditedTransaction, Database, Transaction } from '../db/database.js';
-import { toJson } from '../db/json.js';
-import { enqueue } from '../db/outbox.js';
+import { raiseNotice } from '../db/outbox.js';
 import { single } from '../support/collections.js';
 import { formatDuration, toSeconds } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
 import type { RuleRow } from './rule.js';
-import { ruleStore } from './rule-store.js';
+import { endTripNotice, ruleStore } from './rule-store.js';
 
 /** How many more times the rule may fire now. The count is in the database, so replicas share it. */
 export async function firingsLeft(tx: Transaction, rule: RuleRow, { steady }: Moment): Promise<number> {
@@ -30,19 +29,21 @@ export async function trip(tx: Transaction, rule: RuleRow, { now, steady }: Mome
     .where('id', '=', id)
     .execute();
   const window = formatDuration(windowMs);
-  const notice = toJson({
+  await raiseNotice(tx, 'rule.tripped', project, {
     title: `The rule ${name} was stopped by its circuit breaker`,
     text: `It fired ${maxFirings} times within ${window}. It does nothing for the next ${window}, unless it is reset.`,
     data: { ruleId: id },
+    standing: { topic: `rule ${id}`, isOver: false },
   });
-  await enqueue(tx, [{ consumer: 'subscriptions', event: 'rule.tripped', project, notice, createdAt: now }]);
   const details = { name, maxFirings, windowSeconds: toSeconds(windowMs) };
   return { project, actor: SYSTEM_ACTOR, action: 'rule.breaker_tripped', target: id, details };
 }
 
 /** Closes a rule's breaker, and starts its count from zero. */
 export async function resetBreaker(tx: AuditedTransaction, id: string): Promise<RuleRow> {
-  tx.record('rule.breaker_reset', id, { name: single(await ruleStore.lock(tx, [id])).name });
+  const rule = single(await ruleStore.lock(tx, [id]));
+  tx.record('rule.breaker_reset', id, { name: rule.name });
+  if (rule.trippedAt !== null) await endTripNotice(tx, rule, 'is running again');
   const newest = tx.query
     .selectFrom('stillhere_firings')
     .select((eb) => eb.fn.coalesce(eb.fn.max('seq'), eb.lit(0)).as('seq'))
@@ -76,6 +77,7 @@ export async function closeDueBreakers(db: Database, audit: AuditLog): Promise<v
       await audit.append(tx, [
         { project, actor: SYSTEM_ACTOR, action: 'rule.breaker_closed', target: id, details: { name } },
       ]);
+      await endTripNotice(tx, { id, project, name }, 'is running again');
     });
   }
 }

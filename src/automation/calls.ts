@@ -62,5 +62,14 @@ export async function withdrawCalls(tx: Transaction, wanted: Expression<SqlBool>
     .orderBy('id')
     .modifyEnd(tx.engine.lockRows)
     .execute();
+  await tx.query
+    .updateTable('stillhere_firings')
+    .set({ outcome: 'failed', results: sql`replace(results, '"queued"', '"not_delivered"')` })
+    .where(
+      sql<boolean>`("episodeSeq", "ruleId") in (
+        select "episodeSeq", "ruleId" from ${waiting.select('episodeSeq').as('waiting')}
+        join stillhere_channels on id = waiting."channelId" where "lastError" is not null)`,
+    )
+    .execute();
   await withdrawDeliveries(tx, sql`${ofRules} and (${wanted})`);
 }

@@ -1,10 +1,11 @@
 import { sql } from 'kysely';
 import { z } from 'zod';
 import type { Queries, Transaction } from '../db/database.js';
+import { isFound } from '../db/expressions.js';
 import { fromJson } from '../db/json.js';
 import type { Consumer, OutboxEntry } from '../db/outbox.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
-import { chunks } from '../support/collections.js';
+import { chunks, pluck } from '../support/collections.js';
 import { Timestamp } from '../support/fields.js';
 import { toIso } from '../support/time.js';
 import { withdrawCalls } from './calls.js';
@@ -56,7 +57,12 @@ export const triggerRouter: Consumer = {
   plan: async (entries) => (tx) => queueFirings(tx, entries),
 };
 
-/** Newest first. */
+/** For a query on `firing`: why its call has not been delivered yet, if the webhook is failing. */
+const callError = sql<string | null>`(select channel."lastError" from stillhere_channels as channel
+  join stillhere_deliveries as delivery on delivery."channelId" = channel.id and delivery."episodeSeq" = firing."episodeSeq"
+  where channel."ruleId" = firing."ruleId" and delivery."deliveredAt" + 0 is null limit 1)`;
+
+/** Newest first. One whose call is failing reads as failed until that gets through. */
 export function listFirings(
   db: Queries,
   project: string,
@@ -74,21 +80,35 @@ export function listFirings(
       'firing.results',
       'firing.at',
     ])
+    .select(callError.as('error'))
     .where('episode.project', '=', project)
     .where('firing.ruleId', '=', ruleId)
     .where('firing.outcome', 'is not', null)
     .$narrowType<{ outcome: Firing['outcome'] }>()
     .where('firing.seq', '<', beforeSeq(page))
     .orderBy('firing.seq', 'desc');
-  return readPage(select, page, 'id', ({ results, at, ...row }) => ({
+  return readPage(select, page, 'id', ({ results, at, error, ...row }) => ({
     ...row,
-    actions: results === null ? [] : fromJson(results),
+    outcome: error === null ? row.outcome : 'failed',
+    actions: (results === null ? [] : fromJson(results)).map(({ type, result }) => ({
+      type,
+      result: error !== null && result === 'queued' ? `${error}, and will be tried again` : result,
+    })),
     at: toIso(at),
   }));
 }
 
-/** Drops every firing and call that has not been carried out yet. */
-export async function withdrawFirings(tx: Transaction): Promise<void> {
-  await tx.query.deleteFrom('stillhere_firings').where('outcome', 'is', null).execute();
+/** Drops every firing and call that has not been carried out yet, and gives their episodes. */
+export async function withdrawFirings(tx: Transaction): Promise<number[]> {
+  const hasWaitingCall = isFound(sql`stillhere_channels as channel
+    join stillhere_deliveries as delivery on delivery."channelId" = channel.id
+    where channel."ruleId" = stillhere_firings."ruleId" and delivery."episodeSeq" = stillhere_firings."episodeSeq"
+      and delivery."deliveredAt" + 0 is null`);
+  const withdrawn = await tx.query
+    .deleteFrom('stillhere_firings')
+    .where(sql<boolean>`outcome is null or ${hasWaitingCall}`)
+    .returning('episodeSeq')
+    .execute();
   await withdrawCalls(tx, sql`true`);
+  return pluck(withdrawn, 'episodeSeq');
 }

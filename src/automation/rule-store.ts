@@ -1,11 +1,12 @@
 import { sql } from 'kysely';
 import { setRulesStopped } from '../agents/projects.js';
-import type { AuditedTransaction, Queries } from '../db/database.js';
+import type { AuditedTransaction, Queries, Transaction } from '../db/database.js';
 import { readNow } from '../db/database.js';
+import { raiseNotice } from '../db/outbox.js';
 import { Store } from '../db/store.js';
 import { changeChannel, configOf, deleteChannelsOfRules, insertChannels } from '../delivery/channel-store.js';
 import { WebhookConfig } from '../delivery/channels/webhook.js';
-import { single, zip } from '../support/collections.js';
+import { indexBy, single, zip } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { toMs } from '../support/time.js';
@@ -87,8 +88,8 @@ async function saveRules(
       ...RULE_FIELDS.toColumns({ ...changes, actions: saved?.actions, dryRun }),
       ...(changes.breaker && breakerColumns(changes.breaker)),
     });
-    const rule = toRule(row);
-    const channel = await channelOf(tx, rule.id);
+    const channel = await channelOf(tx, row.id);
+    const rule = toRule(row, channel?.lastError);
     if (channel && (rule.dryRun || !rule.enabled)) await withdrawCalls(tx, sql`"channelId" = ${channel.id}`);
     tx.record(action, rule.id, { ...RULE_FIELDS.fromRow(row), breaker: rule.breaker });
     savedRules.push({ ...rule, secret: saved?.secret });
@@ -118,9 +119,38 @@ export async function updateRules(
   return saveRules(tx, keyring, 'rule.updated', await ruleStore.lockFor(tx, rules));
 }
 
+export function endTripNotice(
+  tx: Transaction,
+  { id, project, name }: Pick<RuleRow, 'id' | 'project' | 'name'>,
+  what: string,
+): Promise<void> {
+  return raiseNotice(tx, 'rule.resumed', project, {
+    title: `The rule ${name} ${what}`,
+    text: '',
+    data: { ruleId: id },
+    standing: { topic: `rule ${id}`, isOver: true },
+  });
+}
+
 export async function deleteRules(tx: AuditedTransaction, ids: string[]): Promise<void> {
-  for (const { id, name } of await ruleStore.delete(tx, ids)) tx.record('rule.deleted', id, { name });
+  await ruleStore.lock(tx, ids);
+  // The end of a notice about a webhook names its rule.
   await deleteChannelsOfRules(tx, ids);
+  for (const rule of await ruleStore.delete(tx, ids)) {
+    if (rule.trippedAt !== null) await endTripNotice(tx, rule, 'was removed');
+    tx.record('rule.deleted', rule.id, { name: rule.name });
+  }
+}
+
+/** Gives what shows the project's rules, each with the error of its webhook. */
+export async function ruleViewer(db: Queries, project: string): Promise<(row: RuleRow) => Rule> {
+  const hooks = await db.query
+    .selectFrom('stillhere_channels')
+    .select(['ruleId', 'lastError'])
+    .where('project', '=', project)
+    .execute();
+  const byRule = indexBy(hooks, ({ ruleId }) => ruleId);
+  return (row) => toRule(row, byRule.get(row.id)?.lastError);
 }
 
 export async function automationIsOn(db: Queries, project: string): Promise<boolean> {

@@ -78,12 +78,13 @@ export const Rule = z.object({
   id: z.string(),
   ...RULE_FIELDS.shown,
   breaker: z.object({ maxFirings: z.number(), windowSeconds: z.number(), trippedAt: Timestamp.nullable() }),
+  lastError: z.string().nullable().describe('Why the last call of its webhook failed; null if it did not.'),
   warnings: z.array(z.string()),
   createdAt: Timestamp,
 });
 export type Rule = z.output<typeof Rule>;
 
-export function toRule(row: RuleRow): Rule {
+export function toRule(row: RuleRow, lastError: string | null = null): Rule {
   const fields = RULE_FIELDS.fromRow(row);
   return {
     id: row.id,
@@ -93,12 +94,14 @@ export function toRule(row: RuleRow): Rule {
       windowSeconds: toSeconds(row.windowMs),
       trippedAt: toIso(row.trippedAt),
     },
+    lastError,
     warnings: fields.actions
       .filter(({ type }) => type === 'retry' || type === 'cancel')
       .map(
         ({ type }) =>
           `An outage has no task to ${type}, so this is only recorded as no_target. Use notify to tell people.`,
-      ),
+      )
+      .concat(lastError === null ? [] : `Its webhook is failing: ${lastError}`),
     createdAt: toIso(row.createdAt),
   };
 }

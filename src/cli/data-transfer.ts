@@ -49,9 +49,24 @@ export async function backup(env: Environment, target: string): Promise<void> {
   print(`Wrote ${target}. It does not hold the secret, which a restore needs as well.`);
 }
 
+function prepareRestored(settings: StorageSettings): Promise<void> {
+  return withStorage(settings, ({ db, keyring }) =>
+    db.write((tx) => forgetStaleNews(tx, new AuditLog(keyring), 'local-admin')),
+  );
+}
+
+/** For a database that PostgreSQL's own tools have brought back. */
+export async function restoreInPlace(env: Environment): Promise<void> {
+  const settings = storageSettings(env);
+  if (sqlitePathOf(settings))
+    throw new Refusal('invalid', 'file: name the backup to restore. Only PostgreSQL needs none.');
+  await prepareRestored(settings);
+  print('The restored database is ready. Start the server.');
+}
+
 export async function restore(env: Environment, source: string): Promise<void> {
   const settings = storageSettings(env);
-  const path = requireSqlite(settings, 'pg_restore');
+  const path = requireSqlite(settings, 'pg_restore, and then "stillhere restore" with no file');
   const replaced = existsSync(path)
     ? `${path}.replaced-${new Date().toISOString().replaceAll(':', '')}`
     : undefined;
@@ -60,9 +75,7 @@ export async function restore(env: Environment, source: string): Promise<void> {
   await publish(path, async (draft) => {
     showProgress('Copying');
     snapshot(source, draft);
-    await withStorage({ ...settings, databaseUrl: `sqlite:${draft}` }, ({ db, keyring }) =>
-      db.write((tx) => forgetStaleNews(tx, new AuditLog(keyring), 'local-admin')),
-    );
+    await prepareRestored({ ...settings, databaseUrl: `sqlite:${draft}` });
     folder.giveToOwner(draft);
     showProgress('');
     if (!replaced) {
@@ -77,7 +90,7 @@ export async function restore(env: Environment, source: string): Promise<void> {
     for (const suffix of SQLITE_SUFFIXES)
       if (existsSync(path + suffix)) renameSync(path + suffix, replaced + suffix);
   });
-  print(`Restored ${source}. Every agent's deadline starts afresh when the server does.`);
+  print(`Restored ${source}. Every agent that was up starts afresh when the server does.`);
   if (replaced) print(`The database that it replaced is ${replaced}.`);
 }
 

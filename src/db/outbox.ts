@@ -1,6 +1,6 @@
 import { type Expression, type InsertObject, type Selectable, type SqlBool, sql } from 'kysely';
 import { isolateFailures } from '../support/async/isolate.js';
-import { chunks, pluck } from '../support/collections.js';
+import { chunks, distinct, pluck } from '../support/collections.js';
 import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import type { Database, Queries, Transaction } from './database.js';
@@ -45,9 +45,14 @@ export function raiseNotice(
   ]);
 }
 
-/** Drops the entries for these events, so that no consumer acts on them. */
-export async function discardEvents(tx: Transaction, events: string[]): Promise<void> {
-  await tx.query.deleteFrom('stillhere_outbox').where('event', 'in', events).execute();
+/** Drops the entries for these events, so that no consumer acts on them, and gives their episodes. */
+export async function discardEvents(tx: Transaction, events: string[]): Promise<number[]> {
+  const rows = await tx.query
+    .deleteFrom('stillhere_outbox')
+    .where('event', 'in', events)
+    .returning('episodeSeq')
+    .execute();
+  return distinct(pluck(rows, 'episodeSeq'));
 }
 
 /** True unless an earlier entry about the same agent meets the condition. */

@@ -1,19 +1,34 @@
-import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
+import { sql } from 'kysely';
+import { type AuditLog } from '../audit/log.js';
 import type { Transaction } from '../db/database.js';
-import { toJson } from '../db/json.js';
-import { enqueue } from '../db/outbox.js';
-import { backoffMs, HOUR } from '../support/time.js';
+import { backoffMs, MINUTE } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
+import { noteResult } from './channel-health.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
+import { withdrawMessages } from './deliveries.js';
+import type { Message } from './messages/message.js';
 import type { Lease } from './queue.js';
 
 const ATTEMPTS_KEPT = 20;
 const NEVER = Number.MAX_SAFE_INTEGER;
 
-function waitAfter(result: SendResult, attempt: number): number {
-  if (result.outcome === 'broken') return HOUR;
+const LONGEST_BROKEN_WAIT_MS = 15 * MINUTE;
+
+/** A broken channel waits as long as it has been broken, which doubles the wait each time. */
+function waitAfter(result: SendResult, attempt: number, brokenForMs: number): number {
+  if (result.outcome === 'broken') return Math.min(Math.max(MINUTE, brokenForMs), LONGEST_BROKEN_WAIT_MS);
   return Math.max(result.retryAfterMs ?? 0, result.outcome === 'unavailable' ? backoffMs(attempt) : 0);
+}
+
+function isRefusal(result: SendResult): boolean {
+  return result.outcome === 'unavailable' ? result.isRefusal === true : result.outcome !== 'delivered';
+}
+
+/** A batch is halved if it is too large, or if one of its openings may be what keeps the rest from getting through. */
+function splitSizeOf({ episodes, event }: Message, result: SendResult): number | undefined {
+  const splits = result.outcome === 'rejected' && (result.isTooLarge || event === 'agent.offline');
+  return splits && episodes.length > 1 ? Math.ceil(episodes.length / 2) : undefined;
 }
 
 /** Charges one send against the service's rate, and gives the time of the next. */
@@ -21,27 +36,6 @@ function rateLimit(channel: ChannelRow, steady: number): { paidUntil: number; se
   const { burst, everyMs } = typeOf(channel).rate ?? { burst: 1, everyMs: 0 };
   const paidUntil = Math.max(channel.paidUntil ?? 0, steady) + everyMs;
   return { paidUntil, sendAfter: paidUntil - (burst - 1) * everyMs };
-}
-
-async function announceBroken(
-  tx: Transaction,
-  audit: AuditLog,
-  channel: ChannelRow,
-  error: string,
-  now: number,
-): Promise<void> {
-  const { id, project, name } = channel;
-  await audit.append(tx, [
-    { project, actor: SYSTEM_ACTOR, action: 'channel.broken', target: id, details: { name, error } },
-  ]);
-  const notice = toJson({
-    title: `The channel ${name} is broken`,
-    text: `${error}\nWhat it has to deliver is kept until it is fixed.`,
-    data: { channelId: id },
-  });
-  await enqueue(tx, [
-    { consumer: 'subscriptions', event: 'channel.broken', project, notice, createdAt: now },
-  ]);
 }
 
 async function recordAttempt(
@@ -58,6 +52,7 @@ async function recordAttempt(
     .updateTable('stillhere_messages')
     .set((eb) => ({
       attempts: eb('attempts', '+', 1),
+      unanswered: eb('unanswered', '-', Number(isRefusal(result))),
       lastError: error,
       retryAt: result.outcome === 'rejected' ? steady + backoffMs(lease.attempts + 1) : null,
       ...(error === null && {
@@ -71,6 +66,13 @@ async function recordAttempt(
     .executeTakeFirst();
   // There is nothing to record for a repeat, a withdrawn message, or one that another replica has delivered.
   if (!recorded) return;
+  const batchLimit = splitSizeOf(lease.message, result);
+  // One that may have arrived before keeps its key, by which the receiver can drop a repeat.
+  if (
+    batchLimit &&
+    (await withdrawMessages(tx, sql`seq = ${lease.seq} and unanswered = 0`, { batchLimit })).length > 0
+  )
+    return;
   if (error === null)
     await tx.query
       .updateTable('stillhere_deliveries')
@@ -115,15 +117,10 @@ export async function recordSend(
   tx.afterCommit('sendRecorded', { type: lease.channel.type, outcome: result.outcome });
   if (!channel) return;
 
-  // A failure says nothing about settings that were changed while the request was in flight.
+  // A result says nothing about settings that were changed while the request was in flight.
   const verdict: SendResult = channel.config === lease.channel.config ? result : { outcome: 'delivered' };
   const { paidUntil, sendAfter } = rateLimit(channel, steady);
-  const brokenAt = {
-    delivered: null,
-    broken: channel.brokenAt ?? now,
-    rejected: channel.brokenAt,
-    unavailable: channel.brokenAt,
-  }[verdict.outcome];
+  const waitMs = waitAfter(verdict, lease.attempts + 1, now - (channel.brokenAt ?? now));
   await tx.query
     .updateTable('stillhere_channels')
     .set({
@@ -133,12 +130,9 @@ export async function recordSend(
       sendAfter:
         verdict.outcome === 'broken' && verdict.stopTrying
           ? NEVER
-          : Math.max(sendAfter, steady + Math.ceil(waitAfter(verdict, lease.attempts + 1))),
-      lastError: verdict.outcome === 'delivered' ? null : verdict.error,
-      brokenAt,
+          : Math.max(sendAfter, steady + Math.ceil(waitMs)),
     })
     .where('id', '=', channel.id)
     .execute();
-  if (verdict.outcome === 'broken' && channel.brokenAt === null)
-    await announceBroken(tx, audit, channel, verdict.error, now);
+  if (verdict === result) await noteResult(tx, audit, channel, result, steady);
 }

@@ -1,44 +1,174 @@
+import type { SelectQueryBuilder, Updateable } from 'kysely';
+import { sql } from 'kysely';
+import { AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
+import { Database, readNow } from '../db/database.js';
+import { raiseNotice } from '../db/outbox.js';
+import type { Schema } from '../db/schema.js';
 import { pluck } from '../support/collections.js';
+import { formatDuration, MINUTE } from '../support/time.js';
 import type { ChannelRow } from './channel-store.js';
+import type { SendResult } from './channels/common/channel-type.js';
+import { hasWorkBy } from './deliveries.js';
+import type { ChannelTable } from './tables.js';
+
+const ANNOUNCE_AFTER_MS = 5 * MINUTE;
+
+const HEALTHY = { lastError: null, brokenAt: null, failingSince: null, isAnnounced: 0 };
+
+/** For a query on channels: it is a user's, and not a hidden one for a rule's calls or for closing. */
+export const isListed = sql<boolean>`("ruleId" is null and "closesAt" is null)`;
+
+async function update(tx: Transaction, { id }: ChannelRow, changes: Updateable<ChannelTable>): Promise<void> {
+  await tx.query.updateTable('stillhere_channels').set(changes).where('id', '=', id).execute();
+}
+
+async function titleOf(db: Queries, { name, ruleId }: ChannelRow): Promise<string> {
+  if (ruleId === null) return `The channel ${name}`;
+  const rule = await db.query
+    .selectFrom('stillhere_rules')
+    .select('name')
+    .where('id', '=', ruleId)
+    .executeTakeFirst();
+  return `The webhook of the rule ${rule?.name ?? ruleId}`;
+}
+
+async function announce(
+  tx: Transaction,
+  audit: AuditLog,
+  channel: ChannelRow,
+  what: string,
+  error: string,
+): Promise<void> {
+  const { id, project, name, ruleId, closesAt, isAnnounced, brokenAt } = channel;
+  await update(tx, channel, { brokenAt: brokenAt ?? (await readNow(tx)), isAnnounced: 1 });
+  if (isAnnounced || closesAt !== null) return;
+  await audit.append(tx, [
+    {
+      project,
+      actor: SYSTEM_ACTOR,
+      action: 'channel.broken',
+      target: ruleId ?? id,
+      details: { name, error },
+    },
+  ]);
+  await raiseNotice(tx, 'channel.broken', project, {
+    title: `${await titleOf(tx, channel)} ${what}`,
+    text: `${error}\nWhat it has to deliver is kept until it is fixed.`,
+    data: { channelId: id, ...(ruleId && { ruleId }) },
+    standing: { topic: `channel ${id}`, isOver: false },
+  });
+}
+
+export async function endAnnouncement(tx: Transaction, channel: ChannelRow, what: string): Promise<void> {
+  if (!channel.isAnnounced) return;
+  await raiseNotice(tx, 'channel.fixed', channel.project, {
+    title: `${await titleOf(tx, channel)} ${what}`,
+    text: '',
+    data: { channelId: channel.id },
+    standing: { topic: `channel ${channel.id}`, isOver: true },
+  });
+}
+
+/** Records what a send says of its locked channel. It is failing until no message that has failed is left. */
+export async function noteResult(
+  tx: Transaction,
+  audit: AuditLog,
+  channel: ChannelRow,
+  result: SendResult,
+  steady: number,
+): Promise<void> {
+  if (result.outcome !== 'delivered') {
+    await update(tx, channel, { lastError: result.error, failingSince: channel.failingSince ?? steady });
+    if (result.outcome === 'broken') await announce(tx, audit, channel, 'is broken', result.error);
+    return;
+  }
+  if (channel.lastError === null) return;
+  const failed = await tx.query
+    .selectFrom('stillhere_messages')
+    .select('lastError')
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .where('lastError', 'is not', null)
+    .limit(1)
+    .executeTakeFirst();
+  await update(tx, channel, failed ? { ...failed, brokenAt: null } : HEALTHY);
+  if (!failed) await endAnnouncement(tx, channel, 'works again');
+}
+
+/** Announces the channels that have been failing for too long, whatever their error. */
+export async function announceFailing(db: Database, audit: AuditLog, steady: number): Promise<void> {
+  const selectDue = ({
+    query,
+  }: Queries): SelectQueryBuilder<
+    Schema & { channel: ChannelTable },
+    'channel',
+    ChannelRow & { hasWork: number }
+  > =>
+    query
+      .selectFrom('stillhere_channels as channel')
+      .selectAll()
+      .select(sql<number>`cast(${hasWorkBy(Number.MAX_SAFE_INTEGER)} as integer)`.as('hasWork'))
+      .where('failingSince', '<=', steady - ANNOUNCE_AFTER_MS)
+      .where('isAnnounced', '=', 0)
+      .limit(1);
+  if (!(await selectDue(db).executeTakeFirst())) return;
+  await db.write(async (tx) => {
+    const channel = await selectDue(tx).modifyEnd(tx.engine.lockFreeRows).executeTakeFirst();
+    if (!channel) return;
+    tx.afterCommit('deliveriesReady');
+    // What had failed was withdrawn, so nothing says that the channel has been failing since.
+    if (!channel.hasWork) return update(tx, channel, { failingSince: null });
+    await announce(
+      tx,
+      audit,
+      channel,
+      `has been failing for ${formatDuration(ANNOUNCE_AFTER_MS)}`,
+      channel.lastError ?? '',
+    );
+  });
+}
 
 /** Clears the channel's error, so that its waiting messages are tried at once. */
-export async function markFixed(tx: Transaction, id: string): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_channels')
-    .set({ sendAfter: null, lastError: null, brokenAt: null })
-    .where('id', '=', id)
-    .execute();
+export async function markFixed(tx: Transaction, channel: ChannelRow, what: string): Promise<void> {
+  await update(tx, channel, { ...HEALTHY, sendAfter: null });
   await tx.query
     .updateTable('stillhere_messages')
-    .set({ retryAt: null })
-    .where('channelId', '=', id)
+    .set({ retryAt: 0 })
+    .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
+    .where('retryAt', 'is not', null)
     .execute();
+  await endAnnouncement(tx, channel, what);
   tx.afterCommit('deliveriesReady');
 }
 
-/** Marks a channel whose test failed, with no notice since the tester knows. It does nothing if the settings changed. */
-export async function markBroken(
+/** Records a test, with no notice of a failure since the tester knows. It does nothing if the settings have changed. */
+export async function noteTest(
   tx: Transaction,
-  { id, config, brokenAt }: ChannelRow,
-  lastError: string,
+  { id, config }: ChannelRow,
+  result: SendResult,
 ): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_channels')
-    .set({ lastError, brokenAt: brokenAt ?? tx.engine.now() })
+  const select = tx.query
+    .selectFrom('stillhere_channels')
+    .selectAll()
     .where('id', '=', id)
-    .where('config', '=', config)
-    .execute();
+    .where('config', '=', config);
+  const channel = await select.modifyEnd(tx.engine.lockRows).executeTakeFirst();
+  if (!channel) return;
+  if (result.outcome === 'delivered')
+    return channel.lastError === null ? undefined : markFixed(tx, channel, 'works again');
+  const brokenAt = channel.brokenAt ?? (result.outcome === 'broken' ? await readNow(tx) : null);
+  await update(tx, channel, { lastError: result.error, brokenAt });
 }
 
-/** A rule's hook pages nobody, so it does not count. */
+/** Hidden channels page nobody, so they do not count. */
 export async function countBrokenChannels(db: Queries): Promise<number> {
   return (
     await db.query
       .selectFrom('stillhere_channels')
       .select('id')
-      .where('ruleId', 'is', null)
+      .where(isListed)
       .where('brokenAt', 'is not', null)
       .execute()
   ).length;
@@ -49,7 +179,7 @@ export async function failingChannelNames(db: Queries, project: string): Promise
     .selectFrom('stillhere_channels')
     .select('name')
     .where('project', '=', project)
-    .where('ruleId', 'is', null)
+    .where(isListed)
     .where('lastError', 'is not', null)
     .orderBy('name')
     .execute();

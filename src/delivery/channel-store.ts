@@ -1,5 +1,4 @@
 import type { Selectable } from 'kysely';
-import { sql } from 'kysely';
 import { z } from 'zod';
 import type { AuditedTransaction, Transaction } from '../db/database.js';
 import { readNow } from '../db/database.js';
@@ -9,7 +8,7 @@ import { notFound, Refusal } from '../support/errors.js';
 import { describeIssues, Name, Timestamp } from '../support/fields.js';
 import type { Keyring } from '../support/keyring.js';
 import { toIso } from '../support/time.js';
-import { markFixed } from './channel-health.js';
+import { endAnnouncement, isListed, markFixed } from './channel-health.js';
 import type { ChannelType } from './channels/common/channel-type.js';
 import { CHANNEL_TYPES } from './channels/index.js';
 import type { ChannelTable } from './tables.js';
@@ -39,7 +38,9 @@ export const Channel = z.object({
   type: z.string(),
   target: z.string().describe('Where it sends. The settings themselves are never returned.'),
   lastError: z.string().nullable().describe('Why the last send failed; null if it did not.'),
-  brokenAt: Timestamp.nullable().describe('Set after an error that a person must fix.'),
+  brokenAt: Timestamp.nullable().describe(
+    'Set after an error that a person must fix, or five minutes of any error.',
+  ),
   createdAt: Timestamp,
 });
 export type Channel = z.output<typeof Channel>;
@@ -58,12 +59,19 @@ export function configOf(keyring: Keyring, channel: ChannelRow): Record<string, 
   return z.record(z.string(), z.unknown()).parse(JSON.parse(keyring.decrypt(channel.config)));
 }
 
-function sealed(keyring: Keyring, type: ChannelType, config: unknown): Pick<ChannelRow, 'config' | 'target'> {
-  return { config: keyring.encrypt(JSON.stringify(config)), target: type.target(config) };
+function sealed(
+  keyring: Keyring,
+  type: ChannelType,
+  config: unknown,
+): Pick<ChannelRow, 'config' | 'target' | 'minOpenMs'> {
+  return {
+    config: keyring.encrypt(JSON.stringify(config)),
+    target: type.target(config),
+    minOpenMs: type.minOpenMs?.(config) ?? 0,
+  };
 }
 
-/** It leaves out the hidden channels that carry rules' webhook calls. */
-export const channelStore = new Store('stillhere_channels', 'channel', 'ch', sql`"ruleId" is null`);
+export const channelStore = new Store('stillhere_channels', 'channel', 'ch', isListed);
 
 /** The signing secret is there only when the channel has just been made. */
 export type SavedChannel = Channel & { secret?: string };
@@ -149,7 +157,7 @@ export async function changeChannel(
     .object({ config: type.config })
     .safeParse({ config: mergeConfig(type, configOf(keyring, channel), config) });
   if (!merged.success) throw new Refusal('invalid', describeIssues(merged.error, 'config'));
-  if (config) await markFixed(tx, channel.id);
+  if (config) await markFixed(tx, channel, 'has new settings');
   const settings = config && { ...sealed(keyring, type, merged.data.config), trusted: Number(tx.trusted) };
   return toChannel(await channelStore.update(tx, channel.id, { name, ...settings }));
 }
@@ -169,13 +177,18 @@ export async function updateChannels(
   return updated;
 }
 
-/** Their subscriptions and deliveries go with them. */
+/** It closes nothing, so call `removeChannels` instead. */
 export async function deleteChannels(tx: AuditedTransaction, ids: string[]): Promise<void> {
-  for (const { id, name } of await channelStore.delete(tx, ids)) tx.record('channel.deleted', id, { name });
+  for (const channel of await channelStore.delete(tx, ids)) {
+    await endAnnouncement(tx, channel, 'was removed');
+    tx.record('channel.deleted', channel.id, { name: channel.name });
+  }
 }
 
 export async function deleteChannelsOfRules(tx: Transaction, ruleIds: string[]): Promise<void> {
-  await tx.query.deleteFrom('stillhere_channels').where(tx.engine.isAnyOf('ruleId', ruleIds)).execute();
+  const deletion = tx.query.deleteFrom('stillhere_channels').where(tx.engine.isAnyOf('ruleId', ruleIds));
+  for (const channel of await deletion.returningAll().execute())
+    await endAnnouncement(tx, channel, 'was removed');
 }
 
 /** After a rotation, moves every channel's settings to the current secret. */

@@ -1,8 +1,9 @@
-import type { Expression, Insertable, SqlBool } from 'kysely';
+import type { Expression, Insertable, RawBuilder, SqlBool, Updateable } from 'kysely';
 import { sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { type Database, PRUNE_BATCH_SIZE, ROWS_PER_STATEMENT } from '../db/database.js';
-import { chunks } from '../support/collections.js';
+import { chunks, distinct, pluck } from '../support/collections.js';
+import type { DeliveryRow } from './messages/draft.js';
 import type { DeliveryTable } from './tables.js';
 
 export async function queueDeliveries(
@@ -16,20 +17,58 @@ export async function queueDeliveries(
 
 /** Drops the unsent deliveries that meet the condition, and the messages that carry them. Those messages' other deliveries wait for a new one. */
 export async function withdrawDeliveries(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
-  const { query, engine } = tx;
-  const withdrawn = await query
+  const withdrawn = await tx.query
     .deleteFrom('stillhere_deliveries')
     .where('deliveredAt', 'is', null)
     .where(wanted)
     .returning('messageSeq')
     .execute();
-  const messages = withdrawn.flatMap(({ messageSeq }) => messageSeq ?? []);
-  if (messages.length === 0) return;
-  await query.deleteFrom('stillhere_messages').where(engine.isAnyOf('seq', messages)).execute();
-  await query
+  const messages = distinct(pluck(withdrawn, 'messageSeq'));
+  if (messages.length > 0) await withdrawMessages(tx, tx.engine.isAnyOf('seq', messages));
+}
+
+/** Drops the undelivered messages that meet the condition, and gives their deliveries, which wait for a new one. */
+export async function withdrawMessages(
+  { query, engine }: Transaction,
+  wanted: Expression<SqlBool>,
+  changes: Updateable<DeliveryTable> = {},
+): Promise<Pick<DeliveryRow, 'threadSeq' | 'episodeSeq'>[]> {
+  const messages = await query
+    .deleteFrom('stillhere_messages')
+    .where('deliveredAt', 'is', null)
+    .where(wanted)
+    .returning('seq')
+    .execute();
+  return query
     .updateTable('stillhere_deliveries')
-    .set({ messageSeq: null })
-    .where(engine.isAnyOf('messageSeq', messages))
+    .set({ ...changes, messageSeq: null })
+    .where(engine.isAnyOf('messageSeq', pluck(messages, 'seq')))
+    .returning(['threadSeq', 'episodeSeq'])
+    .execute();
+}
+
+/** Drops all record of the deliveries that meet the condition, so that they can be queued again. */
+export async function forgetDeliveries(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  await withdrawDeliveries(tx, wanted);
+  await tx.query.deleteFrom('stillhere_deliveries').where(wanted).execute();
+}
+
+/** Lets live openings pass these, whose episodes have ended. */
+export async function markOver(tx: Transaction, deliverySeqs: number[]): Promise<void> {
+  if (deliverySeqs.length > 0)
+    await tx.query
+      .updateTable('stillhere_deliveries')
+      .set({ isLive: 0 })
+      .where(tx.engine.isAnyOf('seq', deliverySeqs))
+      .execute();
+}
+
+export async function stopRepeats(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_messages')
+    .set({ repeatAt: null, content: null })
+    .where(wanted)
+    .where('repeatAt', 'is not', null)
     .execute();
 }
 
@@ -73,4 +112,10 @@ export async function creditToLastMessage(
 /** Drops the reminders that are in no message yet and that meet the condition. */
 export function withdrawReminders(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
   return withdrawDeliveries(tx, sql`${wanted} and event = 'agent.reminder' and "messageSeq" is null`);
+}
+
+/** For a query on `channel`: it has a delivery to make, or a repeat that is due by that steady time. */
+export function hasWorkBy(steady: number): RawBuilder<boolean> {
+  return sql`(exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
+    or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady}))`;
 }

@@ -5,10 +5,12 @@ import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { toIso } from '../support/time.js';
+import { readMoment } from '../time/steady-time.js';
 import { recordSend } from './attempts.js';
-import { markBroken, markFixed } from './channel-health.js';
+import { announceFailing, noteTest } from './channel-health.js';
 import { type ChannelRow, configOf, followMove, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
+import { removeClosed } from './closing.js';
 import { linkTo } from './messages/dashboard-url.js';
 import type { Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
@@ -45,8 +47,12 @@ export class Dispatcher {
   /** Starts a sender for each channel that is due, and resolves to the wait until another will be. */
   async dispatch(): Promise<number> {
     for (const { channel } of this.#unrecorded.values()) this.#start(channel);
+    const { db, audit } = this.#options;
+    const { steady } = await readMoment(db);
+    await announceFailing(db, audit, steady);
+    await removeClosed(db, steady);
     let nextMs = Infinity;
-    for (const { waitMs, ...channel } of await pendingChannels(this.#options.db)) {
+    for (const { waitMs, ...channel } of await pendingChannels(db, steady)) {
       if (waitMs <= 0) this.#start(channel);
       else nextMs = Math.min(nextMs, waitMs);
     }
@@ -74,15 +80,13 @@ export class Dispatcher {
       timestamp: toIso(await readNow(db)),
       project: channel.project,
       title: 'Test from Stillhere',
-      lines: [`The channel ${channel.name} works. Nothing is down.`],
+      lines: [`The channel ${channel.name} works. This is only a test, and says nothing of any agent.`],
       url: linkTo(this.#options.publicUrl(), channel.project),
       thread: null,
       episodes: [],
       data: {},
     });
-    if (result.outcome === 'delivered' && channel.lastError !== null)
-      await db.write((tx) => markFixed(tx, channel.id));
-    if (result.outcome === 'broken') await db.write((tx) => markBroken(tx, channel, result.error));
+    await db.write((tx) => noteTest(tx, channel, result));
     return result;
   }
 
@@ -114,7 +118,7 @@ export class Dispatcher {
       // now would open an incident that nothing closes.
       const result: SendResult =
         startedAt - leasedAt > LEASE_SLACK_MS
-          ? { outcome: 'unavailable', error: 'Not sent, because this replica was held up' }
+          ? { outcome: 'unavailable', error: 'Not sent, because this replica was held up', isRefusal: true }
           : await this.#send(lease.channel, lease.message, lease.attempts + 1);
       const durationMs = clock.now() - startedAt;
       if (result.outcome !== 'delivered')
@@ -140,7 +144,9 @@ export class Dispatcher {
       );
       const moved = result.outcome === 'unavailable' && result.moved;
       if (moved) await db.write((tx) => followMove(tx, keyring, channel, moved));
-      return result;
+      // A restart hook that says "gone" most likely means the one agent, so calls for the others go on.
+      const isOfOneCall = channel.ruleId !== null && result.outcome === 'broken';
+      return isOfOneCall ? { outcome: 'rejected', error: result.error } : result;
     } catch (error) {
       return resultOfFailure(error);
     }

@@ -1,9 +1,12 @@
+import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
+import { isFound } from '../db/expressions.js';
 import { fromJson } from '../db/json.js';
 import { SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
+import { hasWorkBy } from './deliveries.js';
 import { composeMessage, type StoredMessage } from './messages/compose.js';
 import type { Composing, Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
@@ -27,29 +30,44 @@ const freeAt = sql<number>`case
 export type ChannelRef = Pick<ChannelRow, 'id' | 'type'>;
 
 /** The channels with something to send, and how long each must still wait. */
-export async function pendingChannels(db: Queries): Promise<(ChannelRef & { waitMs: number })[]> {
-  const { steady } = await readMoment(db);
+export async function pendingChannels(
+  db: Queries,
+  steady: number,
+): Promise<(ChannelRef & { waitMs: number })[]> {
   const rows = await db.query
     .selectFrom('stillhere_channels as channel')
     .select(['id', 'type', freeAt.as('freeAt')])
-    .where(
-      sql<boolean>`exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
-        or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady})`,
-    )
+    .where(hasWorkBy(steady))
     .orderBy('name')
     .execute();
   return rows.map((row) => ({ id: row.id, type: row.type, waitMs: row.freeAt - steady }));
 }
 
-async function unsentMessage({ tx, channel, steady }: Composing): Promise<StoredMessage | undefined> {
-  const row = await tx.query
+/** A late message about an agent's earlier episode would read as news of the one that is open now. */
+const isOvertaken = isFound(sql`stillhere_deliveries as delivery
+  join agent_offline_alerts as earlier on earlier.seq = delivery."episodeSeq"
+  join agent_offline_alerts as later on later."agentKey" = earlier."agentKey" and later."endedAt" is null
+  where delivery."messageSeq" = stillhere_messages.seq and delivery."threadSeq" is null and delivery."isLive" = 0
+    and later.seq > earlier.seq`);
+
+async function unsentMessage(
+  { tx, channel }: Composing,
+  wanted: Expression<SqlBool>,
+): Promise<StoredMessage | undefined> {
+  const next = tx.query
     .selectFrom('stillhere_messages')
-    .select(['seq', 'attempts', 'content'])
+    .select('seq')
     .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
-    .where((eb) => eb.or([eb('retryAt', 'is', null), eb('retryAt', '<=', steady)]))
+    .where(wanted)
+    .orderBy('retryAt')
     .orderBy('seq')
-    .limit(1)
+    .limit(1);
+  const row = await tx.query
+    .updateTable('stillhere_messages')
+    .set((eb) => ({ unanswered: eb('unanswered', '+', 1) }))
+    .where('seq', '=', next)
+    .returning(['seq', 'attempts', 'content'])
     .executeTakeFirst();
   return row?.content ? { ...row, message: fromJson<Message>(row.content) } : undefined;
 }
@@ -94,9 +112,11 @@ export async function takeLease(
   const channel = await select.selectAll().where(freeAt, '<=', steady).executeTakeFirst();
   if (!channel) return undefined;
   const composing = { tx, channel, now, steady, publicUrl: publicUrl() };
+  // Messages that the receiver has rejected take only the turns that no news needs.
   const stored =
-    (await unsentMessage(composing)) ??
+    (await unsentMessage(composing, sql`"retryAt" is null`)) ??
     (await composeMessage(composing, drafter)) ??
+    (await unsentMessage(composing, sql`"retryAt" <= ${steady} and not ${isOvertaken}`)) ??
     (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query

@@ -1,6 +1,7 @@
 import type { Generated } from 'kysely';
 import type { Json } from '../db/json.js';
 import type { Notice } from '../db/schema.js';
+import type { Thread } from './messages/message.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -38,6 +39,14 @@ export interface ChannelTable {
   leasedUntil: number | null;
   lastError: string | null;
   brokenAt: number | null;
+  /** Steady. Since when some message has been failing. */
+  failingSince: number | null;
+  /** 1 while a notice of its failure stands. */
+  isAnnounced: Generated<number>;
+  /** The service drops an incident that is resolved sooner than this after it opened. */
+  minOpenMs: number;
+  /** Steady. Set on the hidden copy of a removed or repointed channel, which tries until then to close what was open. */
+  closesAt: number | null;
 }
 
 /** One event that one channel must be told of. */
@@ -54,7 +63,13 @@ export interface DeliveryTable {
   /** Set for people, who are told in threads, and on reminders. */
   threadSeq: number | null;
   agentId: string | null;
-  notice: Json<Notice> | null;
+  notice: Json<Notice & { thread?: Thread }> | null;
+  /** That of a standing notice. */
+  topic: string | null;
+  /** 1 on a webhook's opening of an episode that has not ended. */
+  isLive: Generated<number>;
+  /** The most episodes that it may be sent with, once a larger batch has been rejected. */
+  batchLimit: number | null;
   messageSeq: number | null;
   createdAt: number;
   deliveredAt: number | null;
@@ -66,9 +81,12 @@ interface MessageTable {
   key: string;
   channelId: string;
   threadSeq: number | null;
+  topic: string | null;
   /** Fixed before the first send, and dropped after the last. */
   content: string | null;
   attempts: Generated<number>;
+  /** Its sends that have had no clear refusal. At 0 it has surely not arrived, and may be worded anew. */
+  unanswered: Generated<number>;
   /** Steady. Set when the receiver rejects this message, so that others pass it meanwhile. */
   retryAt: number | null;
   lastError: string | null;

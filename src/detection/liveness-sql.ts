@@ -1,6 +1,7 @@
 import { type Expression, type RawBuilder, sql } from 'kysely';
 import { z } from 'zod';
 import { MAX_LEAD_MS } from '../agents/heartbeats/group-commit.js';
+import { isFound } from '../db/expressions.js';
 import { MAX_ALLOWANCE_MS } from '../time/stretches.js';
 import type { WatchedTime } from '../time/watched-time.js';
 import { JOB_GRACE_MS } from './liveness.js';
@@ -34,22 +35,23 @@ export function graceAt({ defaults }: WatchedTime): RawBuilder<number> {
   return sql`coalesce(agents."graceMs", case when agents.schedule is not null then ${sql.lit(JOB_GRACE_MS)} end, ${defaults.graceMs})`;
 }
 
-/** Whether this much watched time has passed since `lastSeen`: `ms`, or `msAfterGap` if there was a gap since. */
+/** Whether this much watched time has passed since it was heard: `ms`, or `msAfterGap` if there was a gap since. */
 function isSilentFor(
   { stretches, now, clock }: WatchedTime,
   ms: Expression<number>,
   msAfterGap: Expression<number>,
   otherwise: Expression<boolean>,
+  heardAt: Expression<unknown> = lastSeen,
 ): RawBuilder<boolean> {
   const cases = stretches.slice(0, MAX_STRETCHES).map(({ start, end, latest, watchedSince, gapMs }) => {
     const passed =
       gapMs === null
-        ? sql`${lastSeen} + ${ms} <= ${end}`
-        : sql`${lastSeen} + ${msAfterGap} <= ${end + watchedSince} or ${msAfterGap} <= ${watchedSince}`;
-    return sql`when ${lastSeen} between ${start} and ${latest} then ${passed}`;
+        ? sql`${heardAt} + ${ms} <= ${end}`
+        : sql`${heardAt} + ${msAfterGap} <= ${end + watchedSince} or ${msAfterGap} <= ${watchedSince}`;
+    return sql`when ${heardAt} between ${start} and ${latest} then ${passed}`;
   });
   // A scan of a large fleet takes seconds, and meets heartbeats that came after the watched time was read.
-  const isNewer = sql`when ${lastSeen} > ${now + MAX_LEAD_MS} and ${lastSeen} <= ${clock} + ${sql.lit(MAX_LEAD_MS)} then false`;
+  const isNewer = sql`when ${heardAt} > ${now + MAX_LEAD_MS} and ${heardAt} <= ${clock} + ${sql.lit(MAX_LEAD_MS)} then false`;
   return sql`(case ${sql.join(cases.toSpliced(1, 0, isNewer), sql` `)} else ${otherwise} end)`;
 }
 
@@ -80,7 +82,14 @@ function judgedAt<Verdict>(
   const timeout = timeoutAt(watched);
   const withAllowance = sql<number>`${timeout} + case when ${timeout} < ${MAX_ALLOWANCE_MS} then ${timeout} else ${MAX_ALLOWANCE_MS} end`;
   const leastSilenceMs = (stretches[MAX_STRETCHES] ?? stretches[1])?.watchedSince ?? 0;
-  const timedOut = isSilentFor(watched, timeout, withAllowance, sql`${withAllowance} <= ${leastSilenceMs}`);
+  const hasTimedOut = (heardAt?: Expression<unknown>): RawBuilder<boolean> =>
+    isSilentFor(watched, timeout, withAllowance, sql`${withAllowance} <= ${leastSilenceMs}`, heardAt);
+  const isExcused =
+    watched.excuses.size === 0
+      ? sql`false`
+      : isFound(
+          sql`stillhere_excuses as excuse where excuse."agentKey" = agents.key and not ${hasTimedOut(sql`excuse.at`)}`,
+        );
   return sql`(case
     when ${lastSeen} = agents."downAt" then ${sql.lit(down)}
     when ${lastSeen} = agents."newAt" then 'new'
@@ -88,7 +97,7 @@ function judgedAt<Verdict>(
     when agents.schedule is not null then
       case when ${lastSeen} = agents."slotFor" and agents."slotAt" < ${now} and agents."runningSince" is null
         then ${sql.lit(late)} else 'online' end
-    when ${timedOut} then ${sql.lit(late)}
+    when ${hasTimedOut()} and not ${isExcused} then ${sql.lit(late)}
     else 'online' end)`;
 }
 

@@ -69,3 +69,9 @@ export function deadlineAfter(
   const elapsed = elapsedSince(watched.stretches, since);
   return { reason, since, ...elapsed, waitMs: untilConfirmed(elapsed, thresholds) };
 }
+
+/** When the agent last sent a ping that was not stored, unless a later one was. */
+export function excuseOf({ key, lastSeen }: DeadlineRow, { excuses }: WatchedTime): number | undefined {
+  const at = excuses.get(key);
+  return at !== undefined && at > lastSeen ? at : undefined;
+}

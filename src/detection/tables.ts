@@ -2,6 +2,7 @@ import type { Generated } from 'kysely';
 import type { Labels } from '../agents/labels.js';
 import type { ColumnsOf } from '../db/fields.js';
 import type { Json } from '../db/json.js';
+import type { Doubt } from './detectors/doubt.js';
 import type { POOL_FIELDS } from './pools/pools.js';
 
 declare module '../db/schema.js' {
@@ -55,6 +56,7 @@ export interface EpisodeTable {
   lastFailedAt: number | null;
   /** What further failures said, where it was different. */
   laterDetails: Generated<Json<string[]>>;
+  doubt: Json<Doubt> | null;
 }
 
 export const SIGNALS = ['start', 'success', 'failure', 'log'] as const;

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { hashSecret } from '../access/secrets.js';
 import type { Credential } from '../ingest/identities.js';
-import type { Ping } from '../ingest/ingest.js';
+import type { Ping } from '../ingest/ping.js';
 import { answerTo, PING_HEADERS, SIGNAL_SUFFIX } from '../ingest/protocol.js';
 import type { Uses } from './api.js';
 import { headersFor, problemFor } from './problems.js';

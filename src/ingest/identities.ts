@@ -36,7 +36,7 @@ const MAX_REMEMBERED = 200_000;
 /** Empties the cache now and then, so that agents that have left do not fill it. */
 const FORGET_ALL_AFTER_MS = 10 * MINUTE;
 
-function nameOf({ hash, agent }: Credential): string {
+export function nameOf({ hash, agent }: Credential): string {
   return agent ? `${hash} ${agent.id}` : hash;
 }
 

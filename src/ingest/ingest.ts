@@ -1,22 +1,19 @@
-import type { StoredStatus } from '../agents/fields.js';
 import { Heartbeats, Overtaken, type StoredHeartbeat } from '../agents/heartbeats/group-commit.js';
 import { SelfReports } from '../agents/heartbeats/self-reports.js';
-import { recordFailure, recordSignals, type Signal } from '../detection/jobs/signals.js';
+import { type Signal } from '../detection/jobs/signals.js';
 import type { Detection } from '../detection/services.js';
-import { Batches } from '../support/async/batcher.js';
-import type { Clock } from '../support/async/clock.js';
 import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { SECOND } from '../support/time.js';
-import type { Intake } from '../time/watch.js';
+import type { Intake, Refusals } from '../time/watch.js';
+import { Admission } from './admission.js';
 import { type Credential, Identities, type Identity } from './identities.js';
-
-export interface Ping {
-  isPost: boolean;
-  status?: StoredStatus;
-  /** Without one it is a bare heartbeat, which ends no run. */
-  signal?: Signal | 'goodbye';
-}
+import type { Ping } from './ping.js';
+import { counts, isHeartbeat, needsOwnRow } from './ping.js';
+import { RefusedPings } from './refused-pings.js';
+import { SignalQueues } from './signal-queues.js';
+import type { ThawOptions } from './thaw.js';
+import { Thaw } from './thaw.js';
 
 export interface Receipt {
   key: number;
@@ -24,28 +21,18 @@ export interface Receipt {
   created?: true;
 }
 
-export interface IngestOptions extends Detection {
-  clock: Clock;
+export interface IngestOptions extends Detection, ThawOptions {
   log: Log;
-  /** Resolves once the connections made so far have been accepted. */
-  catchUp: () => Promise<void>;
 }
 
 const PLAIN_BEAT: Ping = { isPost: true };
-export const MAX_WAITING = 50_000;
-/** A replica that keeps refusing heartbeats must turn unready, because other replicas go on counting that time. */
-const OVERLOADED_FOR_MS = 2 * SECOND;
-
-function isHeartbeatOf({ postOnly }: Identity, { isPost, signal }: Ping): boolean {
-  return (isPost || !postOnly) && (!signal || (signal !== 'goodbye' && signal.kind === 'success'));
-}
+/** How long the watch waits for signals. A long queue of them is one key's trouble. */
+const SIGNAL_PATIENCE_MS = SECOND;
 
 /** The success, if it needs a row of its own: it ends a run or an outage, or has output, a run id or an exit code. */
-function notableSuccess({ runningSince, downAt }: StoredHeartbeat, { signal }: Ping): Signal | undefined {
-  if (typeof signal !== 'object') return undefined;
-  return runningSince !== null || downAt !== null || signal.output || signal.runId || signal.exitCode === 0
-    ? signal
-    : undefined;
+function notableSuccess({ runningSince, downAt }: StoredHeartbeat, ping: Ping): Signal | undefined {
+  if (typeof ping.signal !== 'object') return undefined;
+  return runningSince !== null || downAt !== null || needsOwnRow(ping) ? ping.signal : undefined;
 }
 
 /** Takes pings from HTTP and WebSocket alike. A revocation holds at once, on every replica. */
@@ -54,13 +41,14 @@ export class Ingest implements Intake {
   stored = 0;
   refused = 0;
   readonly selfReports: SelfReports;
+  readonly thaw: Thaw;
   readonly catchUp: Intake['catchUp'];
   readonly #options: IngestOptions;
   readonly #identities: Identities;
   readonly #heartbeats: Heartbeats;
-  readonly #signals: Batches<{ key: number; signal: Signal }, void>;
-  #waiting = 0;
-  #shedAt = -Infinity;
+  readonly #signals: SignalQueues;
+  readonly #admission = new Admission();
+  readonly #refusedPings: RefusedPings;
   #health: 'storing' | 'just failed' | 'failed earlier' = 'storing';
 
   constructor(options: IngestOptions) {
@@ -69,8 +57,14 @@ export class Ingest implements Intake {
     this.catchUp = options.catchUp;
     this.selfReports = new SelfReports(db);
     this.#identities = new Identities(db, audit, clock);
-    this.#heartbeats = new Heartbeats(db, clock);
-    this.#signals = new Batches((signals) => db.write((tx) => recordSignals(tx, signals)));
+    this.thaw = new Thaw(options);
+    this.#heartbeats = new Heartbeats(db, clock, this.thaw.findStale);
+    this.#signals = new SignalQueues(options);
+    this.#refusedPings = new RefusedPings(this.#identities);
+  }
+
+  get isOverloaded(): boolean {
+    return this.#admission.isOverloadedAt(this.#options.clock.now());
   }
 
   /** Resolves after the commit, to undefined if the credential is unknown. */
@@ -80,38 +74,40 @@ export class Ingest implements Intake {
 
   /** The same for any ping. A job's signals are as safe as heartbeats, because losing one would page falsely too. */
   async receive(credential: Credential, ping: Ping): Promise<Receipt | undefined> {
-    const arrivedAt = this.#options.clock.now();
-    if (this.#waiting >= MAX_WAITING) {
-      this.#shedAt = arrivedAt;
-      throw this.#refuse('The server is overloaded.');
-    }
-    this.#waiting++;
+    const now = this.#options.clock.now();
+    const refusal = this.#admission.enter(credential, ping, now);
+    if (refusal) throw this.#refuse(credential, ping, refusal);
+    const sentAfter = this.thaw.sentAfter(now);
     try {
-      let agent = this.#identities.recall(credential, arrivedAt);
+      let agent = this.#identities.recall(credential, now);
       let beat =
-        agent && isHeartbeatOf(agent, ping)
-          ? await this.#heartbeats.beat(agent.key, arrivedAt, agent.version)
+        agent && counts(ping, agent) && isHeartbeat(ping)
+          ? await this.#heartbeats.beat(agent.key, sentAfter, agent.version)
           : undefined;
       if (!agent || !beat) {
         agent = await this.#identities.identify(credential);
         if (!agent) return undefined;
 
-        if (!isHeartbeatOf(agent, ping)) return await this.#storeSignal(agent, ping);
-        beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : arrivedAt);
+        if (!counts(ping, agent) || !isHeartbeat(ping))
+          return await this.#storeSignal(credential, agent, ping);
+        beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : sentAfter);
         if (!beat) return undefined;
       }
       this.#health = 'storing';
       this.stored++;
       const { key, created } = agent;
       const success = notableSuccess(beat, ping);
-      if (success) await this.#signals.join({ key, signal: success });
+      if (success) await this.#signals.store(credential, key, success);
       if (beat.downAt !== null) this.#options.db.events.emit('agentsReturned', [key]);
       if (ping.status) await this.selfReports.status(key, ping.status);
       return { key, timeoutMs: beat.timeoutMs, created };
     } catch (error) {
-      throw this.#failure(error);
+      const failure = this.#failure(error);
+      throw failure.kind === 'unavailable' && !(failure instanceof Overtaken)
+        ? this.#refuse(credential, ping, failure)
+        : failure;
     } finally {
-      this.#waiting--;
+      this.#admission.leave(credential, ping);
     }
   }
 
@@ -126,14 +122,22 @@ export class Ingest implements Intake {
     this.#identities.forgetAll();
   }
 
+  reportRefusals(record: (refusals: Refusals) => Promise<void>): Promise<void> {
+    return this.#refusedPings.report(this.#heartbeats.lockedKeys, record);
+  }
+
   async flush(): Promise<void> {
-    for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats, this.#signals])
-      await stage.flush();
+    await this.#flushHeartbeats();
+    await this.#signals.flush();
   }
 
   /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
   async isStoring(): Promise<boolean> {
-    await this.flush();
+    await this.#flushHeartbeats();
+    await new Promise<void>((resolve) => {
+      const cancel = this.#options.clock.after(SIGNAL_PATIENCE_MS, resolve);
+      void this.#signals.flush().then(cancel).then(resolve);
+    });
     if (this.#health === 'just failed') {
       this.#health = 'failed earlier';
     } else if (this.#health === 'failed earlier') {
@@ -141,35 +145,36 @@ export class Ingest implements Intake {
       await this.#heartbeats.probe();
       if (this.#health === 'failed earlier') this.#health = 'storing';
     }
-    return this.#health === 'storing' && this.#options.clock.now() - this.#shedAt >= OVERLOADED_FOR_MS;
+    return this.#health === 'storing';
+  }
+
+  async #flushHeartbeats(): Promise<void> {
+    for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats]) await stage.flush();
   }
 
   /** A ping that is no heartbeat. */
-  async #storeSignal(
-    { key, postOnly, created }: Identity,
-    { isPost, status, signal }: Ping,
-  ): Promise<Receipt> {
+  async #storeSignal(credential: Credential, agent: Identity, ping: Ping): Promise<Receipt> {
     const { selfReports } = this;
+    const [{ key, created }, { status, signal }] = [agent, ping];
     const receipt = { key, timeoutMs: null, created };
-    if (!signal || (postOnly && !isPost)) return receipt;
+    if (!signal || !counts(ping, agent)) return receipt;
     if (signal === 'goodbye') await selfReports.goodbye(key);
-    else if (signal.kind === 'failure')
-      await this.#options.db.write((tx) => recordFailure(tx, this.#options, key, signal));
-    else await this.#signals.join({ key, signal });
+    else await this.#signals.store(credential, key, signal);
     if (status) await selfReports.status(key, status);
     return receipt;
   }
 
-  #failure(err: unknown): unknown {
-    if (err instanceof Overtaken || (err instanceof Refusal && err.kind !== 'unavailable')) return err;
+  #failure(err: unknown): Refusal {
+    if (err instanceof Refusal) return err;
     if (this.#health !== 'just failed') this.#options.log.error({ err }, 'Heartbeats could not be stored');
     this.#health = 'just failed';
     this.forgetCredentials();
-    return this.#refuse('The heartbeat could not be stored.');
+    return new Refusal('unavailable', 'The heartbeat could not be stored. Send it again.');
   }
 
-  #refuse(reason: string): Refusal {
+  #refuse(credential: Credential, ping: Ping, refusal: Refusal): Refusal {
     this.refused++;
-    return new Refusal('unavailable', `${reason} Send it again.`);
+    this.#refusedPings.note(credential, ping, refusal, this.#options.clock.now());
+    return refusal;
   }
 }

@@ -96,10 +96,7 @@ export class Router {
     const plan = prompts.length > 0 ? await this.#plan(prompts) : undefined;
     return async (tx) => {
       await plan?.(tx);
-      await routeNotices(
-        tx,
-        entries.filter(({ notice }) => notice !== null),
-      );
+      await routeNotices(tx, entries);
     };
   }
 

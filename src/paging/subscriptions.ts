@@ -134,3 +134,8 @@ export async function readSubscribers(db: Queries, projects?: string[]): Promise
     .execute();
   return rows.map((row) => Object.assign(row, { audience: typeOf(row).audience }));
 }
+
+/** The severity of news that should wake nobody. */
+export function mildly(severity: Severity): Severity {
+  return isMoreSevere(severity, 'warning') ? 'warning' : severity;
+}

@@ -3,6 +3,7 @@ import type { Labels } from '../agents/labels.js';
 import type { ColumnsOf } from '../db/fields.js';
 import type { Json } from '../db/json.js';
 import type { Notice } from '../db/schema.js';
+import type { Thread } from '../delivery/messages/message.js';
 import type { Severity } from '../delivery/tables.js';
 import type { EndReason, EpisodeReason } from '../detection/tables.js';
 import type { HoldKind, HoldReason } from './holds/hold.js';
@@ -19,6 +20,7 @@ declare module '../db/schema.js' {
     stillhere_threads: ThreadTable;
     stillhere_thread_outages: ThreadOutageTable;
 
+    stillhere_notices: NoticeTable;
     stillhere_bell: BellTable;
     stillhere_bell_marks: { userId: string; project: string; readUpTo: number };
   }
@@ -56,6 +58,8 @@ export interface OutageTable {
   detail: string | null;
   endedAt: number | null;
   endReason: EndReason | null;
+  /** 1 while its episode is in doubt, which caps its severity. */
+  isUnconfirmed: number;
   episodeCount: number;
   since: number;
   incidentSeq: number | null;
@@ -180,6 +184,13 @@ export interface ThreadOutageTable {
   heardAs: Json<Labels> | null;
   /** 1 if the outage was already acknowledged by then, and that thing was not. The next acknowledgement clears it. */
   isUnseen: number;
+}
+
+/** A notice that stands, and the channels that are owed its end. */
+interface NoticeTable {
+  topic: string;
+  thread: Json<Thread>;
+  channelIds: Json<string[]>;
 }
 
 /** An item in the dashboard's bell: an incident's opening or end, or a notice. */

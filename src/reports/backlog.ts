@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import type { Queries } from '../db/database.js';
+import { isListed } from '../delivery/channel-health.js';
 import { CHANNEL_TYPES } from '../delivery/channels/index.js';
 import { readMoment } from '../time/steady-time.js';
 
@@ -21,7 +22,7 @@ export async function readBacklog(db: Queries): Promise<Backlog> {
     select coalesce(sum(pending), 0) as pending, min(oldest) as "oldestAt" from (
       select count(*) as pending, min("createdAt") as oldest from stillhere_outbox
       union all
-      select count(*), min(case when channel."brokenAt" is null and channel."ruleId" is null
+      select count(*), min(case when channel."brokenAt" is null and ${isListed}
           and (channel."lastError" is not null or not (${db.engine.isAnyOf('channel.type', FOR_PEOPLE)})) then delivery."createdAt" end)
       from stillhere_deliveries as delivery join stillhere_channels as channel on channel.id = delivery."channelId"
       where delivery."deliveredAt" is null

@@ -5,6 +5,7 @@ import { rareKeys } from '../agents/tags.js';
 import type { Queries } from '../db/database.js';
 import { readNow } from '../db/database.js';
 import { fromJson } from '../db/json.js';
+import { isListed } from '../delivery/channel-health.js';
 import { reasonIfSilent } from '../detection/detectors/nearest.js';
 import type { PoolRow } from '../detection/pools/members.js';
 import { labelsOfPool } from '../detection/pools/members.js';
@@ -118,7 +119,7 @@ export async function hasUncoveredProject(db: Queries): Promise<boolean> {
     .select('project')
     .distinct()
     .where('brokenAt', 'is not', null)
-    .where('ruleId', 'is', null)
+    .where(isListed)
     .execute();
   for (const { project } of broken) if (!(await wouldBeHeard(db, project))) return true;
   return false;

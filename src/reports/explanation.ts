@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { meetsConditions, Rule, toRule } from '../automation/rule.js';
-import { ruleStore } from '../automation/rule-store.js';
+import { meetsConditions, Rule } from '../automation/rule.js';
+import { ruleStore, ruleViewer } from '../automation/rule-store.js';
 import type { Queries } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
 import { Channel, channelStore, toChannel } from '../delivery/channel-store.js';
@@ -121,7 +121,9 @@ export async function explain(db: Queries, project: string, prospect: Prospect):
   return {
     reasons,
     recipients: recipients.toSorted((a, b) => a.name.localeCompare(b.name)),
-    rules: rules.filter(({ conditions }) => meetsConditions(subject, fromJson(conditions))).map(toRule),
+    rules: rules
+      .filter(({ conditions }) => meetsConditions(subject, fromJson(conditions)))
+      .map(await ruleViewer(db, project)),
     lastEpisode,
     deliveries,
   };

@@ -1,15 +1,18 @@
 import { type Database, readNow } from '../db/database.js';
+import { Ingest } from '../ingest/ingest.js';
 import { readBacklog } from '../reports/backlog.js';
 import { hasUncoveredProject } from '../reports/coverage.js';
 import type { Clock } from '../support/async/clock.js';
 import type { Loop } from '../support/async/loop.js';
-import { MINUTE, SECOND } from '../support/time.js';
+import { formatDuration, MINUTE, SECOND } from '../support/time.js';
+import { STALLED_FROM_MS } from '../time/lag.js';
 import type { Watch } from '../time/watch.js';
 
 export interface HealthSources {
   db: Database;
   clock: Clock;
-  watch: Pick<Watch, 'ageMs'>;
+  watch: Pick<Watch, 'ageMs' | 'lagMs'>;
+  ingest: Pick<Ingest, 'isOverloaded'>;
   loops: Record<'sweep' | 'routing' | 'delivery', Pick<Loop, 'ageMs'>>;
   /** The longest pause between two sweeps. */
   sweepMs: number;
@@ -32,7 +35,12 @@ export class Health {
 
   /** Whether heartbeats sent here are being stored. */
   get isReady(): boolean {
-    return this.#sources.watch.ageMs < UNREADY_AFTER_MS;
+    const { watch, ingest } = this.#sources;
+    return watch.ageMs < UNREADY_AFTER_MS && !ingest.isOverloaded;
+  }
+
+  get lagMs(): number {
+    return this.#sources.watch.lagMs;
   }
 
   get sweepAgeMs(): number {
@@ -48,6 +56,7 @@ export class Health {
   findOwnStall(): string | undefined {
     const { clock, loops, sweepMs } = this.#sources;
     if (!this.isReady) return 'heartbeats cannot be stored';
+    if (this.lagMs >= STALLED_FROM_MS) return `watched time has fallen ${formatDuration(this.lagMs)} behind`;
     if (this.sweepAgeMs > sweepMs + LOOP_SLACK_MS) return 'sweeps are not finishing';
     if (clock.now() - this.#sweepFailedAt < FAILURE_MEMORY_MS)
       return 'an outage or a recovery could not be recorded';

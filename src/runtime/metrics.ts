@@ -26,6 +26,7 @@ export class Metrics {
   readonly #agents: Gauge<'project' | 'state'>;
   readonly #heartbeats: Counter<'outcome'>;
   readonly #ready: Gauge;
+  readonly #lag: Gauge;
   readonly #sweepAge: Gauge;
   readonly #pending: Gauge;
   readonly #oldestPending: Gauge;
@@ -56,11 +57,14 @@ export class Metrics {
     });
     this.#agents = new Gauge({ ...named('agents', 'Agents by state.'), labelNames: ['project', 'state'] });
     this.#heartbeats = new Counter({
-      ...named('heartbeats_total', 'Heartbeats stored, or refused with 503.'),
+      ...named('heartbeats_total', 'Heartbeats stored, or refused with 429 or 503.'),
       labelNames: ['outcome'],
     });
     this.#broken = new Gauge(named('channels_broken', 'Channels that a person must fix.'));
     this.#ready = new Gauge(named('ready', '1 while this replica can store heartbeats.'));
+    this.#lag = new Gauge(
+      named('watch_lag_seconds', 'How far watched time has lately fallen behind real time.'),
+    );
     this.#sweepAge = new Gauge(named('sweep_age_seconds', 'Time since this replica last finished a sweep.'));
     this.#pending = new Gauge(named('deliveries_pending', 'Deliveries that no receiver has taken yet.'));
     this.#oldestPending = new Gauge(
@@ -90,6 +94,7 @@ export class Metrics {
     }
     const { health, ingest } = this.#sources;
     this.#ready.set(Number(health.isReady));
+    this.#lag.set(toSeconds(health.lagMs));
     this.#sweepAge.set(toSeconds(health.sweepAgeMs));
     this.#heartbeats.reset();
     for (const outcome of ['stored', 'refused'] as const) this.#heartbeats.inc({ outcome }, ingest[outcome]);

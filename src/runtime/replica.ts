@@ -54,7 +54,10 @@ export class Replica {
   readonly dispatcher: Dispatcher;
   readonly health: Health;
   readonly metrics: Metrics;
-  readonly loops: Record<'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
+  readonly loops: Record<
+    'pulse' | 'time' | 'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning',
+    Loop
+  >;
   readonly #id = newId('replica');
   readonly #options: ReplicaOptions;
 
@@ -99,7 +102,7 @@ export class Replica {
     });
     const loops = this.#createLoops();
     this.loops = loops;
-    this.health = new Health({ db, clock, watch, loops, sweepMs: settings.sweepMs });
+    this.health = new Health({ db, clock, watch, ingest, loops, sweepMs: settings.sweepMs });
     this.metrics = new Metrics(settings.metricsPrefix, { db, watchClock, ingest, health: this.health });
 
     db.events
@@ -183,6 +186,8 @@ export class Replica {
     const sweep = async (): Promise<'more' | number> =>
       (await this.sweep()).more ? 'more' : sweeper.untilNextCheck();
     return {
+      pulse: loop('The pulse', SECOND, async () => this.ingest.thaw.pulse()),
+      time: loop('Keeping time', SECOND, () => this.watch.keepTime()),
       watch: loop('The watch', SECOND, async () => {
         await this.watch.advance();
         // Holds and stable periods run out as the watch advances.

@@ -2,8 +2,7 @@ import { z } from 'zod';
 import { MAX_THRESHOLD_SECONDS } from '../agents/fields.js';
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
-import { toJson } from '../db/json.js';
-import { enqueue } from '../db/outbox.js';
+import { raiseNotice } from '../db/outbox.js';
 import type { Notice } from '../db/schema.js';
 import { Timestamp } from '../support/fields.js';
 import { DAY, formatDuration, SECOND, toIso, toSeconds } from '../support/time.js';
@@ -58,9 +57,7 @@ export async function recordGap(
   await audit.append(tx, [
     { project: null, actor: SYSTEM_ACTOR, action: 'server.gap', details: notice.data },
   ]);
-  await enqueue(tx, [
-    { consumer: 'subscriptions', event: 'server.gap', notice: toJson(notice), createdAt: gap.endedAt },
-  ]);
+  await raiseNotice(tx, 'server.gap', null, notice);
 }
 
 export const GapView = z.object({

@@ -52,13 +52,33 @@ export function stretchesOf(gaps: readonly Gap[], until: number, now: number): S
   return [...stretches, { ...next, start: 0 }];
 }
 
+function stretchAt(stretches: readonly Stretch[], time: number): Stretch | undefined {
+  return stretches.find(({ start, latest }) => start <= time && time <= latest);
+}
+
+/** The watched time from that instant until the first gap after it; infinite if there has been none. */
+export function untilFirstGap(stretches: readonly Stretch[], time: number): number {
+  const stretch = stretchAt(stretches, time);
+  return stretch && stretch.gapMs !== null ? Math.max(0, stretch.end - time) : Infinity;
+}
+
+/** The watched time since the latest gap. */
+export function sinceLastGap(stretches: readonly Stretch[]): number {
+  return stretches[1]?.watchedSince ?? Infinity;
+}
+
+/** The same as `elapsedSince`, for an instant that may still be to come. */
+export function elapsedSinceDue(stretches: readonly Stretch[], time: number, now: number): Elapsed {
+  return time > now ? { watchedMs: now - time, gapMs: null } : elapsedSince(stretches, time);
+}
+
 /**
  * The watched time since `lastSeen`. After a step back, one time can lie in two stretches; the
  * newer is taken, which may delay a page but never causes one. A time in no stretch came from a
  * clock that ran ahead while nobody watched, so it counts from the end of the newest gap.
  */
 export function elapsedSince(stretches: readonly Stretch[], lastSeen: number): Elapsed {
-  const stretch = stretches.find(({ start, latest }) => start <= lastSeen && lastSeen <= latest);
+  const stretch = stretchAt(stretches, lastSeen);
   if (!stretch) return { watchedMs: stretches[1]?.watchedSince ?? 0, gapMs: stretches[1]?.gapMs ?? null };
   const { end, watchedSince, gapMs } = stretch;
   // In the current stretch this is negative if the heartbeat came after the watch last advanced.

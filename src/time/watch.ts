@@ -2,8 +2,10 @@ import { sql } from 'kysely';
 import { type AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import { type Database, readNow, type Transaction } from '../db/database.js';
 import type { Clock } from '../support/async/clock.js';
-import { toSeconds } from '../support/time.js';
+import { SECOND, toSeconds } from '../support/time.js';
+import { excuse, pruneExcuses } from './excuses.js';
 import { recordGap } from './gaps.js';
+import { afterRunning, announceLag } from './lag.js';
 import { isGap, MAX_ADVANCE_MS } from './steady-time.js';
 import type { WatchTable } from './tables.js';
 import type { Thresholds } from './watched-time.js';
@@ -15,14 +17,20 @@ export interface ReplicaIdentity {
   address: string;
 }
 
+export interface Refusals {
+  agentKeys: number[];
+  /** Whether there were too many to say whose they all were. */
+  isIncomplete: boolean;
+}
+
 /** The part of a replica that receives heartbeats, as far as the watch needs to know it. */
 export interface Intake {
   /** Resolves once the connections made so far have been accepted. */
   catchUp(): Promise<void>;
   /** Waits for the heartbeats that have arrived so far, and says whether they are being stored. */
   isStoring(): Promise<boolean>;
-  /** How many heartbeats it has refused since it started. */
-  readonly refused: number;
+  /** Hands over the agents whose pings it has not stored. If that throws, they are handed over again the next time. */
+  reportRefusals(record: (refusals: Refusals) => Promise<void>): Promise<void>;
   /** Called when the database has failed, after which it may come back from a backup. */
   forgetCredentials(): void;
 }
@@ -41,7 +49,7 @@ export class Watch {
   #identity: ReplicaIdentity | undefined;
   #listening = false;
   #advancedAt = -Infinity;
-  #refusalsRecorded = 0;
+  #lagMs = 0;
 
   constructor(options: WatchOptions) {
     this.#options = options;
@@ -50,6 +58,11 @@ export class Watch {
   /** The time since this replica last advanced the watch; infinite unless it is listening. */
   get ageMs(): number {
     return this.#listening ? this.#options.clock.now() - this.#advancedAt : Infinity;
+  }
+
+  /** How far watched time has lately fallen behind, while replicas were running. */
+  get lagMs(): number {
+    return this.#lagMs;
   }
 
   /** The first advance. Call it once the replica is listening. */
@@ -65,7 +78,7 @@ export class Watch {
     this.#advancedAt = this.#options.clock.now();
   }
 
-  /** Advances once the heartbeats so far are stored. If that was slow, or any was refused, the advance is a gap. */
+  /** Advances once the heartbeats so far are stored. If that was slow, the advance is a gap. A refusal excuses only its own agent. */
   async advance(): Promise<void> {
     const { db, clock, intake } = this.#options;
     const identity = this.#identity;
@@ -77,17 +90,30 @@ export class Watch {
       });
     }
     if (!(await intake.isStoring()) || !this.#listening || !identity) return;
-    const { refused } = intake;
-    // Slow advances can still follow one another closely, so the time between them would not show the lag.
-    const unwatched = clock.now() - startedAt > MAX_ADVANCE_MS || refused > this.#refusalsRecorded;
     try {
-      await db.write(async (tx) => this.#advance(tx, await lockWatch(tx), identity, unwatched));
+      await intake.reportRefusals(async ({ agentKeys, isIncomplete }) => {
+        // Slow advances can still follow one another closely, so the time between them would not show the lag.
+        const unwatched = clock.now() - startedAt > MAX_ADVANCE_MS || isIncomplete;
+        await db.write(async (tx) => this.#advance(tx, await lockWatch(tx), identity, unwatched, agentKeys));
+      });
     } catch (error) {
       intake.forgetCredentials();
       throw error;
     }
-    this.#refusalsRecorded = refused;
     this.#advancedAt = clock.now();
+  }
+
+  /** Keeps steady time running while advances are held up, and counts that time as lag. */
+  async keepTime(): Promise<void> {
+    if (!this.#listening || this.ageMs <= SECOND) return;
+    await this.#options.db.write(async (tx) => {
+      const { now, ...watch } = await lockWatch(tx);
+      await this.#save(
+        tx,
+        watch,
+        afterRunning(watch, now, isGap(watch.watchedUntil, now) ? 'blind' : 'unknown'),
+      );
+    });
   }
 
   /** Stops advancing. Call it before heartbeats stop arriving. */
@@ -106,20 +132,20 @@ export class Watch {
 
   async #advance(
     tx: Transaction,
-    watch: LockedWatch,
+    { now, ...watch }: LockedWatch,
     identity: ReplicaIdentity,
     unwatched: boolean,
+    excused: number[] = [],
   ): Promise<void> {
-    const { now, watchedUntil } = watch;
+    const { watchedUntil } = watch;
     const gap = unwatched || isGap(watchedUntil, now) ? { startedAt: watchedUntil, endedAt: now } : undefined;
-    await tx.query
-      .updateTable('stillhere_watch')
-      .set({
-        watchedUntil: now,
-        unwatchedMs: watch.unwatchedMs + (gap ? now - watchedUntil : 0),
-        gapVersion: watch.gapVersion + (gap ? 1 : 0),
-      })
-      .execute();
+    await excuse(tx, excused, now);
+    const hasNews = (await pruneExcuses(tx)) || excused.length > 0 || gap !== undefined;
+    await this.#save(tx, watch, {
+      ...afterRunning(watch, now, gap ? 'blind' : 'watched'),
+      watchedUntil: now,
+      gapVersion: watch.gapVersion + Number(hasNews),
+    });
     await tx.query
       .insertInto('stillhere_replicas')
       .values({ ...identity, startedAt: now, seenAt: now })
@@ -127,6 +153,12 @@ export class Watch {
       .execute();
     // Before the very first start no default timeout is stored, so that gap is never announced.
     if (gap) await recordGap(tx, this.#options.audit, gap, watch.timeoutMs ?? Infinity);
+  }
+
+  async #save(tx: Transaction, before: WatchTable, after: WatchTable): Promise<void> {
+    await tx.query.updateTable('stillhere_watch').set(after).execute();
+    await announceLag(tx, before.lagMs, after.lagMs);
+    this.#lagMs = after.lagMs;
   }
 
   /** Replicas judge by the stored defaults, so they agree even while a new value rolls out. */
@@ -182,4 +214,8 @@ export async function continueRecheck(tx: Transaction, from: number, recheckBelo
 
 export async function forgetReplicas(tx: Transaction, seenBefore = Number.MAX_SAFE_INTEGER): Promise<void> {
   await tx.query.deleteFrom('stillhere_replicas').where('seenAt', '<', seenBefore).execute();
+}
+
+export async function markRestored(tx: Transaction): Promise<void> {
+  await tx.query.updateTable('stillhere_watch').set({ restoredAt: tx.engine.now() }).execute();
 }

@@ -1,6 +1,7 @@
 import type { Expression } from 'kysely';
 import type { Queries } from '../db/database.js';
-import { isGap } from './steady-time.js';
+import { readExcuses } from './excuses.js';
+import { isGap, steadyAt } from './steady-time.js';
 import { elapsedSince, type Gap, type Stretch, stretchesOf } from './stretches.js';
 import type { WatchTable } from './tables.js';
 
@@ -22,17 +23,21 @@ export interface WatchedTime {
   /** The instant that it is measured up to, in steady time. */
   steady: number;
   stretches: Stretch[];
+  /** By agent, when its latest ping that was not stored arrived. */
+  excuses: ReadonlyMap<number, number>;
+  restoredAt: number | null;
   defaults: Thresholds;
   /** The database's clock, for a query that runs some time after this was read. */
   clock: Expression<number>;
 }
 
-type Snapshot = WatchTable & { now: number; gaps: readonly Gap[] };
+type Cached = Pick<WatchedTime, 'excuses'> & { gapVersion: number; gaps: readonly Gap[] };
+type Snapshot = WatchTable & Cached & { now: number };
 
-/** Reads the watched time. It reads the gaps only when they have changed. */
+/** Reads the watched time. It reads the gaps and the excuses only when they have changed. */
 export class WatchClock {
   readonly #ownDefaults: Thresholds;
-  #cached: { gapVersion: number; gaps: readonly Gap[] } | undefined;
+  #cached: Cached | undefined;
 
   constructor(ownDefaults: Thresholds) {
     this.#ownDefaults = ownDefaults;
@@ -51,23 +56,23 @@ export class WatchClock {
   }
 
   #measuredUpTo(until: number, snapshot: Snapshot): Omit<WatchedTime, 'clock'> {
-    const { now, watchedUntil, unwatchedMs, gaps } = snapshot;
-    const defaults = thresholdsOf(snapshot, this.#ownDefaults);
-    if (!isGap(watchedUntil, now)) {
-      return { now, steady: until - unwatchedMs, stretches: stretchesOf(gaps, until, now), defaults };
-    }
+    const { now, watchedUntil, stoppedMs, gaps, excuses, restoredAt } = snapshot;
+    const known = { now, excuses, restoredAt, defaults: thresholdsOf(snapshot, this.#ownDefaults) };
+    if (!isGap(watchedUntil, now))
+      return { ...known, steady: until - stoppedMs, stretches: stretchesOf(gaps, until, now) };
     // The next advance will record this gap. Until then it must count all the same.
     const stretches = stretchesOf([{ startedAt: watchedUntil, endedAt: now }, ...gaps], now, now);
-    return { now, steady: watchedUntil - unwatchedMs, stretches, defaults };
+    return { ...known, steady: steadyAt(snapshot, now), stretches };
   }
 
-  async #read({ query, engine }: Queries): Promise<Snapshot> {
+  async #read(db: Queries): Promise<Snapshot> {
+    const { query, engine } = db;
     const select = query
       .selectFrom('stillhere_watch')
       .selectAll('stillhere_watch')
       .select(engine.now().as('now'));
     const watch = await select.executeTakeFirstOrThrow();
-    if (watch.gapVersion === this.#cached?.gapVersion) return { ...watch, gaps: this.#cached.gaps };
+    if (watch.gapVersion === this.#cached?.gapVersion) return { ...watch, ...this.#cached };
 
     // One statement, so that the gaps belong to the watch row they are read with.
     const rows = await select
@@ -78,9 +83,10 @@ export class WatchClock {
     const gaps = rows.flatMap(({ startedAt, endedAt }) =>
       startedAt === null || endedAt === null ? [] : [{ startedAt, endedAt }],
     );
-    const snapshot = { ...(rows[0] ?? watch), gaps };
-    this.#cached = snapshot;
-    return snapshot;
+    const latest = rows[0] ?? watch;
+    const cached = { gapVersion: latest.gapVersion, gaps, excuses: await readExcuses(db) };
+    this.#cached = cached;
+    return { ...latest, ...cached };
   }
 }
 

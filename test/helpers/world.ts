@@ -75,7 +75,10 @@ export class World {
   async pass(ms: number) {
     await this.replica.watch.advance();
     this.clock.advance(ms);
-    await this.db.query.updateTable('stillhere_watch').set({ watchedUntil: this.clock.time }).execute();
+    await this.db.query
+      .updateTable('stillhere_watch')
+      .set({ watchedUntil: this.clock.time, runningUntil: this.clock.time })
+      .execute();
     await this.replica.watch.advance();
   }
 

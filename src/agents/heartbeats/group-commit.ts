@@ -30,10 +30,7 @@ export interface StoredHeartbeat {
 
 export class Overtaken extends Refusal {
   constructor() {
-    super(
-      'unavailable',
-      "The heartbeat was held up until after its agent's outage was confirmed. Send it again.",
-    );
+    super('unavailable', 'The heartbeat was held up for too long to count. Send it again.');
   }
 }
 
@@ -53,25 +50,34 @@ type Outcome = StoredHeartbeat | typeof LOCKED | typeof OVERTAKEN | undefined;
 /** A heartbeat that waited longer than this may have been overtaken by its agent's outage. */
 const LATE_AFTER_MS = SECOND;
 
+/** Of heartbeats that have waited, finds those that are too old to show that their agents are alive. */
+export type FindStale = <Late extends Pick<Arrival, 'key' | 'at'>>(late: Late[]) => Promise<Late[]>;
+
 /** Group commit: heartbeats that arrive together share one statement. */
 export class Heartbeats {
   readonly #db: Database;
   readonly #clock: Clock;
   readonly #batches = new Batches((arrivals: Arrival[]) => this.#store(arrivals));
 
-  constructor(db: Database, clock = systemClock) {
+  readonly #findStale: FindStale | undefined;
+  readonly #locked = new Set<Arrival>();
+
+  constructor(db: Database, clock = systemClock, findStale?: FindStale) {
     this.#db = db;
     this.#clock = clock;
+    this.#findStale = findStale;
+  }
+
+  /** The agents whose heartbeats are waiting for a lock on their rows. */
+  get lockedKeys(): number[] {
+    return pluck([...this.#locked], 'key');
   }
 
   /** Resolves after the commit, to undefined if the agent is gone or the version is outdated. */
   async beat(key: number, at = this.#clock.now(), version?: number): Promise<StoredHeartbeat | undefined> {
     const arrival: Arrival = { key, at, version, outcome: undefined };
     await this.#batches.join(arrival);
-    const outcome =
-      arrival.outcome === LOCKED
-        ? await onceUnlocked(() => this.#batches.join(arrival).then(() => arrival.outcome))
-        : arrival.outcome;
+    const outcome = arrival.outcome === LOCKED ? await this.#onceUnlocked(arrival) : arrival.outcome;
     if (outcome === OVERTAKEN) throw new Overtaken();
     return outcome;
   }
@@ -92,8 +98,21 @@ export class Heartbeats {
     return this.#batches.flush();
   }
 
+  async #onceUnlocked(arrival: Arrival): Promise<Exclude<Outcome, typeof LOCKED>> {
+    this.#locked.add(arrival);
+    try {
+      return await onceUnlocked(() => this.#batches.join(arrival).then(() => arrival.outcome));
+    } finally {
+      this.#locked.delete(arrival);
+    }
+  }
+
   async #store(arrivals: Arrival[]): Promise<void> {
-    const overtaken = await this.#overtaken(arrivals);
+    const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
+    const late = arrivals.filter(({ at }) => at < lateIfBefore);
+    const overtaken = new Set(
+      late.length === 0 ? [] : [...(await this.#overtaken(late)), ...((await this.#findStale?.(late)) ?? [])],
+    );
     for (const arrival of overtaken) arrival.outcome = OVERTAKEN;
     await this.#write(overtaken.size === 0 ? arrivals : arrivals.filter((each) => !overtaken.has(each)));
   }
@@ -101,21 +120,19 @@ export class Heartbeats {
   /**
    * Finds the heartbeats that were held up in this process while another replica confirmed their agent's outage.
    * Storing one would end that outage and then page for it again. Dropping it is safe once a third of the timeout
-   * has passed, because a living agent has sent a newer one by then.
+   * has passed, because a living agent has sent a newer one by then. A job has not, so its success always counts.
    */
-  async #overtaken(arrivals: Arrival[]): Promise<Set<Arrival>> {
-    const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
-    const late = arrivals.filter(({ at }) => at < lateIfBefore);
-    if (late.length === 0) return new Set();
+  async #overtaken(late: Arrival[]): Promise<Arrival[]> {
     const { query, engine } = this.#db;
     const down = await query
       .selectFrom('agents')
       .select('key')
       .where(engine.isAnyOf('key', pluck(late, 'key')))
       .where('downAt', 'is not', null)
+      .where('schedule', 'is', null)
       .execute();
     // Only a server marks an agent down. Without one, the library's database has no table of episodes.
-    if (down.length === 0) return new Set();
+    if (down.length === 0) return [];
     const rows = await query
       .selectFrom('agent_offline_alerts')
       .select(['agentKey', 'timeoutMs', 'openedAt', engine.now().as('now')])
@@ -123,12 +140,10 @@ export class Heartbeats {
       .where('endedAt', 'is', null)
       .execute();
     const episodes = indexBy(rows, (row) => row.agentKey);
-    return new Set(
-      late.filter(({ key, at }) => {
-        const open = episodes.get(key);
-        return open && this.#clock.now() - at > Math.max(open.now - open.openedAt, open.timeoutMs / 3);
-      }),
-    );
+    return late.filter(({ key, at }) => {
+      const open = episodes.get(key);
+      return open && this.#clock.now() - at > Math.max(open.now - open.openedAt, open.timeoutMs / 3);
+    });
   }
 
   async #write(arrivals: Arrival[]): Promise<void> {

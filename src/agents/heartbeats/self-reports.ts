@@ -4,7 +4,7 @@ import type { Database, Transaction } from '../../db/database.js';
 import { Batcher } from '../../support/async/batcher.js';
 import { pluck } from '../../support/collections.js';
 import type { StoredStatus } from '../fields.js';
-import { LOCKED, lockAgents, onceUnlocked, stillExisting } from '../locks.js';
+import { LOCKED, lockFreeAgents, onceUnlocked } from '../locks.js';
 import { deleteAgentRows } from '../store.js';
 
 type Report =
@@ -33,13 +33,8 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
 
 /** Gives the reports that met a locked row. */
 async function applyAll(tx: Transaction, reports: Report[]): Promise<Map<Report, typeof LOCKED>> {
-  const keys = pluck(reports, 'key');
-  const free = new Set((await lockAgents(tx, keys, tx.engine.lockFreeRows).execute()).map(({ key }) => key));
+  const { free, locked } = await lockFreeAgents(tx, pluck(reports, 'key'));
   for (const report of reports) if (free.has(report.key)) await apply(tx, report);
-  const locked = await stillExisting(
-    tx,
-    keys.filter((key) => !free.has(key)),
-  );
   return new Map(reports.filter(({ key }) => locked.has(key)).map((report) => [report, LOCKED]));
 }
 

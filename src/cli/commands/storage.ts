@@ -8,10 +8,15 @@ export function addStorageCommands(program: Command): void {
     .action(async (file: string) => (await import('../data-transfer.js')).backup(process.env, file));
 
   program
-    .command('restore <file>')
-    .description('replace the SQLite database with a backup; stop the server first')
+    .command('restore [file]')
+    .description(
+      'replace the SQLite database with a backup, or with no file prepare a PostgreSQL database that was restored; stop the server first',
+    )
     .addHelpText('after', '\nExample:\n  stillhere restore stillhere-2030-01-01.db')
-    .action(async (file: string) => (await import('../data-transfer.js')).restore(process.env, file));
+    .action(async (file: string | undefined) => {
+      const { restore, restoreInPlace } = await import('../data-transfer.js');
+      return file === undefined ? restoreInPlace(process.env) : restore(process.env, file);
+    });
 
   program
     .command('migrate-data')

@@ -94,7 +94,7 @@ function resultOf(error: unknown): SendResult {
     return { outcome: 'unavailable', error: "TLS failed: check port, tls and the server's certificate" };
   }
   const status = `SMTP ${responseCode}`;
-  if (responseCode < 500) return { outcome: 'unavailable', error: status };
+  if (responseCode < 500) return { outcome: 'unavailable', error: status, isRefusal: true };
   if (code === 'EMESSAGE') return { outcome: 'rejected', error: status };
   const fault = FAULTS[command.split(' ')[0] ?? ''] ?? 'the server refuses mail from here';
   return { outcome: 'broken', error: `${status}: ${fault}` };

@@ -30,7 +30,7 @@ const PagerDutyConfig = z.strictObject({
 type PagerDutyConfig = z.output<typeof PagerDutyConfig>;
 
 const REFUSED = 'PagerDuty refused the event; check routingKey and region';
-const FAULTS: Faults = { 400: REFUSED, 401: REFUSED, 403: REFUSED, 404: REFUSED };
+const FAULTS: Faults = { 401: REFUSED, 403: REFUSED, 404: REFUSED };
 const RESOLVE = { event_action: 'resolve' };
 
 function endpointOf({ url, region }: PagerDutyConfig): string {
@@ -56,6 +56,7 @@ function triggerOf({ title, lines, severity, timestamp, project, url, thread }: 
 export const pagerduty: ChannelType<typeof PagerDutyConfig> = {
   config: PagerDutyConfig,
   audience: 'people',
+  holdsIncidents: true,
   // At most 120 in any minute.
   rate: { burst: 20, everyMs: 600 },
   target: (config) => hostOf({ url: endpointOf(config) }),
@@ -66,9 +67,16 @@ export const pagerduty: ChannelType<typeof PagerDutyConfig> = {
         url: endpointOf(config),
         body: JSON.stringify({ ...keys, ...event }),
       });
-      return judge(reply, FAULTS, THROTTLED_MS);
+      // Any other 400 is about this one event.
+      const isBadKey = /routing[ _]key/i.test(reply.text ?? '');
+      return judge(reply, isBadKey ? { ...FAULTS, 400: REFUSED } : FAULTS, THROTTLED_MS);
     }
     const result = await enqueue(message.thread?.position === 'last' ? RESOLVE : triggerOf(message));
-    return message.event === 'channel.test' && result.outcome === 'delivered' ? enqueue(RESOLVE) : result;
+    if (message.thread || result.outcome !== 'delivered') return result;
+    // Nothing follows this message, so it is resolved at once. If that fails, the alert is open and both are repeated.
+    const end = await enqueue(RESOLVE);
+    return end.outcome === 'delivered'
+      ? end
+      : { outcome: 'unavailable', error: end.error, retryAfterMs: end.retryAfterMs };
   },
 };

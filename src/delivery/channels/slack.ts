@@ -17,12 +17,16 @@ const SlackConfig = z.strictObject({
   ),
 });
 
+const BAD_URL = 'Slack does not accept the webhook URL';
 const FAULTS: Faults = {
-  401: 'Slack does not accept the webhook URL',
+  401: BAD_URL,
   403: 'the webhook was revoked, or may not post to its Slack channel',
   404: 'the webhook or its Slack channel is gone',
   410: 'the Slack channel is archived',
 };
+
+/** Slack names these in the body, with no fixed status. */
+const DEAD_WEBHOOK = /^(invalid_token|no_service|no_service_id|no_active_hooks|no_team|team_disabled)\s*$/;
 
 function plain(text: string): object {
   return { type: 'plain_text', text, emoji: false };
@@ -50,6 +54,8 @@ export const slack: ChannelType<typeof SlackConfig> = {
   rate: { burst: 1, everyMs: SECOND },
   target: hostOf,
   async send(message, { url }, outside) {
-    return judge(await outside.post({ url, body: JSON.stringify(bodyOf(message)) }), FAULTS);
+    const reply = await outside.post({ url, body: JSON.stringify(bodyOf(message)) });
+    const isDead = DEAD_WEBHOOK.test(reply.text ?? '');
+    return judge(reply, isDead ? { [reply.status]: BAD_URL, ...FAULTS } : FAULTS);
   },
 };

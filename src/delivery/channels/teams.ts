@@ -16,7 +16,6 @@ const TeamsConfig = z.strictObject({
 
 const BAD_URL = 'the workflow does not accept the URL, or is not open to anyone';
 const FAULTS: Faults = {
-  400: 'the workflow is turned off, or does not take cards',
   401: BAD_URL,
   403: BAD_URL,
   404: 'the workflow is gone',
@@ -53,6 +52,9 @@ export const teams: ChannelType<typeof TeamsConfig> = {
   target: hostOf,
   async send(message, { url }, outside) {
     const body = fit(message, MAX_BYTES, (words) => bodyOf(words, message.url), byteSize);
-    return judge(await outside.post({ url, body }), FAULTS);
+    const reply = await outside.post({ url, body });
+    // Any other 400 may be about this one card.
+    const isOff = /not ?enabled|disabled|suspended/i.test(reply.text ?? '');
+    return judge(reply, isOff ? { ...FAULTS, 400: 'the workflow is turned off' } : FAULTS);
   },
 };

@@ -1,5 +1,7 @@
+import { sql } from 'kysely';
 import { toJson } from '../../db/json.js';
 import { newId } from '../../support/ids.js';
+import { stopRepeats } from '../deliveries.js';
 import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 
@@ -19,15 +21,9 @@ export async function composeMessage(
   const { tx, channel } = composing;
   const draft = await drafter(composing);
   if (!draft) return undefined;
-  const { threadSeq } = draft;
-  if (threadSeq !== undefined) {
-    await tx.query
-      .updateTable('stillhere_messages')
-      .set({ repeatAt: null, content: null })
-      .where('threadSeq', '=', threadSeq)
-      .where('repeatAt', 'is not', null)
-      .execute();
-  }
+  const { threadSeq, topic } = draft;
+  if (threadSeq !== undefined) await stopRepeats(tx, sql`"threadSeq" = ${threadSeq}`);
+  if (topic !== undefined) await stopRepeats(tx, sql`"channelId" = ${channel.id} and topic = ${topic}`);
   const message: Message = { ...draft.message, key: newId('msg'), project: channel.project };
   const repeatsLeft = message.thread?.position === 'last' ? REPEATS_OF_A_RESOLUTION : null;
   const { seq } = await tx.query
@@ -36,6 +32,7 @@ export async function composeMessage(
       key: message.key,
       channelId: channel.id,
       threadSeq,
+      topic,
       content: toJson(message),
       repeatsLeft,
     })

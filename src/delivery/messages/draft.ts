@@ -1,4 +1,5 @@
 import type { Expression, Selectable, SqlBool } from 'kysely';
+import { sql } from 'kysely';
 import type { Transaction } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { toIso } from '../../support/time.js';
@@ -26,11 +27,24 @@ export interface Draft {
   members: Expression<SqlBool>;
   /** Set for a message of a thread. */
   threadSeq?: number;
+  /** Set for a message of a standing notice. */
+  topic?: string;
 }
+
+/** For a query on `delivery`: it ends a notice whose opening has not been delivered. */
+export const awaitsItsNotice = sql<boolean>`(delivery.topic is not null and exists (
+  select 1 from stillhere_deliveries as earlier
+  where earlier."channelId" = delivery."channelId" and earlier."deliveredAt" is null and earlier."episodeSeq" is null
+    and earlier.topic = delivery.topic and earlier.seq < delivery.seq))`;
 
 /** A message that carries one delivery, with the words of its notice if it has one. */
 export function draftOf({ tx, channel, publicUrl }: Composing, delivery: DeliveryRow): Draft {
-  const { title = '', text = '', data = {} } = delivery.notice === null ? {} : fromJson(delivery.notice);
+  const {
+    title = '',
+    text = '',
+    data = {},
+    thread = null,
+  } = delivery.notice === null ? {} : fromJson(delivery.notice);
   return {
     message: {
       event: delivery.event,
@@ -39,10 +53,11 @@ export function draftOf({ tx, channel, publicUrl }: Composing, delivery: Deliver
       title,
       lines: text.split('\n'),
       url: linkTo(publicUrl, channel.project),
-      thread: null,
+      thread,
       episodes: [],
       data,
     },
     members: tx.engine.isAnyOf('seq', [delivery.seq]),
+    topic: delivery.topic ?? undefined,
   };
 }

@@ -2,7 +2,7 @@ import type { Labels } from '../../agents/labels.js';
 import type { Notice } from '../../db/schema.js';
 import type { Severity } from '../tables.js';
 
-/** A message's place in the story of one incident. */
+/** A message's place in the story of one incident, or of one standing notice. */
 export interface Thread {
   /** The same in every message about the incident. Letters, digits and "_" only. */
   key: string;
@@ -10,6 +10,8 @@ export interface Thread {
   position: 'first' | 'update' | 'last';
   /** The first message's title. */
   subject: string;
+  /** For a notice, the event that opened it. */
+  noticeEvent?: string;
   /** When the incident was confirmed. */
   startedAt: string;
   /** What its agents have in common. It can change from one message to the next. */
@@ -30,7 +32,7 @@ export interface Message {
   lines: string[];
   /** The page in the dashboard. */
   url: string;
-  /** For people. Null on a notice or a test, which nothing follows. */
+  /** For people. Null on a message that nothing follows, such as a test or a catch-up. */
   thread: Thread | null;
   /** For machines: each as the API shows it, with its `url`. */
   episodes: object[];

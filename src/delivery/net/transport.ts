@@ -41,6 +41,7 @@ export function outsideFor(transport: Transport, trusted: boolean): Outside {
 }
 
 const NO_ANSWER = 'No answer in time';
+const NEVER_CONNECTED = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']);
 
 /** A library's own error text may quote the URL, which is often the secret. */
 export function resultOfFailure(error: unknown): SendResult {
@@ -48,10 +49,8 @@ export function resultOfFailure(error: unknown): SendResult {
   if (error instanceof Refusal)
     return { outcome: error.kind === 'forbidden' ? 'broken' : outcome, error: error.message };
   if (error instanceof Error && error.name === 'TimeoutError') return { outcome, error: NO_ANSWER };
-  return {
-    outcome,
-    error: `Could not send: ${codeOf(error) ?? (error instanceof Error ? error.name : 'unknown error')}`,
-  };
+  const code = codeOf(error) ?? (error instanceof Error ? error.name : 'unknown error');
+  return { outcome, error: `Could not send: ${code}`, isRefusal: NEVER_CONNECTED.has(code) };
 }
 
 export const SEND_TIMEOUT_MS = 15 * SECOND;
@@ -154,11 +153,13 @@ export class HttpTransport implements Transport {
 }
 
 const ABOUT_THE_BODY = new Set([400, 413, 422]);
+/** A proxy says these when it has lost track of a request, which may have arrived all the same. */
+const FROM_A_PROXY = new Set([502, 504]);
 
 export function resultOf({ status, retryAfterMs }: HttpReply): SendResult {
   if (status >= 200 && status < 300) return { outcome: 'delivered' };
   const error = `HTTP ${status}`;
   return ABOUT_THE_BODY.has(status)
-    ? { outcome: 'rejected', error }
-    : { outcome: 'unavailable', error, retryAfterMs };
+    ? { outcome: 'rejected', error, isTooLarge: status === 413 }
+    : { outcome: 'unavailable', error, retryAfterMs, isRefusal: !FROM_A_PROXY.has(status) };
 }

@@ -4,6 +4,7 @@ import type { Trouble } from './trouble.js';
 export const FAILURE: Trouble = {
   noun: 'agents',
   one: 'failed',
+  past: 'failed',
   many: 'failed',
   since: 'Reported at',
   isSilence: false,

@@ -6,6 +6,7 @@ import type { Trouble } from './trouble.js';
 export const SILENCE: Trouble = {
   noun: 'agents',
   one: 'is down',
+  past: 'was down',
   many: 'are down',
   since: 'Silent since',
   isSilence: true,
@@ -15,6 +16,7 @@ export const SILENCE: Trouble = {
 export const NEVER_SEEN: Trouble = {
   noun: 'agents',
   one: 'has never reported',
+  past: 'was late with its first report',
   many: 'have never reported',
   since: 'Registered at',
   isSilence: true,

@@ -1,6 +1,8 @@
 import { fromJson } from '../../db/json.js';
 import { nextSlot, slotOwedAfter } from '../../support/cron.js';
-import { elapsedSince, MAX_ALLOWANCE_MS } from '../../time/stretches.js';
+import { SECOND } from '../../support/time.js';
+import type { Elapsed, Stretch } from '../../time/stretches.js';
+import { elapsedSinceDue, MAX_ALLOWANCE_MS, sinceLastGap } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Deadline, DeadlineRow } from '../liveness.js';
 import { effectiveThresholds, isNew } from '../liveness.js';
@@ -9,6 +11,7 @@ import type { Trouble } from './trouble.js';
 export const MISSED_RUN: Trouble = {
   noun: 'jobs',
   one: 'missed its run',
+  past: 'missed its run',
   many: 'missed their runs',
   since: 'Due at',
   isSilence: true,
@@ -27,6 +30,20 @@ export function owedSlotOf(agent: DeadlineRow): number | null {
   );
 }
 
+/** What a client may add to the waits between its tries, such as one try's own timeout. */
+const RETRY_SLACK_MS = 15 * SECOND;
+
+/**
+ * What is left of a job's grace, allowing for a gap. A client that doubles its waits tries again no later after a gap
+ * than the gap was long. A step back of the clock earns the whole allowance, since it can make a job run twice or late.
+ */
+function withAllowance(graceLeftMs: number, { gapMs }: Elapsed, stretches: readonly Stretch[]): number {
+  if (gapMs === null) return graceLeftMs;
+  if (gapMs < 0) return graceLeftMs + MAX_ALLOWANCE_MS;
+  const allowanceMs = Math.min(gapMs + RETRY_SLACK_MS, MAX_ALLOWANCE_MS);
+  return Math.min(graceLeftMs + allowanceMs, Math.max(graceLeftMs, allowanceMs - sinceLastGap(stretches)));
+}
+
 /** A job has not succeeded within its grace after the slot that it owes. */
 export function missedRun(
   agent: DeadlineRow,
@@ -34,9 +51,12 @@ export function missedRun(
 ): Deadline | undefined {
   const slot = owedSlotOf(agent);
   if (slot === null) return undefined;
-  const elapsed = slot > now ? { watchedMs: now - slot, gapMs: null } : elapsedSince(stretches, slot);
-  const allowanceMs = elapsed.gapMs === null ? 0 : MAX_ALLOWANCE_MS;
-  const waitMs = effectiveThresholds(agent, defaults).graceMs + allowanceMs - elapsed.watchedMs;
+  const elapsed = elapsedSinceDue(stretches, slot, now);
+  const waitMs = withAllowance(
+    effectiveThresholds(agent, defaults).graceMs - elapsed.watchedMs,
+    elapsed,
+    stretches,
+  );
   return {
     reason: 'missed_run',
     since: slot,

@@ -6,6 +6,7 @@ import type { Trouble } from './trouble.js';
 export const OVERRUN: Trouble = {
   noun: 'jobs',
   one: 'is running for too long',
+  past: 'ran for too long',
   many: 'are running for too long',
   since: 'Started at',
   isSilence: false,

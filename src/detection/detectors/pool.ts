@@ -9,6 +9,7 @@ import type { Trouble } from './trouble.js';
 export const BELOW_MINIMUM: Trouble = {
   noun: 'pools',
   one: 'is below its minimum',
+  past: 'was below its minimum',
   many: 'are below their minimum',
   since: 'Below it since',
   isSilence: false,

@@ -5,6 +5,8 @@ export interface Trouble {
   /** What is said of one subject, and of several. */
   one: string;
   many: string;
+  /** What is said of one subject once it is over. */
+  past: string;
   /** Comes before the time when it began. */
   since: string;
   /** Whether it means that nothing was heard, so that it can explain the silence of the subject's children. */

@@ -6,6 +6,7 @@ import type { Transaction } from '../../db/database.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { enqueue } from '../../db/outbox.js';
 import { distinct, indexBy } from '../../support/collections.js';
+import { SECOND } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Detection, Subject } from '../services.js';
 import type { EndReason } from '../tables.js';
@@ -110,11 +111,16 @@ export async function recordLaterFailure(
   detail: string | null,
 ): Promise<void> {
   const isOpen = sql<boolean>`"agentKey" = ${agentKey} and "endedAt" is null`;
-  const open = await tx.query.selectFrom('agent_offline_alerts').selectAll().where(isOpen).executeTakeFirst();
+  const select = tx.query.selectFrom('agent_offline_alerts').selectAll().select(tx.engine.now().as('now'));
+  const open = await select.where(isOpen).executeTakeFirst();
   if (!open) return;
   const laterDetails = distinct([...fromJson(open.laterDetails), detail])
     .filter((later) => later !== open.detail)
     .slice(0, MAX_LATER_DETAILS);
+  // A flood of the same failure must not become a flood of events, which other agents' pages would wait behind.
+  const isRepeat =
+    toJson(laterDetails) === open.laterDetails && Math.abs(open.now - (open.lastFailedAt ?? 0)) < SECOND;
+  if (isRepeat) return;
   await tx.query
     .updateTable('agent_offline_alerts')
     .set(

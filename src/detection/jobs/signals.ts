@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { z } from 'zod';
-import { lockAgents } from '../../agents/locks.js';
+import { lockFreeAgents } from '../../agents/locks.js';
 import { type Queries, readNow, type Transaction } from '../../db/database.js';
 import { pluck } from '../../support/collections.js';
 import { Timestamp } from '../../support/fields.js';
@@ -65,24 +65,13 @@ async function applySignal(
     .execute();
 }
 
-/** Stores signals that open no episode. The heartbeat that goes with a success is stored apart. */
-export async function recordSignals(
-  tx: Transaction,
-  signals: { key: number; signal: Signal }[],
-): Promise<void> {
-  const existing = new Set((await lockAgents(tx, pluck(signals, 'key')).execute()).map(({ key }) => key));
-  const now = await readNow(tx);
-  for (const { key, signal } of signals) if (existing.has(key)) await applySignal(tx, key, signal, now);
-}
-
 /** Opens an episode at once, or changes the reason of the open one. It leaves `lastSeen` alone, so only a success ends it. */
-export async function recordFailure(
+async function recordFailure(
   tx: Transaction,
   detection: Detection,
   key: number,
   signal: Signal,
 ): Promise<void> {
-  await recordSignals(tx, [{ key, signal }]);
   // A success that no sweep has seen yet ends the last episode first.
   await endEpisodes(tx, detection, [key]);
   const [agent] = await lockAgentRows(tx, [key]);
@@ -94,6 +83,24 @@ export async function recordFailure(
   await openEpisodes(tx, detection, watched, [
     { agent, reason: 'failure', since: watched.now, watchedMs: 0, gapMs: null, detail },
   ]);
+}
+
+/**
+ * Stores signals in their order, and gives the agents that were left out because their rows are locked. The heartbeat
+ * that goes with a success is stored apart.
+ */
+export async function recordSignals(
+  tx: Transaction,
+  detection: Detection,
+  signals: { key: number; signal: Signal }[],
+): Promise<Set<number>> {
+  const { free, locked } = await lockFreeAgents(tx, pluck(signals, 'key'));
+  const now = await readNow(tx);
+  for (const { key, signal } of signals.filter((each) => free.has(each.key))) {
+    await applySignal(tx, key, signal, now);
+    if (signal.kind === 'failure') await recordFailure(tx, detection, key, signal);
+  }
+  return locked;
 }
 
 /** Newest first. */

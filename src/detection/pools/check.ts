@@ -103,6 +103,7 @@ async function openPoolEpisode(
       lastSeen: since,
       since,
       failedAt: null,
+      doubt: null,
       timeoutMs: watched.defaults.timeoutMs,
       graceMs: graceOfPool(pool, watched.defaults),
       silentMs: watchedMs,

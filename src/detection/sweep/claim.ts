@@ -2,9 +2,10 @@ import { markDown, shiftLastSeen } from '../../agents/deadline-state.js';
 import { lockAgents } from '../../agents/locks.js';
 import type { AgentRow } from '../../agents/select.js';
 import type { Transaction } from '../../db/database.js';
-import { fromJson } from '../../db/json.js';
+import { fromJson, toJson } from '../../db/json.js';
 import { distinct, indexBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
+import { doubtOf } from '../detectors/doubt.js';
 import { deadlineOf } from '../detectors/nearest.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
 import { recordOpenings } from '../episodes/store.js';
@@ -24,24 +25,29 @@ export async function openEpisodes(
   troubles: Overdue[],
 ): Promise<EpisodeRow[]> {
   if (troubles.length === 0) return [];
-  const opening = troubles.map(({ agent, reason, since, watchedMs, gapMs, detail }) => ({
-    project: agent.project,
-    agentKey: agent.key,
-    poolKey: null,
-    agentId: agent.id,
-    agentName: agent.name,
-    labels: agent.labels,
-    adapters: fromJson(agent.adapters),
-    subject: agent,
-    lastSeen: agent.lastSeen,
-    failedAt: reason === 'failure' ? since : null,
-    reason,
-    since,
-    silentMs: watchedMs,
-    gapMs,
-    detail: detail ?? null,
-    ...effectiveThresholds(agent, watched.defaults),
-  }));
+  const opening = troubles.map((trouble) => {
+    const { agent, reason, since, watchedMs, gapMs, detail } = trouble;
+    const doubt = doubtOf(agent, trouble, watched);
+    return {
+      project: agent.project,
+      agentKey: agent.key,
+      poolKey: null,
+      agentId: agent.id,
+      agentName: agent.name,
+      labels: agent.labels,
+      adapters: fromJson(agent.adapters),
+      subject: agent,
+      lastSeen: agent.lastSeen,
+      failedAt: reason === 'failure' ? since : null,
+      reason,
+      since,
+      silentMs: watchedMs,
+      gapMs,
+      detail: detail ?? null,
+      doubt: doubt ? toJson(doubt) : null,
+      ...effectiveThresholds(agent, watched.defaults),
+    };
+  });
   const episodes = await recordOpenings(tx, detection, watched, opening);
   const opened = new Set(distinct(pluck(episodes, 'agentKey')));
   await markDown(tx, [...opened]);

@@ -20,8 +20,9 @@ export function lookaheadIntervalOf(defaults: Thresholds): number {
   return lookaheadOf(defaults) / 3;
 }
 
-/** Reads every agent once, and has the sweep check those whose deadline is near. */
-export async function scheduleNearDeadlines(db: Database, watched: WatchedTime): Promise<void> {
+/** Reads every agent once, and has the sweep check those whose deadline is near. Gives those whose rows were locked. */
+export async function scheduleNearDeadlines(db: Database, watched: WatchedTime): Promise<number[]> {
+  const skipped: number[][] = [];
   const isNear = mayBeDueWithin(watched, sql.val(lookaheadOf(watched.defaults)));
   for await (const slice of keySlices(db)) {
     const { rows } = await sql<{ key: number }>`
@@ -29,6 +30,7 @@ export async function scheduleNearDeadlines(db: Database, watched: WatchedTime):
         and coalesce("checkAt", "downAt") is null and ${hasBeaten}`.execute(db.query);
     const keys = pluck(rows, 'key');
     // The current time puts them in the queue behind the agents that are due already.
-    if (keys.length > 0) await db.write((tx) => checkAgentsAt(tx, keys, watched.steady));
+    if (keys.length > 0) skipped.push(await db.write((tx) => checkAgentsAt(tx, keys, watched.steady)));
   }
+  return skipped.flat();
 }

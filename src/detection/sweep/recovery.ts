@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { markUp } from '../../agents/deadline-state.js';
-import { lockAgents } from '../../agents/locks.js';
+import { lockFreeAgents } from '../../agents/locks.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import { distinct, pluck } from '../../support/collections.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
@@ -41,18 +41,19 @@ export async function scanForRecoveries(db: Queries, afterKey: number): Promise<
   };
 }
 
-/** Ends these agents' open episodes, where they are over. */
+/** Ends these agents' open episodes, where they are over. Those whose rows are locked are left for a later scan. */
 export async function endEpisodes(
   tx: Transaction,
   { audit, watchClock }: Detection,
   agentKeys: number[],
 ): Promise<EpisodeRow[]> {
-  await lockAgents(tx, agentKeys).execute();
+  const { locked } = await lockFreeAgents(tx, agentKeys);
+  const keys = agentKeys.filter((key) => !locked.has(key));
   const reason = sql<EndReason>`case when ${agentsAnchor} is null then 'unregistered' else 'heartbeat' end`;
   const episodes = await recordEnds(
     tx,
     audit,
-    sql`${tx.engine.isAnyOf('agentKey', agentKeys)} and ${isOver}`,
+    sql`${tx.engine.isAnyOf('agentKey', keys)} and ${isOver}`,
     reason,
   );
   if (episodes.length === 0) return [];

@@ -16,6 +16,7 @@ import {
 } from './due-agents.js';
 import { lookaheadIntervalOf, scheduleNearDeadlines } from './lookahead.js';
 import { endEpisodes, scanForRecoveries } from './recovery.js';
+import { reportStuck } from './stuck.js';
 
 export interface SweeperOptions extends Detection {
   watch: Watch;
@@ -127,7 +128,8 @@ export class Sweeper {
     const watched = await watchClock.confirmed(db);
     const { steady } = watched;
     if (steady >= this.#nextLookaheadAt) {
-      await scheduleNearDeadlines(db, watched);
+      const skipped = await scheduleNearDeadlines(db, watched);
+      if (db.engine.hasRowLocks) await reportStuck(this.#options, watched, skipped);
       this.#nextLookaheadAt = steady + lookaheadIntervalOf(watched.defaults);
     }
     let opened = 0;

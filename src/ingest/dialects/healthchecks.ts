@@ -4,7 +4,7 @@ import { Status } from '../../agents/fields.js';
 import { OUTPUT_BYTES } from '../../client/wire.js';
 import type { Signal } from '../../detection/jobs/signals.js';
 import { Refusal } from '../../support/errors.js';
-import type { Ping } from '../ingest.js';
+import type { Ping } from '../ping.js';
 import { EnrolmentQuery, SIGNAL_SUFFIX } from '../protocol.js';
 
 // Stillhere's own ping URLs are those of Healthchecks, with a few additions.

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Signal } from '../../detection/jobs/signals.js';
-import type { Ping } from '../ingest.js';
+import type { Ping } from '../ping.js';
 
 /** Uptime Kuma shows its URL with these parameters in it and scripts append their own, so the last one counts. */
 const LastGiven = z

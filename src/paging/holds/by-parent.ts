@@ -43,7 +43,7 @@ function fellSilentTogether(
 
 /** A parent that waits for its own parent, or for the end of a fresh window, still explains its children. */
 function passesOn({ kind }: Hold): boolean {
-  return kind === 'silence_ended' || reasonOfHold(kind) === 'parent';
+  return kind === 'silence_ended' || kind === 'restored' || reasonOfHold(kind) === 'parent';
 }
 
 function whileDown(

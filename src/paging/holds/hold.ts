@@ -12,6 +12,8 @@ export type HoldReason = (typeof HOLD_REASONS)[number];
 const REASON_OF = {
   /** Nothing holds it, and routing has not come to it yet. */
   unrouted: null,
+  /** It comes from a backup, and may have ended since that was taken. */
+  restored: null,
   silenced: 'silence',
   /** The silence is over, and its fresh window is not. */
   silence_ended: 'silence',
@@ -39,7 +41,7 @@ export function isHeldBy(reason: HoldReason): RawBuilder<boolean> {
 }
 
 /** Holds that last only until it is known whether the outage pages. */
-export const UNDECIDED: HoldKind[] = ['unrouted', 'parent_quiet', 'parent_late'];
+export const UNDECIDED: HoldKind[] = ['unrouted', 'restored', 'parent_quiet', 'parent_late'];
 
 /** A reason not to page, for now. */
 export interface Hold {

@@ -6,6 +6,7 @@ import { type PagingSettings, readSettings } from '../settings.js';
 import { readAncestors } from './ancestors.js';
 import { heldByParent } from './by-parent.js';
 import { heldByItsMembers, heldByPool } from './by-pool.js';
+import { afterRestore } from './by-restore.js';
 import { heldBySilence } from './by-silence.js';
 import type { Hold, Holdable, Reaches } from './hold.js';
 import { reasonOfHold } from './hold.js';
@@ -80,7 +81,8 @@ export async function readHolds(
     const silence =
       heldBySilence(trouble, settingsOf(trouble.project).silences, watched) ?? byMembers.get(trouble);
     const [first, ...others] = silence ? [silence] : standInsFor(trouble);
-    return first && { ...first, holders: [first, ...others].flatMap((hold) => hold.holders) };
+    const hold = first && { ...first, holders: [first, ...others].flatMap(({ holders: each }) => each) };
+    return afterRestore(trouble, hold, watched);
   };
   return { settingsOf, holdOf, standInsFor };
 }

@@ -193,7 +193,7 @@ export class Ledger {
     Object.assign(outage, { incidentSeq: null, ...UNACKNOWLEDGED });
   }
 
-  /** Nobody has seen a new failure, so no earlier acknowledgement covers it. */
+  /** For trouble that has become worse than what anyone has seen. */
   unacknowledge(outage: OutageRow): void {
     Object.assign(outage, UNACKNOWLEDGED);
     this.unacknowledgeIncident(outage.incidentSeq);

@@ -20,6 +20,10 @@ import type { Link } from './store.js';
 /** An episode as the API and webhooks show it: the fact, and what became of it. */
 export const Episode = EpisodeFacts.extend({
   heldBy: z.enum(HOLD_REASONS).nullable().describe('What keeps it from being announced.'),
+  unconfirmed: z
+    .literal(true)
+    .optional()
+    .describe('Present while the ping that would have prevented it may have been lost.'),
   acknowledgedAt: Timestamp.nullable(),
   acknowledgedBy: z.string().nullable(),
 });
@@ -35,7 +39,7 @@ export type EpisodeQuery = z.output<typeof EpisodeQuery>;
 
 export type ShownEpisodeRow = EpisodeRow &
   Pick<Link, 'heldBy' | 'outageSeq'> &
-  Pick<OutageRow, 'incidentSeq' | 'acknowledgedAt' | 'acknowledgedBy'>;
+  Pick<OutageRow, 'incidentSeq' | 'isUnconfirmed' | 'acknowledgedAt' | 'acknowledgedBy'>;
 
 function selectEpisodes(
   db: Queries,
@@ -53,6 +57,7 @@ function selectEpisodes(
       'link.heldBy',
       'link.outageSeq',
       'outage.incidentSeq',
+      'outage.isUnconfirmed',
       'outage.acknowledgedAt',
       'outage.acknowledgedBy',
     ]);
@@ -60,7 +65,8 @@ function selectEpisodes(
 
 export function toEpisode(row: ShownEpisodeRow): Episode {
   const { heldBy, acknowledgedAt, acknowledgedBy } = row;
-  return { ...toEpisodeFacts(row), heldBy, acknowledgedAt: toIso(acknowledgedAt), acknowledgedBy };
+  const doubt = row.isUnconfirmed && row.doubt !== null ? { unconfirmed: true as const } : {};
+  return { ...toEpisodeFacts(row), heldBy, ...doubt, acknowledgedAt: toIso(acknowledgedAt), acknowledgedBy };
 }
 
 export async function shownEpisodesBySeq(

@@ -34,6 +34,7 @@ async function openOutages(
       hold: holdOf(trouble)?.kind ?? ('unrouted' as const),
       episodeSeq: seq,
       episodeCount: 1,
+      isUnconfirmed: Number(episode.doubt !== null),
     };
   });
   const links = outages.map(({ seq, hold }) => ({

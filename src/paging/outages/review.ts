@@ -1,9 +1,11 @@
 import type { Queries, Transaction } from '../../db/database.js';
 import { Drafts } from '../../db/drafts.js';
 import { fromJson } from '../../db/json.js';
+import { untilBeyondDoubt } from '../../detection/detectors/doubt.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq, fullDetailOf } from '../../detection/episodes/episodes.js';
 import { distinct, groupBy, pluck } from '../../support/collections.js';
+import { MINUTE } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { RECOUNT_MS } from '../holds/by-pool.js';
 import type { Hold, Holdable, HoldKind, HoldReason } from '../holds/hold.js';
@@ -31,7 +33,7 @@ export interface Step {
   outage: OutageRow;
   episode: EpisodeRow;
   /** The outage just before. */
-  before: Pick<OutageRow, 'state' | 'hold' | 'reason' | 'detail' | 'incidentSeq'>;
+  before: Pick<OutageRow, 'state' | 'hold' | 'reason' | 'detail' | 'incidentSeq' | 'isUnconfirmed'>;
   /** Its state just after. A later step of the same batch can move the outage on. */
   state: OutageState;
   hold: Hold | undefined;
@@ -76,6 +78,13 @@ export function isNewFailure({ before, episode, news }: Step): boolean {
     (before.reason !== 'failure' || before.detail !== fullDetailOf(episode))
   );
 }
+
+export function isNewlyConfirmed({ before, outage }: Step): boolean {
+  return before.state === 'firing' && before.isUnconfirmed > outage.isUnconfirmed;
+}
+
+/** A job's next slot goes by the clock, which a stop of every replica brings nearer in steady time. */
+const LONGEST_DOUBT_TIMER_MS = 5 * MINUTE;
 
 function triggerOf({ reason }: EpisodeRow): Link['trigger'] {
   return reason === 'failure' || reason === 'overrun' ? 'job.failed' : 'worker.offline';
@@ -210,13 +219,15 @@ export class Review {
       endReason: null,
     });
     outage.hold = hold && (state === 'held' || heldBy === 'silence') ? hold.kind : null;
-    if (hold && hold.waitMs < Infinity) outage.reviewAt = this.#watched.steady + Math.ceil(hold.waitMs);
+    const doubtMs = untilBeyondDoubt(episode, this.#watched);
+    outage.isUnconfirmed = Number(doubtMs > 0);
+    const timerMs = doubtMs > 0 && doubtMs < Infinity ? Math.min(doubtMs, LONGEST_DOUBT_TIMER_MS) : Infinity;
+    const waitMs = Math.min(hold?.waitMs ?? Infinity, timerMs);
+    if (waitMs < Infinity) outage.reviewAt = this.#watched.steady + Math.ceil(waitMs);
 
     // A pool pages people instead of its members. Rules still get each member's events, so that they can restart it.
     const trigger =
-      (heldBy === null || heldBy === 'pool') && link.trigger !== triggerOf(episode)
-        ? triggerOf(episode)
-        : null;
+      (!hold || heldBy === 'pool') && link.trigger !== triggerOf(episode) ? triggerOf(episode) : null;
     link.trigger = trigger ?? link.trigger;
     return { hold, news: hold ? undefined : 'open', releasedFrom, trigger };
   }

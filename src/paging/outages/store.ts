@@ -1,4 +1,4 @@
-import type { Selectable } from 'kysely';
+import type { Expression, Selectable, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries, Transaction } from '../../db/database.js';
 import { countIf, isFound } from '../../db/expressions.js';
@@ -78,4 +78,23 @@ export async function countHeld(db: Queries, project: string): Promise<number> {
     .where(isUnresolved)
     .executeTakeFirstOrThrow();
   return count;
+}
+
+/** Has the open outages that meet the condition reviewed, as after a change of settings. */
+export async function reviewAgain(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_outages')
+    .set({ basis: null })
+    .where(wanted)
+    .where(isUnresolved)
+    .execute();
+}
+
+/** Has rules given these episodes' triggers again, at their next review. */
+export async function forgetTriggers(tx: Transaction, episodeSeqs: number[]): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_outage_episodes')
+    .set({ trigger: null })
+    .where(tx.engine.isAnyOf('episodeSeq', episodeSeqs))
+    .execute();
 }

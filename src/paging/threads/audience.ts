@@ -10,6 +10,7 @@ import { isCounted } from '../incidents/grouping.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Reviewed, Step } from '../outages/review.js';
 import type { Subscriber } from '../subscriptions.js';
+import { mildly } from '../subscriptions.js';
 import type { ThreadOutageTable } from '../tables.js';
 
 /** An outage that a channel is to know of. */
@@ -43,8 +44,12 @@ export async function audienceOf(
   const episodes = await episodesBySeq(db, pluck(steps.flatMap(holdersOf), 'episodeSeq'));
   const notificationsOf = (step: Step): Notification[] => {
     const { outage, episode, news, before } = step;
-    const subscribersOf = ({ project, labels }: OutageRow): Subscriber[] =>
-      settingsOf(project).subscribersOf(fromJson(labels));
+    const subscribersOf = ({ project, labels, isUnconfirmed }: OutageRow): Subscriber[] => {
+      const subscribers = settingsOf(project).subscribersOf(fromJson(labels));
+      return isUnconfirmed
+        ? subscribers.map((each) => ({ ...each, severity: mildly(each.severity) }))
+        : subscribers;
+    };
     const own = subscribersOf(outage);
     const at = before.hold === 'unrouted' ? episode.openedAt : now;
     if (news === 'open')

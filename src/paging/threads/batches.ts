@@ -1,6 +1,9 @@
+import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
+import { isFound } from '../../db/expressions.js';
 import { linkTo } from '../../delivery/messages/dashboard-url.js';
-import { type Composing, type Draft, draftOf } from '../../delivery/messages/draft.js';
+import type { DeliveryRow } from '../../delivery/messages/draft.js';
+import { awaitsItsNotice, type Composing, type Draft, draftOf } from '../../delivery/messages/draft.js';
 import type { Message } from '../../delivery/messages/message.js';
 import { pluck } from '../../support/collections.js';
 import { shownEpisodesBySeq, toEpisode } from '../outages/episodes.js';
@@ -9,30 +12,60 @@ const MAX_EPISODES = 100;
 /** Under the 100 kB that common receivers take by default. */
 const MAX_EPISODE_BYTES = 80_000;
 
-/** An agent's event waits while an earlier event of the same agent is in a message that is not yet delivered. */
-const awaitsEarlierNews = sql<boolean>`exists (
-  select 1 from stillhere_deliveries as earlier
-  where earlier."channelId" = delivery."channelId" and earlier."agentId" = delivery."agentId"
-    and earlier."messageSeq" is not null and earlier."deliveredAt" is null)`;
+/** An episode's event waits while an earlier one of the same episode is in a message that has been rejected. */
+const awaitsItsOpening = isFound(sql`stillhere_deliveries as earlier
+  where earlier."episodeSeq" = delivery."episodeSeq" and earlier."channelId" = delivery."channelId"
+    and earlier."messageSeq" + 0 is not null and earlier."deliveredAt" + 0 is null`);
 
-/** For machines: the channel's oldest delivery, and those right behind it of the same event. */
-export async function draftBatch(composing: Composing): Promise<Draft | undefined> {
-  const { tx, channel, publicUrl } = composing;
-  const waiting = await tx.query
+/** A receiver that goes by agents needs each agent's events in their order. */
+const followsOwnNews = isFound(sql`agent_offline_alerts as episode
+  join stillhere_deliveries as earlier on earlier."episodeSeq" = episode.seq and earlier."channelId" = delivery."channelId"
+  where episode.project = delivery.project and episode."agentId" = delivery."agentId"
+    and earlier.seq + 0 < delivery.seq and earlier."messageSeq" + 0 is null`);
+
+function readWaiting({ tx, channel }: Composing, wanted: Expression<SqlBool>): Promise<DeliveryRow[]> {
+  return tx.query
     .selectFrom('stillhere_deliveries as delivery')
     .selectAll()
     .where('channelId', '=', channel.id)
-    .where('deliveredAt', 'is', null)
     .where('messageSeq', 'is', null)
-    .where((eb) => eb.not(awaitsEarlierNews))
+    .where(wanted)
+    .where(sql<boolean>`not ${awaitsItsOpening} and not ${awaitsItsNotice}`)
     .orderBy('seq')
     .limit(MAX_EPISODES)
     .execute();
-  const [first] = waiting;
-  if (!first) return undefined;
-  const firstOther = first.notice ? 1 : waiting.findIndex(({ event }) => event !== first.event);
-  const run = firstOther === -1 ? waiting : waiting.slice(0, firstOther);
+}
 
+/** The first of the deliveries, and those right behind it that can share its request. */
+function firstRunOf(deliveries: DeliveryRow[]): DeliveryRow[] {
+  const [first] = deliveries;
+  if (!first || first.notice) return deliveries.slice(0, 1);
+  const firstOther = deliveries.findIndex(
+    ({ event, severity }) => event !== first.event || severity !== first.severity,
+  );
+  return deliveries.slice(
+    0,
+    Math.min(first.batchLimit ?? Infinity, firstOther === -1 ? Infinity : firstOther),
+  );
+}
+
+/** Deliveries go in their order, unless that would keep the opening of a live episode waiting for more than one request. */
+async function nextRun(composing: Composing): Promise<DeliveryRow[]> {
+  const waiting = await readWaiting(composing, sql`"deliveredAt" is null`);
+  const run = firstRunOf(waiting);
+  if (run.some(({ isLive }) => isLive) || (run.length === waiting.length && run.length < MAX_EPISODES))
+    return run;
+  const live = firstRunOf(await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`));
+  const isNext = live[0]?.seq === waiting[run.length]?.seq;
+  return live.length === 0 || isNext ? run : live;
+}
+
+/** For machines: one batch of events that are alike. */
+export async function draftBatch(composing: Composing): Promise<Draft | undefined> {
+  const { tx, publicUrl } = composing;
+  const run = await nextRun(composing);
+  const [first] = run;
+  if (!first) return undefined;
   const rows = await shownEpisodesBySeq(tx, pluck(run, 'episodeSeq'));
   const episodes: Message['episodes'] = [];
   const members: number[] = [];

@@ -2,18 +2,19 @@ import type { RawBuilder, Updateable } from 'kysely';
 import { sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import type { Queries, Transaction } from '../../db/database.js';
+import { Database } from '../../db/database.js';
 import { fromJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
 import { typeOf } from '../../delivery/channel-store.js';
 import { creditToLastMessage } from '../../delivery/deliveries.js';
 import { linkTo } from '../../delivery/messages/dashboard-url.js';
 import type { Composing, Draft, Drafter } from '../../delivery/messages/draft.js';
-import { draftOf } from '../../delivery/messages/draft.js';
+import { awaitsItsNotice, draftOf } from '../../delivery/messages/draft.js';
 import type { Thread, Words } from '../../delivery/messages/message.js';
 import type { ChannelRef } from '../../delivery/queue.js';
 import { sumOf } from '../../support/collections.js';
 import { digestOf } from '../../support/digest.js';
-import { MINUTE, SECOND, toIso } from '../../support/time.js';
+import { SECOND, toIso } from '../../support/time.js';
 import type { Moment } from '../../time/steady-time.js';
 import { readMoment } from '../../time/steady-time.js';
 import type { WatchClock } from '../../time/watched-time.js';
@@ -23,28 +24,27 @@ import { forTitle, incidentBySeq, mayAwaitMore } from '../incidents/incidents.js
 import { RECONSIDER_MS } from '../incidents/ledger.js';
 import { readSettingsOf } from '../settings.js';
 import type { ThreadTable } from '../tables.js';
-import { firstWords, lastWords, pastFailureWords, updateWords } from '../wording/messages.js';
+import { firstWords, lastWords, pastFailureWords, updateWords, withDoubt } from '../wording/messages.js';
 import { draftBatch } from './batches.js';
+import { draftCatchUp, isMissed } from './catch-up.js';
 import type { ThreadRow } from './members.js';
-import { hasNews, isSilenced, isTold, isWaitingIn, selectMembers } from './members.js';
+import { hasNews, isFailureFrom, isSilenced, isTold, isWaitingIn, selectMembers } from './members.js';
+import { withdrawOutdated } from './outdated.js';
 import type { Outlook } from './outlook.js';
 import { NO_OUTLOOK, readOutlook } from './outlook.js';
 import type { Story } from './story.js';
 import { readStory } from './story.js';
-import { namingDueAt, updateDueAt } from './update-timing.js';
+import { LONGEST_NAMING_MS, namingDueAt, updateDueAt } from './update-timing.js';
 
 const THREADS_PER_ROUND = 20;
 /** The longest that a last message waits for held agents to come back too, so that it names only those that will not. */
 const LONGEST_LINGER_MS = 30 * SECOND;
 
-/** The longest that it waits for updates to name failures that it has no room for. More of those would be a flood. */
-const LONGEST_NAMING_MS = 10 * MINUTE;
-
 type Position = Thread['position'];
 
 const WORDS: Record<Position, (story: Story, outlook: Outlook, moment: Moment) => Words> = {
-  first: firstWords,
-  update: updateWords,
+  first: (story, outlook) => withDoubt(firstWords(story, outlook), story),
+  update: (story, outlook) => withDoubt(updateWords(story, outlook), story),
   last: (story, _outlook, moment) => lastWords(story, moment),
 };
 
@@ -62,8 +62,10 @@ function readDueThreads(db: Queries, channelId: string, steady: number): Promise
       .where('channelId', '=', channelId)
       .where('dueAt', '<=', steady)
       .where((eb) => eb.not(awaitsEarlierMessage('thread.seq')))
-      // A new page for something that is still down goes before all other news.
-      .orderBy(sql`state = 'new' and "firingCount" > 0`, 'desc')
+      .where((eb) => eb.not(isMissed))
+      // New pages go first, then news of what is still down, and then ends.
+      .orderBy(sql`state = 'new'`, 'desc')
+      .orderBy(sql`"firingCount" > 0`, 'desc')
       .orderBy('seq')
       .limit(THREADS_PER_ROUND)
       .execute()
@@ -113,6 +115,24 @@ function isLingering(
   );
 }
 
+/** The time until the service has had the thread's incident for long enough to have told anyone of it. */
+async function untilNoticed(
+  { tx, channel: { minOpenMs }, now }: Composing,
+  { seq }: ThreadRow,
+): Promise<number> {
+  if (minOpenMs === 0) return 0;
+  const first = await tx.query
+    .selectFrom('stillhere_messages')
+    .select('deliveredAt')
+    .where('threadSeq', '=', seq)
+    .orderBy('seq')
+    .limit(1)
+    .executeTakeFirst();
+  const openMs = now - (first?.deliveredAt ?? 0);
+  // It is negative after a step back of the clock.
+  return openMs < 0 ? 0 : minOpenMs - openMs;
+}
+
 /** Whether an update may name more failures before the end. A silence stops it, as it does any update. */
 async function mayNameMore(
   db: Queries,
@@ -139,8 +159,7 @@ function carriedBy(
   { seq }: ThreadRow,
   { failures, moreFailures }: Story,
 ): RawBuilder<boolean> {
-  const isUnnamed = sql`seq > ${failures.at(-1)?.seq ?? 0} and exists (
-    select 1 from agent_offline_alerts as episode where episode.seq = "episodeSeq" and episode.reason = 'failure')`;
+  const isUnnamed = isFailureFrom((failures.at(-1)?.seq ?? 0) + 1);
   return sql`${isWaitingIn(seq)} and ${position === 'first' ? sql`event <> 'agent.online'` : sql`true`}
     and not (${moreFailures > 0 && position !== 'last' ? isUnnamed : sql`false`})`;
 }
@@ -157,6 +176,8 @@ async function draftThread(
   const waiting = tx.query.selectFrom('stillhere_deliveries').selectAll().orderBy('seq').limit(1);
   const oldest = await waiting.where(isWaitingIn(thread.seq)).executeTakeFirst();
   if (!oldest) return null;
+  const unnoticedMs = step === 'last' ? await untilNoticed(composing, thread) : 0;
+  if (unnoticedMs > 0) return steady + unnoticedMs;
   if (step === 'update' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
   const incident = await incidentBySeq(tx, thread.incidentSeq);
   const story = await readStory(tx, thread, incident, outlook);
@@ -219,16 +240,17 @@ async function draftThread(
 async function draftNotice(composing: Composing): Promise<Draft | undefined> {
   const { tx, channel, publicUrl } = composing;
   const notice = await tx.query
-    .selectFrom('stillhere_deliveries as notice')
+    .selectFrom('stillhere_deliveries as delivery')
     .selectAll()
     .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
     .where('episodeSeq', 'is', null)
     .where('messageSeq', 'is', null)
-    .where((eb) => eb.not(awaitsEarlierMessage('notice.threadSeq')))
+    .where((eb) => eb.not(awaitsEarlierMessage('delivery.threadSeq')))
+    .where((eb) => eb.not(awaitsItsNotice))
     // The last message of a thread takes its unsent reminder along.
     .where(
-      sql<boolean>`not exists (select 1 from stillhere_threads where seq = notice."threadSeq" and "firingCount" = 0)`,
+      sql<boolean>`not exists (select 1 from stillhere_threads where seq = delivery."threadSeq" and "firingCount" = 0)`,
     )
     .orderBy('seq')
     .limit(1)
@@ -253,9 +275,9 @@ async function lookAhead(
   db: Queries,
   watchClock: WatchClock,
   channelId: string,
+  steady: number,
 ): Promise<Map<number, Outlook>> {
   const outlooks = new Map<number, Outlook>();
-  const { steady } = await readMoment(db);
   for (const thread of await readDueThreads(db, channelId, steady)) {
     outlooks.set(thread.seq, NO_OUTLOOK);
     if (typeof nextStep(thread, NO_OUTLOOK, steady) === 'number') continue;
@@ -270,9 +292,11 @@ async function lookAhead(
   return outlooks;
 }
 
-/** For people: the next message about the oldest incident that has one due, or else the oldest notice. */
-async function prepareForPeople(db: Queries, watchClock: WatchClock, channelId: string): Promise<Drafter> {
-  const outlooks = await lookAhead(db, watchClock, channelId);
+/** For people: the next message about the oldest incident that has one due, or else the oldest notice, or else a catch-up. */
+async function prepareForPeople(db: Database, watchClock: WatchClock, channelId: string): Promise<Drafter> {
+  const before = await readMoment(db);
+  await withdrawOutdated(db, channelId, before.steady);
+  const outlooks = await lookAhead(db, watchClock, channelId, before.steady);
   return async (composing) => {
     const { tx, steady } = composing;
     // The lock keeps a thread, its outages and its deliveries in step while they are read.
@@ -287,12 +311,12 @@ async function prepareForPeople(db: Queries, watchClock: WatchClock, channelId: 
       // A thread with nothing to say must not stand in the way of the channel's others.
       await updateThread(tx, thread, { dueAt: next });
     }
-    return draftNotice(composing);
+    return (await draftNotice(composing)) ?? draftCatchUp(composing);
   };
 }
 
 /** Does the slow reads for a channel's next message, outside any transaction, and gives what words it. */
-export function prepareDraft(db: Queries, watchClock: WatchClock, channel: ChannelRef): Promise<Drafter> {
+export function prepareDraft(db: Database, watchClock: WatchClock, channel: ChannelRef): Promise<Drafter> {
   return typeOf(channel).audience === 'people'
     ? prepareForPeople(db, watchClock, channel.id)
     : Promise.resolve(draftBatch);

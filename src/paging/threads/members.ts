@@ -33,10 +33,26 @@ export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean
       and news."messageSeq" + 0 is null and news.event in (${sql.join(events)})`);
 }
 
+const isWaiting = sql`"threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
+
 /** The deliveries of a thread that are in no message yet. */
 export function isWaitingIn(threadSeq: number): RawBuilder<boolean> {
-  return sql`"threadSeq" = ${threadSeq} and "threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
+  return sql`"threadSeq" = ${threadSeq} and ${isWaiting}`;
 }
+
+export function isWaitingAmong({ engine }: Queries, threadSeqs: number[]): RawBuilder<boolean> {
+  return sql`${engine.isAnyOf('threadSeq', threadSeqs)} and ${isWaiting}`;
+}
+
+/** For a query on deliveries: it is this one or a later one, and is about a failure. */
+export function isFailureFrom(deliverySeq: number): RawBuilder<boolean> {
+  return sql`seq >= ${deliverySeq} and exists (
+    select 1 from agent_offline_alerts as episode where episode.seq = "episodeSeq" and episode.reason = 'failure')`;
+}
+
+/** For a query on `outage`: its agent has had another since, which is not over. */
+export const isDownAgain = isFound(sql`stillhere_outages as later
+  where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`);
 
 /** An outage that is still open if there is one, and an agent before a pool or a job. */
 export function readLead(members: Members): Promise<OutageRow | undefined> {

@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import type { Database, Queries, Transaction } from '../../db/database.js';
+import { isFound } from '../../db/expressions.js';
 import { fromJson, toJson } from '../../db/json.js';
 import { lockConsumer } from '../../db/outbox.js';
 import { queueDeliveries } from '../../delivery/deliveries.js';
@@ -7,7 +8,7 @@ import { distinct, pluck, sumOf } from '../../support/collections.js';
 import type { Moment } from '../../time/steady-time.js';
 import { incidentBySeq } from '../incidents/incidents.js';
 import { type PagingSettings, readSettingsOf } from '../settings.js';
-import { reminderWords } from '../wording/messages.js';
+import { reminderWords, withDoubt } from '../wording/messages.js';
 import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
 import type { ThreadRow } from './members.js';
 import { isSilenced, selectMembers } from './members.js';
@@ -16,8 +17,15 @@ import { readStory } from './story.js';
 
 const BATCH_SIZE = 100;
 
+/** The channel has since been told of the outage at a higher severity, and is reminded in that thread. */
+const isEscalated = isFound(sql`stillhere_thread_outages as later
+  join stillhere_threads as "laterThread" on "laterThread".seq = later."threadSeq"
+  join stillhere_threads as own on own.seq = member."threadSeq"
+  where later."outageSeq" = member."outageSeq" and later.role = 'told' and "laterThread"."channelId" = own."channelId"
+    and "laterThread"."remindAt" is not null and own.severity = 'warning' and "laterThread".severity in ('critical', 'error')`);
+
 const isUnattended = sql<boolean>`outage.state || '' in ('held', 'firing') and not ${isSilenced}
-  and (outage."acknowledgedAt" is null or member."isUnseen" = 1)`;
+  and (outage."acknowledgedAt" is null or member."isUnseen" = 1) and not ${isEscalated}`;
 
 /**
  * How often the channel's subscriptions, as they stand now, ask to be reminded of the thread's outages. Silenced ones
@@ -76,9 +84,9 @@ async function remind(tx: Transaction, thread: ThreadRow, { now, steady }: Momen
     .orderBy('member.outageSeq')
     .limit(SAMPLE_NAMES)
     .execute();
-  const { title, lines } = reminderWords(
-    { ...story, failures: failed, releasedFrom: [], newlyDown: NOBODY },
-    now,
+  const { title, lines } = withDoubt(
+    reminderWords({ ...story, failures: failed, releasedFrom: [], newlyDown: NOBODY }, now),
+    story,
   );
   const down = sumOf(pluck(story.parts, 'down'), 'count');
   const notice = toJson({ title, text: lines.join('\n'), data: { incidentId: id, down } });

@@ -1,9 +1,18 @@
 import type { RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { Transaction } from '../../db/database.js';
+import { withdrawDeliveries } from '../../delivery/deliveries.js';
 
-/** After a restore has dropped unsent deliveries, forgets that their channels were to be told. */
-export async function forgetUntold({ query }: Transaction): Promise<void> {
+/** After a restore, drops the openings that have not been delivered, and forgets that their channels were to be told. */
+export async function forgetUntold(tx: Transaction): Promise<void> {
+  const { query } = tx;
+  const unsent = query
+    .selectFrom('stillhere_deliveries')
+    .select(['episodeSeq', 'channelId', 'severity'])
+    .where('event', '=', 'agent.offline')
+    .where('deliveredAt', 'is', null);
+  // An opening's end is dropped with it, so that nobody is told of an end with no outage before it.
+  await withdrawDeliveries(tx, sql`("episodeSeq", "channelId", severity) in ${unsent}`);
   const isQueued = sql`exists (select 1 from stillhere_deliveries as delivery
     join stillhere_threads as thread on thread.seq = stillhere_thread_outages."threadSeq"
     where delivery."episodeSeq" = stillhere_thread_outages."outageSeq" and delivery."channelId" = thread."channelId"

@@ -3,7 +3,7 @@ import { sql } from 'kysely';
 import { type Labels, matchesSelector } from '../../agents/labels.js';
 import { hasLabels } from '../../agents/tags.js';
 import type { Queries } from '../../db/database.js';
-import { countIf, isFound } from '../../db/expressions.js';
+import { countIf } from '../../db/expressions.js';
 import { fromJson } from '../../db/json.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { episodesBySeq, fullDetailOf } from '../../detection/episodes/episodes.js';
@@ -18,12 +18,13 @@ import type { IncidentRow } from '../incidents/incidents.js';
 import { forTitle } from '../incidents/incidents.js';
 import type { OutageRow } from '../outages/outage.js';
 import { isUnresolved } from '../outages/store.js';
+import { mildly } from '../subscriptions.js';
 import type { Failure } from '../wording/failures.js';
 import { failuresThatFit } from '../wording/failures.js';
 import type { Sample } from '../wording/phrases.js';
 import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
 import type { Members, ThreadRow } from './members.js';
-import { hasNews, isSilenced, isTold, isWaitingIn, readLead, selectMembers } from './members.js';
+import { hasNews, isDownAgain, isSilenced, isTold, isWaitingIn, readLead, selectMembers } from './members.js';
 import type { Outlook } from './outlook.js';
 
 /** A thread's outages that have one reason. */
@@ -64,6 +65,8 @@ export interface Story {
   newlyBack: Sample;
   /** What held back those of its pages that are news. */
   releasedFrom: HoldReason[];
+  /** Whether all that it is told of is in doubt. */
+  isUnconfirmed: boolean;
   labels: Labels;
   silentFrom: number;
   /** When the last outage that it was told of ended. */
@@ -76,8 +79,7 @@ const STANDINGS = {
   down: sql<boolean>`outage.state || '' in ('held', 'firing')`,
   settling: sql<boolean>`outage.state = 'settling'`,
   back: isBack,
-  downAgain: sql<boolean>`${isBack} and ${isFound(sql`stillhere_outages as later
-    where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`)}`,
+  downAgain: sql<boolean>`${isBack} and ${isDownAgain}`,
   removed: sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'unregistered'`,
 };
 
@@ -189,6 +191,7 @@ export async function readStory(
     ])
     .select([
       countIf(sql`member.role = 'counted' and ${isHeldBy('parent')}`).as('behind'),
+      countIf(sql`${isTold} and outage."isUnconfirmed" = 0`).as('certain'),
       sql<number>`min(outage.since)`.as('from'),
       sql<number>`max(outage.since)`.as('to'),
       sql<number>`coalesce(max(outage."endedAt") filter (where ${isTold}), 0)`.as('endedAt'),
@@ -244,6 +247,7 @@ export async function readStory(
     newlyDown: await sampleOf(members.where(isNewlyDown), sumOf(counts, 'newlyDown')),
     newlyBack: await sampleOf(members.where(isNewlyBack), sumOf(counts, 'newlyBack')),
     releasedFrom: distinct(pluck(counts, 'releasedFrom')),
+    isUnconfirmed: sumOf(counts, 'certain') === 0 && thread.severity === mildly(thread.severity),
     labels: labelsOf(thread, incident, outlook.silent <= confirmed),
     silentFrom: incident.silentFrom,
     endedAt: Math.max(...pluck(counts, 'endedAt')),

@@ -23,3 +23,6 @@ export function updateDueAt(
 export function namingDueAt({ sentAt, messages }: ThreadRow): number {
   return (sentAt ?? 0) + (messages < 2 ? 0 : MINUTE);
 }
+
+/** The longest that failures which have ended are named, message by message. More of those would be a flood. */
+export const LONGEST_NAMING_MS = 10 * MINUTE;

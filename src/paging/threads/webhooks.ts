@@ -1,15 +1,16 @@
 import type { Insertable } from 'kysely';
 import type { Transaction } from '../../db/database.js';
-import { queueDeliveries } from '../../delivery/deliveries.js';
+import { markOver, queueDeliveries } from '../../delivery/deliveries.js';
 import type { DeliveryRow } from '../../delivery/messages/draft.js';
-import type { DeliveryTable } from '../../delivery/tables.js';
+import type { DeliveryTable, Severity } from '../../delivery/tables.js';
 import type { EpisodeRow } from '../../detection/episodes/episodes.js';
-import { distinct, groupBy, remember } from '../../support/collections.js';
+import { distinct, pluck, remember } from '../../support/collections.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Step } from '../outages/review.js';
+import { isMoreSevere } from '../subscriptions.js';
 import type { Notification } from './audience.js';
 
-/** A webhook hears of each episode once, and an end goes to exactly those that heard of its opening. */
+/** A webhook hears of each episode once, and again when an unconfirmed one is confirmed. An end goes to exactly those that heard of its opening. */
 export async function tellWebhooks(tx: Transaction, audience: Map<Step, Notification[]>): Promise<void> {
   const isWanted = ({ subscriber, role }: Notification): boolean =>
     subscriber.audience === 'machines' && role === 'told';
@@ -20,12 +21,20 @@ export async function tellWebhooks(tx: Transaction, audience: Map<Step, Notifica
   if (episodeSeqs.length === 0) return;
   const openings = await tx.query
     .selectFrom('stillhere_deliveries')
-    .select(['episodeSeq', 'channelId', 'severity'])
+    .select(['seq', 'episodeSeq', 'channelId', 'severity', 'deliveredAt'])
     .where(tx.engine.isAnyOf('episodeSeq', distinct(episodeSeqs)))
     .where('event', '=', 'agent.offline')
     .where('threadSeq', 'is', null)
     .execute();
-  const told = groupBy(openings, ({ episodeSeq }) => episodeSeq);
+  /** By episode and channel, the severity of the latest opening. */
+  const told = new Map<number | null, Map<string, Severity>>();
+  const toldOf = (episodeSeq: number | null): Map<string, Severity> =>
+    remember(told, episodeSeq, () => new Map());
+  for (const { episodeSeq, channelId, severity } of openings.toSorted((a, b) => a.seq - b.seq))
+    toldOf(episodeSeq).set(channelId, severity);
+  const ended = new Set<number | null>(
+    [...audience.keys()].flatMap(({ news, episode }) => (news === 'ended' ? episode.seq : [])),
+  );
   const deliveries: Insertable<DeliveryTable>[] = [];
   const about = (
     { project, seq, agentId }: EpisodeRow,
@@ -39,19 +48,20 @@ export async function tellWebhooks(tx: Transaction, audience: Map<Step, Notifica
   for (const [step, notifications] of audience) {
     for (const { outage, episode, subscriber, at } of notifications.filter(isWanted)) {
       const { channelId, severity } = subscriber;
-      const channels = remember(told, episode.seq, () => []);
-      if (channels.some((each) => each.channelId === channelId)) continue;
-      channels.push({ episodeSeq: episode.seq, channelId, severity });
+      const before = toldOf(episode.seq).get(channelId);
+      if (before && !(episode.doubt !== null && isMoreSevere(severity, before))) continue;
+      toldOf(episode.seq).set(channelId, severity);
       deliveries.push({
         ...about(episode, outage),
         channelId,
         severity,
         event: 'agent.offline',
+        isLive: Number(!ended.has(episode.seq)),
         createdAt: at,
       });
     }
     const { outage, episode, news } = step;
-    for (const { channelId, severity } of news === 'ended' ? (told.get(episode.seq) ?? []) : [])
+    for (const [channelId, severity] of news === 'ended' ? toldOf(episode.seq) : [])
       deliveries.push({
         ...about(episode, outage),
         channelId,
@@ -60,5 +70,9 @@ export async function tellWebhooks(tx: Transaction, audience: Map<Step, Notifica
         createdAt: episode.endedAt ?? episode.openedAt,
       });
   }
+  const outdated = openings.filter(
+    ({ episodeSeq, deliveredAt }) => deliveredAt === null && ended.has(episodeSeq),
+  );
+  await markOver(tx, pluck(outdated, 'seq'));
   await queueDeliveries(tx, deliveries);
 }

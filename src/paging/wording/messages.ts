@@ -85,6 +85,16 @@ function countingTitle(
   return `${formatCount(count)} of ${formatCount(Math.max(fleet, count))} agents silent since ${since}${allWith(summary.labels)}${others}`;
 }
 
+/** Says so, if the trouble that the words tell of is unconfirmed. */
+export function withDoubt({ title, lines }: Words, { isUnconfirmed, episode }: Story): Words {
+  if (!isUnconfirmed || episode.doubt === null) return { title, lines };
+  const doubt =
+    fromJson(episode.doubt).afterMs === null
+      ? 'Stillhere may have lost a goodbye, so this may be an orderly stop.'
+      : 'Stillhere may have lost the ping that would have cleared this. It pages in full if the next one is missed too.';
+  return { title: `Unconfirmed: ${title}`, lines: [doubt, ...lines] };
+}
+
 export function firstWords(story: Story, outlook: Outlook): Words {
   const summary = summaryOf(story, outlook, true);
   const total = sumOf(story.parts, 'total');

@@ -30,16 +30,18 @@ async function whileGrowing(items: readonly unknown[]): Promise<void> {
  */
 export class Batches<Item, Result> {
   readonly #run: (items: Item[]) => Promise<Result>;
+  readonly #maxSize: number;
   #open: Batch<Item, Result> | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(run: (items: Item[]) => Promise<Result>) {
+  constructor(run: (items: Item[]) => Promise<Result>, maxSize = MAX_BATCH_SIZE) {
     this.#run = run;
+    this.#maxSize = maxSize;
   }
 
   /** Resolves to the result of the item's whole batch. */
   join(item: Item): Promise<Result> {
-    if (!this.#open || this.#open.items.length >= MAX_BATCH_SIZE) this.#open = this.#nextBatch();
+    if (!this.#open || this.#open.items.length >= this.#maxSize) this.#open = this.#nextBatch();
     this.#open.items.push(item);
     return this.#open.result;
   }

@@ -12,6 +12,7 @@ export function episodeTables({ serialKey, project }: Vocabulary): string {
       "timeoutMs" bigint not null, "graceMs" bigint not null, "silentMs" bigint not null, "gapMs" bigint,
       "openedAt" bigint not null, "endedAt" bigint, "endReason" text, reason text not null, detail text,
       since bigint not null, "failedAt" bigint, "lastFailedAt" bigint, "laterDetails" text not null default '[]',
+      doubt text,
       unique ("agentKey", "lastSeen"), check (("agentKey" is null) <> ("poolKey" is null))
     );
     insert into agent_offline_alerts (${KEPT}, "agentKey", "poolKey", "failedAt")

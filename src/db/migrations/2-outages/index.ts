@@ -2,12 +2,14 @@ import type { Transaction } from '../../database.js';
 import { readNow } from '../../database.js';
 import { vocabularyOf } from '../1-create-schema/vocabulary.js';
 import { runStatements } from '../migration.js';
+import { CHANNEL_TABLES } from './channels.js';
 import { episodeTables } from './episodes.js';
 import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { learnSizes, POOL_COLUMNS } from './pools.js';
 import { threadTables } from './threads.js';
+import { watchTables } from './watch.js';
 
 /** SQLite cannot change a table's constraints, so these are made anew and filled from their old selves. */
 const REBUILT = ['agent_offline_alerts', 'stillhere_threads', 'stillhere_deliveries', 'stillhere_firings'];
@@ -41,7 +43,7 @@ const OLD_INDEXES = [
  * renaming them makes it unready and stops it from changing anything.
  */
 const STOP_OLD_REPLICAS = `
-  alter table stillhere_watch rename column "skippedMs" to "unwatchedMs";
+  alter table stillhere_watch rename column "skippedMs" to "stoppedMs";
   alter table stillhere_pools rename column members to registered`;
 
 /** Moves what people were told out of the episodes, into outages and threads. */
@@ -55,7 +57,10 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     'alter table stillhere_outbox_consumers add column turn bigint not null default 0',
     ...OLD_INDEXES.map((index) => `drop index ${index}`),
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
-    ...[episodeTables, outageTables, incidentTables, threadTables].map((part) => part(vocabulary)),
+    ...[watchTables, episodeTables, outageTables, incidentTables, threadTables].map((part) =>
+      part(vocabulary),
+    ),
+    CHANNEL_TABLES,
     ...REBUILT.toReversed().map((table) => `drop table ${table}_1`),
   ];
   for (const statements of steps) await runStatements(tx, statements);

@@ -54,7 +54,8 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
       seq ${serialKey}, ${project}, ${channelId}, event text not null, severity text not null,
       "episodeSeq" bigint references agent_offline_alerts (seq) on delete cascade, "incidentSeq" bigint,
       "agentId" text, notice text, "messageSeq" bigint, "createdAt" bigint not null, "deliveredAt" bigint,
-      "threadSeq" bigint, revision integer not null default 0
+      "threadSeq" bigint, revision integer not null default 0, topic text, "isLive" integer not null default 0,
+      "batchLimit" integer
     );
     insert into stillhere_deliveries (${DELIVERY}, "threadSeq")
       select ${DELIVERY}, (select thread.seq from stillhere_threads as thread where ${isOfThread('delivery')}
@@ -65,8 +66,8 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
     create index stillhere_deliveries_pending on stillhere_deliveries ("channelId", seq) where "deliveredAt" is null;
     create index stillhere_deliveries_pending_notices on stillhere_deliveries ("channelId", seq)
       where "deliveredAt" is null and "episodeSeq" is null;
-    create index stillhere_deliveries_in_flight on stillhere_deliveries ("channelId", "agentId")
-      where "messageSeq" is not null and "deliveredAt" is null;
+    create index stillhere_deliveries_live on stillhere_deliveries ("channelId", seq)
+      where "isLive" = 1 and "messageSeq" is null;
     create index stillhere_deliveries_by_message on stillhere_deliveries ("messageSeq") where "messageSeq" is not null;
     create index stillhere_deliveries_by_incident on stillhere_deliveries ("incidentSeq", "channelId", seq);
     create index stillhere_deliveries_by_project on stillhere_deliveries (project, seq);

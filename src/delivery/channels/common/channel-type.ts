@@ -13,10 +13,12 @@ export type SendResult = {
       outcome: 'unavailable';
       error: string /** Settings that the service says have moved. */;
       moved?: object;
+      /** Set if it is certain that the receiver did not take the message, as it is with the two below. */
+      isRefusal?: boolean;
     }
   /** The receiver will not take this one message: it is retried, and others pass it meanwhile. */
-  | { outcome: 'rejected'; error: string }
-  /** A person must fix the channel. It is tried hourly meanwhile, unless the service forbids that. */
+  | { outcome: 'rejected'; error: string; isTooLarge?: boolean }
+  /** A person must fix the channel. It is tried now and then meanwhile, unless the service forbids that. */
   | { outcome: 'broken'; error: string; stopTrying?: boolean }
 );
 
@@ -27,6 +29,10 @@ export interface ChannelType<Config extends z.ZodType = z.ZodType> {
   audience: 'machines' | 'people';
   /** The service's limit: `burst` sends at once, and then one each `everyMs`. */
   rate?: { burst: number; everyMs: number };
+  /** Whether the service keeps an incident open until it is resolved. */
+  holdsIncidents?: boolean;
+  /** How long an incident must stay open there, or nobody is told of it. */
+  minOpenMs?(config: z.output<Config>): number;
   /** Sends a thread's latest message again this often, and its last one five more times. */
   repeatMs?: number;
   /** Where it sends, with no secret in it. */

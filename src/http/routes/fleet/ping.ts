@@ -5,7 +5,7 @@ import { AgentId } from '../../../agents/fields.js';
 import { PingQuery, pingOf, tailOf } from '../../../ingest/dialects/healthchecks.js';
 import { KumaAnswer, KumaQuery, kumaPingOf } from '../../../ingest/dialects/kuma.js';
 import type { Credential } from '../../../ingest/identities.js';
-import type { Ping } from '../../../ingest/ingest.js';
+import type { Ping } from '../../../ingest/ping.js';
 import { answerTo, credentialOf, PING_HEADERS, SIGNAL_SUFFIX } from '../../../ingest/protocol.js';
 import { chunks } from '../../../support/collections.js';
 import type { Api, Uses } from '../../api.js';

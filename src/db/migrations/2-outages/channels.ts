@@ -1,0 +1,14 @@
+/** A broken channel has been announced already, and one with an error is timed from its next failure. */
+export const CHANNEL_TABLES = `
+    alter table stillhere_channels add column "failingSince" bigint;
+    alter table stillhere_channels add column "isAnnounced" integer not null default 0;
+    alter table stillhere_channels add column "minOpenMs" bigint not null default 0;
+    alter table stillhere_channels add column "closesAt" bigint;
+    update stillhere_channels set "isAnnounced" = 1 where "brokenAt" is not null;
+    update stillhere_channels set "minOpenMs" = 35000 where type = 'alertmanager';
+    update stillhere_channels set "sendAfter" = null where "ruleId" is not null;
+
+    alter table stillhere_messages add column topic text;
+    alter table stillhere_messages add column unanswered integer not null default 1;
+
+    create table stillhere_notices (topic text primary key, thread text not null, "channelIds" text not null)`;

@@ -1,0 +1,157 @@
+import type { Expression, RawBuilder } from 'kysely';
+import { sql } from 'kysely';
+import type { AuditedTransaction, Queries, Transaction } from '../../db/database.js';
+import { isFound } from '../../db/expressions.js';
+import { toJson } from '../../db/json.js';
+import { interrupt } from '../../db/outbox.js';
+import type { ChannelRow } from '../../delivery/channel-store.js';
+import {
+  Channel,
+  ChannelChanges,
+  channelStore,
+  deleteChannels,
+  typeOf,
+  updateChannels,
+} from '../../delivery/channel-store.js';
+import type { Closing } from '../../delivery/closing.js';
+import { destinationOf, queueClosings } from '../../delivery/closing.js';
+import { forgetDeliveries, stopRepeats } from '../../delivery/deliveries.js';
+import type { Thread } from '../../delivery/messages/message.js';
+import type { Severity } from '../../delivery/tables.js';
+import { indexBy, pluck, zip } from '../../support/collections.js';
+import { Keyring } from '../../support/keyring.js';
+import { toIso } from '../../support/time.js';
+import { noticesOpenAt } from '../notices.js';
+import { reviewAgain } from '../outages/store.js';
+import { formatSample, SAMPLE_NAMES } from '../wording/phrases.js';
+import type { ThreadRow } from './members.js';
+
+const EVENT = 'channel.closed';
+
+/** For a query on `message`. */
+const mayHaveArrived = sql`(message."deliveredAt" is not null or message.unanswered > 0)`;
+
+function hasMessage(condition: Expression<unknown>): RawBuilder<boolean> {
+  return isFound(sql`stillhere_messages as message where message."threadSeq" = thread.seq and ${condition}`);
+}
+
+/** The threads whose opening may have arrived at the channel, and whose end has not. */
+function readOpenThreads(db: Queries, channelId: string): Promise<(ThreadRow & { openedAt: number })[]> {
+  return db.query
+    .selectFrom('stillhere_threads as thread')
+    .innerJoin('stillhere_incidents as incident', 'incident.seq', 'thread.incidentSeq')
+    .selectAll('thread')
+    .select('incident.openedAt')
+    .where('channelId', '=', channelId)
+    .where(sql<boolean>`(state = 'open' or ${hasMessage(sql`message."deliveredAt" is null`)})`)
+    .where(hasMessage(mayHaveArrived))
+    .orderBy('thread.seq')
+    .execute();
+}
+
+async function closeForPeople(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
+  const rows = await readOpenThreads(tx, channel.id);
+  const open: { severity: Severity; thread: Omit<Thread, 'position'> }[] = [
+    ...rows.map(({ key, subject, severity, openedAt }) => ({
+      severity,
+      thread: { key, subject: subject ?? '', startedAt: toIso(openedAt), labels: {} },
+    })),
+    ...(await noticesOpenAt(tx, channel.id)).map((thread) => ({ severity: 'warning' as const, thread })),
+  ];
+  const closingOf = (severity: Severity, subjects: string[], thread?: Thread): Closing => {
+    const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
+    const text = `This does not mean that anything is back. No more will be said here of: ${formatSample(sample)}.`;
+    return { event: EVENT, severity, notice: toJson({ title, text, data: {}, thread }) };
+  };
+  const subjects = open.map(({ thread }) => thread.subject);
+  const closings = typeOf(channel).holdsIncidents
+    ? open.map(({ severity, thread }) =>
+        closingOf(severity, [thread.subject], { ...thread, position: 'last' }),
+      )
+    : [closingOf('warning', subjects)];
+  if (open.length > 0) await queueClosings(tx, channel, closings);
+  return pluck(
+    rows.filter(({ firingCount }) => firingCount > 0),
+    'seq',
+  );
+}
+
+/** An episode that has ended gets its end, and any other is listed as closed. */
+async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<number[]> {
+  const rows = await tx.query
+    .selectFrom('stillhere_deliveries as opening')
+    .innerJoin('stillhere_messages as message', 'message.seq', 'opening.messageSeq')
+    .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'opening.episodeSeq')
+    .select(['episode.seq', 'episode.agentId', 'episode.endedAt', 'opening.severity', 'opening.deliveredAt'])
+    .where('opening.project', '=', channel.project)
+    .where('opening.channelId', '=', channel.id)
+    .where('opening.event', '=', 'agent.offline')
+    .where(
+      sql<boolean>`${mayHaveArrived} and not ${isFound(sql`stillhere_deliveries where "episodeSeq" = episode.seq
+        and "channelId" = ${channel.id} and event = 'agent.online' and "deliveredAt" is not null`)}`,
+    )
+    .orderBy('opening.seq')
+    .execute();
+  const episodes = [...indexBy(rows, ({ seq }) => seq).values()];
+  await queueClosings(
+    tx,
+    channel,
+    episodes.map(({ seq, agentId, endedAt, severity }) => ({
+      event: endedAt === null ? EVENT : 'agent.online',
+      episodeSeq: seq,
+      agentId,
+      severity,
+    })),
+  );
+  return pluck(
+    episodes.filter(({ endedAt, deliveredAt }) => endedAt === null && deliveredAt !== null),
+    'seq',
+  );
+}
+
+async function restartThreads(tx: Transaction, threadSeqs: number[]): Promise<void> {
+  const ofThreads = tx.engine.isAnyOf('threadSeq', threadSeqs);
+  await forgetDeliveries(tx, ofThreads);
+  await stopRepeats(tx, ofThreads);
+  await tx.query.deleteFrom('stillhere_thread_outages').where(ofThreads).execute();
+  await tx.query
+    .updateTable('stillhere_threads')
+    .set({ state: 'closed', firingCount: 0, dueAt: null, remindAt: null })
+    .where(tx.engine.isAnyOf('seq', threadSeqs))
+    .execute();
+}
+
+/** Closes what is open where the channel has been sending, and forgets that it was told of what is still down. */
+async function closeOpenWork(tx: Transaction, channel: ChannelRow, what: string): Promise<void> {
+  await interrupt(tx, 'subscriptions');
+  if (typeOf(channel).audience === 'people')
+    return restartThreads(tx, await closeForPeople(tx, channel, `The channel ${channel.name} ${what}`));
+  const episodeSeqs = await closeForMachines(tx, channel);
+  await forgetDeliveries(
+    tx,
+    sql`"channelId" = ${channel.id} and ${tx.engine.isAnyOf('episodeSeq', episodeSeqs)}`,
+  );
+}
+
+/** Their subscriptions and deliveries go with them. */
+export async function removeChannels(tx: AuditedTransaction, ids: string[]): Promise<void> {
+  for (const channel of await channelStore.lock(tx, ids)) await closeOpenWork(tx, channel, 'was removed');
+  await deleteChannels(tx, ids);
+}
+
+/** A channel that now sends elsewhere is told there of what is still down. */
+export async function editChannels(
+  tx: AuditedTransaction,
+  keyring: Keyring,
+  changes: (ChannelChanges & { id: string })[],
+): Promise<Channel[]> {
+  const ids = pluck(changes, 'id');
+  const before = await channelStore.lock(tx, ids);
+  const channels = await updateChannels(tx, keyring, changes);
+  const moved = zip(before, await channelStore.lock(tx, ids)).filter(
+    ([old, now]) => destinationOf(keyring, old) !== destinationOf(keyring, now),
+  );
+  for (const [old] of moved) await closeOpenWork(tx, old, 'now sends elsewhere');
+  if (moved.length > 0) await reviewAgain(tx, sql`project = ${tx.project}`);
+  return channels;
+}
