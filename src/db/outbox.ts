@@ -5,7 +5,8 @@ import type { Log } from '../support/log.js';
 import { backoffMs } from '../support/time.js';
 import type { Database, Queries, Transaction } from './database.js';
 import { ROWS_PER_STATEMENT } from './database.js';
-import type { OutboxConsumer, OutboxTable, Schema } from './schema.js';
+import { toJson } from './json.js';
+import type { Notice, OutboxConsumer, OutboxTable, Schema } from './schema.js';
 
 export type OutboxEntry = Selectable<OutboxTable>;
 
@@ -27,6 +28,21 @@ export async function enqueue(
   for (const some of chunks(entries, ROWS_PER_STATEMENT))
     await tx.query.insertInto('stillhere_outbox').values(some).execute();
   if (entries.length > 0) tx.afterCommit('outboxFilled');
+}
+
+/**
+ * Tells one project, or all, of something that is not an outage. Opening a topic that is open, or ending one that is
+ * not, sends nothing.
+ */
+export function raiseNotice(
+  tx: Transaction,
+  event: string,
+  project: string | null,
+  notice: Notice,
+): Promise<void> {
+  return enqueue(tx, [
+    { consumer: 'subscriptions', event, project, notice: toJson(notice), createdAt: tx.engine.now() },
+  ]);
 }
 
 /** Drops the entries for these events, so that no consumer acts on them. */

@@ -22,6 +22,8 @@ export interface Notice {
   title: string;
   text: string;
   data: Record<string, string | number>;
+  /** For a state that lasts until a later notice ends it. The topic says of what, such as `channel ch_1`. */
+  standing?: { topic: string; isOver: boolean };
 }
 
 export interface OutboxTable {
