@@ -1,4 +1,6 @@
+import { sql } from 'kysely';
 import { z } from 'zod';
+import { deleteAgents } from '../agents/commands.js';
 import { GraceSeconds } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
 import { requireLockedAgent } from '../agents/locks.js';
@@ -9,6 +11,7 @@ import { notFound, Refusal } from '../support/errors.js';
 import { Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso, toMs } from '../support/time.js';
+import { reinstateToken, retireTokens } from './retired-tokens.js';
 import { hashSecret, newSecret } from './secrets.js';
 
 export const Rotation = z.strictObject({
@@ -50,6 +53,17 @@ export async function issueTokens(tx: Transaction, tokens: [number, NewToken][])
   return tokens.map(([, { id, token }]) => ({ id, token, createdAt, expiresAt: null }));
 }
 
+/** Gives a new agent its token. One that a person gives by hand works even if it was revoked before. */
+export async function issueFirstToken(
+  tx: Transaction,
+  agentKey: number,
+  given?: string,
+): Promise<IssuedToken> {
+  const token = makeToken(given);
+  if (given) await reinstateToken(tx, token.hash);
+  return single(await issueTokens(tx, [[agentKey, token]]));
+}
+
 /** Issues a token, and makes the older ones expire after the overlap unless they expire sooner already. */
 export async function rotateToken(
   tx: AuditedTransaction,
@@ -59,6 +73,7 @@ export async function rotateToken(
   const agentKey = await requireLockedAgent(tx, { project: tx.project, id });
   const now = await readNow(tx);
   const expiresAt = now + toMs(rotation.overlapSeconds);
+  await retireTokens(tx, 'rotated', sql`"agentKey" = ${agentKey}`);
   await tx.query
     .updateTable('agent_tokens')
     .set({ expiresAt })
@@ -78,6 +93,7 @@ export async function rotateToken(
 
 export async function revokeToken(tx: AuditedTransaction, id: string, tokenId: string): Promise<void> {
   const agentKey = await requireLockedAgent(tx, { project: tx.project, id });
+  await retireTokens(tx, 'revoked', sql`"agentKey" = ${agentKey} and id = ${tokenId}`);
   const { numDeletedRows } = await tx.query
     .deleteFrom('agent_tokens')
     .where('agentKey', '=', agentKey)
@@ -86,6 +102,13 @@ export async function revokeToken(tx: AuditedTransaction, id: string, tokenId: s
   if (numDeletedRows === 0n) throw notFound('token', tokenId);
   await outdateCredentials(tx);
   tx.record('agent.token_revoked', id, { tokenId });
+}
+
+/** A person who removes an agent revokes its tokens. A prune or a goodbye does not, so the file can add it again. */
+export async function removeAgentAndRevoke(tx: AuditedTransaction, id: string): Promise<void> {
+  const agentKey = await requireLockedAgent(tx, { project: tx.project, id });
+  await retireTokens(tx, 'agent removed', sql`"agentKey" = ${agentKey}`);
+  await deleteAgents(tx, [id]);
 }
 
 export async function listTokens(db: Queries, agentKey: number): Promise<AgentToken[]> {

@@ -7,6 +7,7 @@ import type { Role } from './principal.js';
 declare module '../db/schema.js' {
   interface Schema {
     agent_tokens: AgentTokenTable;
+    stillhere_retired_tokens: { hash: string; cause: RetirementCause };
     stillhere_enrolment_keys: EnrolmentKeyTable;
     stillhere_users: UserTable;
     stillhere_members: MemberTable;
@@ -24,6 +25,8 @@ interface AgentTokenTable {
   createdAt: number;
   expiresAt: number | null;
 }
+
+export type RetirementCause = 'revoked' | 'rotated' | 'agent removed';
 
 export interface EnrolmentKeyTable extends ColumnsOf<typeof ENROLMENT_KEY_FIELDS> {
   key: Generated<number>;

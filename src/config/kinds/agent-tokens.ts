@@ -1,9 +1,11 @@
+import { findRetired } from '../../access/retired-tokens.js';
 import { hashSecret } from '../../access/secrets.js';
+import type { RetirementCause } from '../../access/tables.js';
 import type { NewAgent } from '../../agents/fields.js';
 import type { Queries } from '../../db/database.js';
 import { ROWS_PER_STATEMENT } from '../../db/database.js';
 import { yieldToIo } from '../../support/async/clock.js';
-import { chunks, indexBy } from '../../support/collections.js';
+import { chunks, indexBy, pluck } from '../../support/collections.js';
 import type { Listed, Planning, Scope, Stored } from '../kind.js';
 
 export type AgentWithToken = NewAgent & { token?: string };
@@ -47,27 +49,32 @@ export async function markHeldTokens(
   }
 }
 
-/** A pruned agent's token is free, so an agent can be renamed and keep it. */
+const RETIRED: Record<RetirementCause, string> = {
+  revoked: 'was revoked; give a new one, or leave it out',
+  rotated: 'has been rotated out; give the new one, or leave it out',
+  'agent removed':
+    'was revoked when its agent was removed; give a new one, leave it out, or restore it with `stillhere agents add --token`',
+};
+
+/** A pruned agent's token is free, so an agent can be renamed and keep it. One that a person ended is not. */
 export async function checkNewTokens(
-  { db, faults, now }: Planning,
+  { db, faults }: Planning,
   listed: Listed<AgentWithToken>[],
   pruned: Set<number>,
 ): Promise<void> {
-  const holders = await holdersOf(
-    db,
-    listed.flatMap(({ item }) => item.token ?? []),
-  );
+  const given = listed.flatMap(({ item: { token }, path }) => (token ? [{ token, path }] : []));
   const seen = new Set<string>();
-  for (const { item, path } of listed) {
-    if (!item.token) continue;
-    const holder = holders.get(item.token);
-    if (seen.has(item.token) || (holder && !pruned.has(holder.agentKey))) {
-      const expired = (holder?.expiresAt ?? Infinity) <= now;
-      faults.add(
-        [...path, 'token'],
-        expired ? 'has been rotated out; give the new one' : 'is already in use',
-      );
+  for (const some of chunks(given, ROWS_PER_STATEMENT)) {
+    const tokens = pluck(some, 'token');
+    const holders = await holdersOf(db, tokens);
+    const retired = await findRetired(db, tokens.map(hashSecret));
+    for (const { token, path } of some) {
+      const holder = holders.get(token);
+      const cause = retired.get(hashSecret(token));
+      if (cause) faults.add([...path, 'token'], RETIRED[cause]);
+      else if (seen.has(token) || (holder && !pruned.has(holder.agentKey)))
+        faults.add([...path, 'token'], 'is already in use');
+      seen.add(token);
     }
-    seen.add(item.token);
   }
 }

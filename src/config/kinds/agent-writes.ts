@@ -1,5 +1,6 @@
 import type { NewToken } from '../../access/agent-tokens.js';
 import { issueTokens, makeToken } from '../../access/agent-tokens.js';
+import { findRetired } from '../../access/retired-tokens.js';
 import { deleteAgents, saveAgents } from '../../agents/commands.js';
 import { AGENT_FIELDS, type NewAgent } from '../../agents/fields.js';
 import { ancestryFault } from '../../agents/parents.js';
@@ -56,7 +57,12 @@ export async function prepareAgents(
   const needToken = [...creates, ...updates.filter(({ item, stored }) => item.token !== stored.item.token)];
   await checkNewTokens(planning, needToken, pruned);
   const tokens = new Map<Change, NewToken>();
-  await inTurns(needToken, ({ item, change }) => tokens.set(change, makeToken(item.token)));
+  const givenHashes: string[] = [];
+  await inTurns(needToken, ({ item, change }) => {
+    const token = makeToken(item.token);
+    tokens.set(change, token);
+    if (item.token) givenHashes.push(token.hash);
+  });
   // Only what differs is passed on, so only that is written and audited.
   const [added, changed]: [NewAgent[], NewAgent[]] = [[], []];
   await inTurns(creates, ({ item }) =>
@@ -69,6 +75,8 @@ export async function prepareAgents(
   return {
     agentKeys: [...updates, ...deletes].map(({ stored }) => stored.row),
     async run({ tx, reveal }) {
+      // A token may have been revoked since the plan was made.
+      if ((await findRetired(tx, givenHashes)).size > 0) throw outdatedPlan();
       await deleteAgents(
         tx,
         deletes.map(({ stored }) => stored.item.id),

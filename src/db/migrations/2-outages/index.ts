@@ -7,6 +7,7 @@ import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { learnSizes, POOL_COLUMNS } from './pools.js';
+import { retiredTokenTable } from './retired-tokens.js';
 import { threadTables } from './threads.js';
 
 /** SQLite cannot change a table's constraints, so these are made anew and filled from their old selves. */
@@ -56,6 +57,7 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     ...OLD_INDEXES.map((index) => `drop index ${index}`),
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
     ...[episodeTables, outageTables, incidentTables, threadTables].map((part) => part(vocabulary)),
+    retiredTokenTable(vocabulary),
     ...REBUILT.toReversed().map((table) => `drop table ${table}_1`),
   ];
   for (const statements of steps) await runStatements(tx, statements);

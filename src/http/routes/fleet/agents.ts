@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { issueTokens, makeToken } from '../../../access/agent-tokens.js';
+import { issueFirstToken, removeAgentAndRevoke } from '../../../access/agent-tokens.js';
 import { adoptAgent } from '../../../access/enrolment-keys.js';
 import { GivenSecret } from '../../../access/secrets.js';
-import { deleteAgents, saveAgents } from '../../../agents/commands.js';
+import { saveAgents } from '../../../agents/commands.js';
 import { AgentChanges, type AgentRef, NewAgent } from '../../../agents/fields.js';
 import type { Queries } from '../../../db/database.js';
 import type { Page } from '../../../db/page.js';
@@ -69,7 +69,7 @@ export function agentRoutes(
       const created = await audited(request, project, async (tx) => {
         const key = single(await saveAgents(tx, { create: [agent] }));
         if (agent.enrolmentKeyId) await adoptAgent(tx, agent.enrolmentKeyId, key);
-        const { token } = single(await issueTokens(tx, [[key, makeToken(agent.token)]]));
+        const { token } = await issueFirstToken(tx, key, agent.token);
         return { ...(await readAgent(tx, { project, id: agent.id })), ...shownOnce(publicUrl(), token) };
       });
       return reply.code(201).send(created);
@@ -120,7 +120,5 @@ export function agentRoutes(
     },
   );
 
-  addRemoval(api, audited, 'agents', 'Remove an agent, which ends its open episode', (tx, id) =>
-    deleteAgents(tx, [id]),
-  );
+  addRemoval(api, audited, 'agents', 'Remove an agent, which ends its open episode', removeAgentAndRevoke);
 }
