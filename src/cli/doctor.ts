@@ -2,8 +2,10 @@ import { request } from 'undici';
 import { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
 import { configOf, typeOf } from '../delivery/channel-store.js';
+import { AddressCheck } from '../delivery/net/address-check.js';
 import { formatSample } from '../paging/wording/phrases.js';
 import { findUncovered, findUnreadable } from '../reports/coverage.js';
+import { systemClock } from '../support/async/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import { MAX_ADVANCE_MS, readMoment } from '../time/steady-time.js';
@@ -57,28 +59,47 @@ async function checkPublicUrl(env: Environment): Promise<string> {
   return `${url} is ready`;
 }
 
-async function checkChannels({ db, keyring }: Storage): Promise<Finding[]> {
+/** Gives the findings, and the ids of the channels that the guard would refuse. */
+async function checkChannels(
+  { db, keyring }: Storage,
+  env: Environment,
+): Promise<{ findings: Finding[]; refused: string[] }> {
   const channels = await db.query
-    .selectFrom('stillhere_channels')
-    .selectAll()
-    .where('ruleId', 'is', null)
-    .orderBy('project')
-    .orderBy('name')
+    .selectFrom('stillhere_channels as channel')
+    .leftJoin('stillhere_rules as rule', 'rule.id', 'channel.ruleId')
+    .selectAll('channel')
+    .select('rule.name as ruleName')
+    .orderBy('channel.project')
+    .orderBy('channel.name')
     .execute();
-  if (channels.length === 0)
-    return [
-      { check: 'Channels', ok: false, detail: 'there are none; add one with `stillhere channels add`' },
-    ];
-  return Promise.all(
-    channels.map((channel) =>
-      attempt(`Channel ${channel.project}/${channel.name}`, () => {
-        typeOf(channel).config.parse(configOf(keyring, channel));
-        if (channel.lastError)
-          throw new Error(`${channel.brokenAt ? 'broken' : 'its last send failed'}: ${channel.lastError}`);
-        return `${channel.type} to ${channel.target}, with no failed send`;
-      }),
-    ),
-  );
+  const addresses = new AddressCheck({ ...serverSettings(env), clock: systemClock });
+  const findings: Finding[] = [];
+  const refused: string[] = [];
+  if (channels.every(({ ruleId }) => ruleId !== null))
+    findings.push({
+      check: 'Channels',
+      ok: false,
+      detail: 'there are none; add one with `stillhere channels add`',
+    });
+  for (const channel of channels) {
+    const { project, name, ruleName } = channel;
+    const check =
+      ruleName === null ? `Channel ${project}/${name}` : `Webhook of the rule ${project}/${ruleName}`;
+    const finding = await attempt(check, async () => {
+      const type = typeOf(channel);
+      const config = type.config.parse(configOf(keyring, channel));
+      const fault = await addresses.faultOf(type, config, channel.trusted === 1);
+      if (fault) {
+        refused.push(channel.id);
+        throw new Error(`it cannot send to ${channel.target}. ${fault.reason}`);
+      }
+      if (channel.lastError)
+        throw new Error(`${channel.brokenAt ? 'broken' : 'its last send failed'}: ${channel.lastError}`);
+      return `${channel.type} to ${channel.target}, with no failed send`;
+    });
+    findings.push(finding);
+  }
+  return { findings, refused };
 }
 
 async function checkSchedules(db: Database): Promise<string> {
@@ -90,8 +111,8 @@ async function checkSchedules(db: Database): Promise<string> {
   return 'every time zone is known';
 }
 
-async function checkCoverage(db: Database): Promise<Finding[]> {
-  const uncovered = await findUncovered(db);
+async function checkCoverage(db: Database, refused: string[]): Promise<Finding[]> {
+  const uncovered = await findUncovered(db, refused);
   if (uncovered.size === 0)
     return [{ check: 'Coverage', ok: true, detail: 'every outage would reach a working channel' }];
   return [...uncovered].map(([project, sample]) => ({
@@ -113,15 +134,16 @@ export async function diagnose(env: Environment): Promise<Finding[]> {
   }
   const { db, keyring } = storage;
   try {
+    const channels = await checkChannels(storage, env);
     return [
       settings,
       { check: 'Database', ok: true, detail: `${db.engine.name} opens, in this version's format` },
       await attempt('Secret', () => new AuditLog(keyring).checkSecret(db).then(() => "it is the database's")),
       await attempt('Server', () => checkWatch(db)),
       await attempt('Public URL', () => checkPublicUrl(env)),
-      ...(await checkChannels(storage)),
+      ...channels.findings,
       await attempt('Schedules', () => checkSchedules(db)),
-      ...(await checkCoverage(db)),
+      ...(await checkCoverage(db, channels.refused)),
     ];
   } finally {
     await db.close();

@@ -1,7 +1,9 @@
+import { isIP } from 'node:net';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { GraceSeconds, TimeoutSeconds } from '../agents/fields.js';
+import { objectionTo } from '../delivery/net/address-rule.js';
 import type { ServerSettings } from '../runtime/settings.js';
 import { Refusal } from '../support/errors.js';
 import { HttpUrl } from '../support/fields.js';
@@ -38,6 +40,20 @@ const AddressRange = z.union(
   [z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()],
   'must be addresses or ranges, such as 127.0.0.1,10.0.0.0/8',
 );
+
+/** Its last part starts with a letter, so that a mistyped address is not taken for a name. */
+const HostName = z.string().regex(/^([\w-]+\.)*[a-z][\w-]*\.?$/i);
+
+const AllowedAddress = z
+  .string()
+  .refine(
+    (entry) => z.union([AddressRange, HostName]).safeParse(entry).success,
+    'must be addresses, ranges or host names, with no port, such as 10.0.0.0/8,relay.internal',
+  )
+  .refine(
+    (entry) => !isIP(entry) || !objectionTo(entry, true),
+    'must not list a link-local or cloud metadata address, which is never sent to',
+  );
 
 function listOf(item: z.ZodType<string, string>): z.ZodType<string[]> {
   return z
@@ -120,6 +136,7 @@ export function serverSettings(env: Environment): ServerSettings {
       httpsProxy: setting(env, ['https_proxy', 'HTTPS_PROXY'], ProxyUrl.default('')),
       noProxy: setting(env, ['no_proxy', 'NO_PROXY'], z.string().default('')),
     },
+    allowedAddresses: setting(env, 'STILLHERE_ALLOWED_ADDRESSES', listOf(AllowedAddress)),
     defaults: {
       timeoutMs: threshold('AGENT_OFFLINE_TIMEOUT_SECONDS', TimeoutSeconds, 30),
       graceMs: threshold('AGENT_OFFLINE_ALERT_GRACE_SECONDS', GraceSeconds, 60),

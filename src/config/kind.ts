@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { AuditLog } from '../audit/log.js';
 import type { AuditedTransaction, Queries } from '../db/database.js';
+import type { AddressCheck } from '../delivery/net/address-check.js';
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { FieldChange } from './diff.js';
@@ -41,6 +42,9 @@ export interface Scope {
 
 export interface Planning extends Scope {
   prune: boolean;
+  /** Whether an instance admin applies the file. */
+  trusted: boolean;
+  addresses: AddressCheck;
   faults: Faults;
 }
 

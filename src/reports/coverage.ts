@@ -13,27 +13,29 @@ import { poolsStandingIn } from '../paging/holds/by-pool.js';
 import { silencesSince } from '../paging/holds/silences.js';
 import { readSettings } from '../paging/settings.js';
 import type { Sample } from '../paging/wording/phrases.js';
-import { remember } from '../support/collections.js';
+import { pluck, remember } from '../support/collections.js';
 import { isReadable } from '../support/cron.js';
 
 const NAMES_LISTED = 100;
 
 /**
  * By project, the agents and pools whose outage no working channel would be told of. A pool's page goes to its
- * members' subscribers too, so either's subscribers cover both.
+ * members' subscribers too, so either's subscribers cover both. `refused` has the ids of channels that are not
+ * marked broken yet, but cannot send.
  */
-export async function findUncovered(db: Queries): Promise<Map<string, Sample>> {
+export async function findUncovered(db: Queries, refused: string[] = []): Promise<Map<string, Sample>> {
   const broken = await db.query
     .selectFrom('stillhere_channels')
     .select('id')
     .where('brokenAt', 'is not', null)
     .execute();
+  const unusable = new Set([...pluck(broken, 'id'), ...refused]);
   const projects = await projectIds(db);
   const settingsOf = await readSettings(db, projects, await readNow(db));
   const isHeard = (project: string, labels: Labels): boolean =>
     settingsOf(project)
       .subscribersOf(labels)
-      .some(({ channelId }) => !broken.some(({ id }) => id === channelId));
+      .some(({ channelId }) => !unusable.has(channelId));
   const uncovered = new Map<string, Sample>();
   const report = (project: string, name: string): void => {
     const sample = remember(uncovered, project, () => ({ names: [], count: 0 }));

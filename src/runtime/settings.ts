@@ -1,4 +1,4 @@
-import type { ProxySettings } from '../delivery/net/transport.js';
+import type { ProxySettings } from '../delivery/net/address-guard.js';
 import type { Thresholds } from '../time/watched-time.js';
 
 export interface ReplicaSettings {
@@ -21,4 +21,6 @@ export interface ServerSettings extends ReplicaSettings {
   publicUrl?: string;
   watchdogUrl?: string;
   proxies: ProxySettings;
+  /** Private addresses, ranges and host names that any channel may send to. */
+  allowedAddresses: string[];
 }

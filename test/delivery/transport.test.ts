@@ -113,7 +113,10 @@ describe('the guard', () => {
       onTestFinished(() => lookup.mockRestore());
       // @ts-expect-error -- the mock is typed by the overload that gives one answer
       lookup.mockResolvedValue(answers.map((address) => ({ address, family: 4 })));
-      const verdict = guardProxied(new URL(`${scheme}://localhost`), trusted).then(() => 'allowed', String);
+      const verdict = guardProxied(
+        { host: 'localhost', proxied: scheme === 'http' ? 'http' : 'https' },
+        { trusted, allowed: [] },
+      ).then(() => 'allowed', String);
       expect(await verdict).toMatch(expected);
     },
   );

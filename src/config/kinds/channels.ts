@@ -16,6 +16,7 @@ import { carriesCredentials, Secret } from '../diff.js';
 import type { Fields } from '../durations.js';
 import type { Kind } from '../kind.js';
 import { idsOf } from '../kind.js';
+import { checkAddress } from './addresses.js';
 
 /** Its settings are checked against its type's once the stored secrets have been added. */
 const ChannelItem = z.strictObject({
@@ -91,18 +92,26 @@ export const channels: Kind<ChannelItem, string> = {
     return { name, type, config: Object.fromEntries(settings) };
   },
 
-  prepare: ({ creates, updates, deletes }, { keyring }) => ({
-    async run({ tx, reveal }) {
-      const created = await createChannels(tx, keyring, pluck(creates, 'item'));
-      for (const [{ item, change }, { secret }] of zip(creates, created))
-        if (!item.given?.secret) reveal(change, secret);
-      await updateChannels(
-        tx,
-        keyring,
-        updates.map(({ item, stored }) => ({ id: stored.row, config: changesTo(item, stored.item.config) })),
-      );
-    },
-    // A channel would take along the subscriptions that the file has yet to remove.
-    runLast: ({ tx }) => deleteChannels(tx, idsOf(deletes)),
-  }),
+  async prepare({ creates, updates, deletes }, planning) {
+    const { keyring } = planning;
+    for (const { item, path } of [...creates, ...updates])
+      await checkAddress(planning, [...path, 'config'], typeOf(item), item.config);
+    return {
+      async run({ tx, reveal }) {
+        const created = await createChannels(tx, keyring, pluck(creates, 'item'));
+        for (const [{ item, change }, { secret }] of zip(creates, created))
+          if (!item.given?.secret) reveal(change, secret);
+        await updateChannels(
+          tx,
+          keyring,
+          updates.map(({ item, stored }) => ({
+            id: stored.row,
+            config: changesTo(item, stored.item.config),
+          })),
+        );
+      },
+      // A channel would take along the subscriptions that the file has yet to remove.
+      runLast: ({ tx }) => deleteChannels(tx, idsOf(deletes)),
+    };
+  },
 };

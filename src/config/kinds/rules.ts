@@ -2,12 +2,13 @@ import { channelOf } from '../../automation/calls.js';
 import { DEFAULT_BREAKER, NewRule, RULE_FIELDS, toRule } from '../../automation/rule.js';
 import { createRules, deleteRules, ruleStore, updateRules } from '../../automation/rule-store.js';
 import { configOf } from '../../delivery/channel-store.js';
-import { WebhookConfig } from '../../delivery/channels/webhook.js';
+import { WebhookConfig, webhook as webhookType } from '../../delivery/channels/webhook.js';
 import { pluck, zip } from '../../support/collections.js';
 import { Secret } from '../diff.js';
 import { toFileFields, withDurations } from '../durations.js';
 import type { Kind, Stored } from '../kind.js';
 import { idsOf } from '../kind.js';
+import { checkAddress } from './addresses.js';
 
 type Action = NewRule['actions'][number];
 type Webhook = Extract<Action, { type: 'webhook' }>;
@@ -78,17 +79,25 @@ export const rules: Kind<NewRule, string> = {
     breaker: toFileFields(rule.breaker ?? {}, DEFAULT_BREAKER),
   }),
 
-  prepare: ({ creates, updates, deletes }, { keyring }) => ({
-    async run({ tx, reveal }) {
-      const created = await createRules(tx, keyring, pluck(creates, 'item'));
-      const updated = await updateRules(
-        tx,
-        keyring,
-        updates.map(({ item, stored }) => ({ ...withoutKeptWebhook(item, stored.item), id: stored.row })),
-      );
-      for (const [{ item, change }, { secret }] of zip([...creates, ...updates], [...created, ...updated]))
-        if (!webhookOf(item)?.secret) reveal(change, secret);
-      await deleteRules(tx, idsOf(deletes));
-    },
-  }),
+  async prepare({ creates, updates, deletes }, planning) {
+    const { keyring } = planning;
+    const changed = updates.map(({ item, path, stored }) => ({
+      path,
+      item: { ...withoutKeptWebhook(item, stored.item), id: stored.row },
+    }));
+    for (const { item, path } of [...creates, ...changed]) {
+      const saved = webhookOf(item);
+      if (saved?.url)
+        await checkAddress(planning, [...path, 'actions', item.actions.indexOf(saved)], webhookType, saved);
+    }
+    return {
+      async run({ tx, reveal }) {
+        const created = await createRules(tx, keyring, pluck(creates, 'item'));
+        const updated = await updateRules(tx, keyring, pluck(changed, 'item'));
+        for (const [{ item, change }, { secret }] of zip([...creates, ...updates], [...created, ...updated]))
+          if (!webhookOf(item)?.secret) reveal(change, secret);
+        await deleteRules(tx, idsOf(deletes));
+      },
+    };
+  },
 };

@@ -1,4 +1,7 @@
+import type { LookupAddress } from 'node:dns';
+import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import { Refusal } from '../../support/errors.js';
 
 type Address = ipaddr.IPv4 | ipaddr.IPv6;
 
@@ -28,15 +31,75 @@ function isIn(address: Address, range: [Address, number]): boolean {
   return address.kind() === range[0].kind() && address.match(range);
 }
 
+/** Whose send it is. */
+export interface Sender {
+  /** An instance admin saved its settings last. */
+  trusted: boolean;
+  /** The private addresses, ranges and host names that the operator has opened to every channel. */
+  allowed: readonly string[];
+}
+
+/** Where a send goes, and by which protocol if a proxy may carry it. */
+export interface Route {
+  host: string;
+  proxied?: 'http' | 'https';
+}
+
+const UNLESS = 'unless an instance admin saves the settings, or STILLHERE_ALLOWED_ADDRESSES lists the host';
+
+function withoutZone(address: string): string {
+  return address.replace(/%.*/, '');
+}
+
+function plainName(host: string): string {
+  return host.toLowerCase().replace(/\.$/, '');
+}
+
+/** A name is listed only as itself, and an address as itself or by a range. */
+function isListed(host: string, allowed: Sender['allowed']): boolean {
+  if (!isIP(host)) return allowed.some((entry) => plainName(entry) === plainName(host));
+  const address = ipaddr.process(withoutZone(host));
+  return allowed.some((entry) =>
+    entry.includes('/')
+      ? isIn(address, ipaddr.parseCIDR(entry))
+      : isIP(entry) !== 0 && ipaddr.process(entry).toString() === address.toString(),
+  );
+}
+
 /** Why a channel may not connect to this IP address, or undefined if it may. */
-export function objectionTo(text: string, trusted: boolean): string | undefined {
-  const given = ipaddr.parse(text.replace(/%.*/, ''));
+export function objectionTo(
+  text: string,
+  trusted: boolean,
+  allowed: Sender['allowed'] = [],
+): string | undefined {
+  const given = ipaddr.parse(withoutZone(text));
   const carrier = CARRIERS.find(({ range }) => isIn(given, range));
   const address = carrier
     ? ipaddr.fromByteArray(given.toByteArray().slice(carrier.at, carrier.at + 4))
     : given;
   if (address.range() === 'linkLocal' || METADATA.some((range) => isIn(address, range)))
     return 'Refused: link-local and cloud metadata addresses are never sent to';
-  if (trusted || (address.range() === 'unicast' && !carrier?.local)) return undefined;
-  return 'Refused: only a channel that an instance admin saved may send to a loopback or private address';
+  if (trusted || (address.range() === 'unicast' && !carrier?.local) || isListed(text, allowed))
+    return undefined;
+  return `Refused: a loopback or private address is not sent to, ${UNLESS}`;
+}
+
+/** Which of a host's addresses a send may use, or why it may not go. Sending, saving and `doctor` all ask this. */
+export function judge(
+  { host, proxied }: Route,
+  answers: LookupAddress[],
+  { trusted, allowed }: Sender,
+): LookupAddress[] | Refusal {
+  const isVouchedFor = trusted || isListed(host, allowed);
+  const objections = answers.map(({ address }) => objectionTo(address, isVouchedFor, allowed));
+  const usable = answers.filter((_answer, at) => !objections[at]);
+  const objection = objections.find(Boolean);
+  // A proxy picks among the answers by itself, so all of them must be allowed.
+  if (objection && (proxied || usable.length === 0)) return new Refusal('forbidden', objection);
+  if (!proxied || isVouchedFor) return usable;
+  // The proxy could get another address, and only TLS keeps the request from a server with no certificate for the name.
+  if (proxied === 'http')
+    return new Refusal('forbidden', `Refused: behind a proxy, http:// is not used, ${UNLESS}`);
+  if (answers.length > 0) return usable;
+  return new Refusal('unavailable', 'The host name was not found, so its address could not be checked');
 }

@@ -3,7 +3,7 @@ import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
 import { codeOf, Refusal } from '../../support/errors.js';
 import { HOUR, SECOND } from '../../support/time.js';
 import type { SendResult } from '../channels/common/channel-type.js';
-import { guardedConnector, guardProxied } from './address-guard.js';
+import { guardedConnector, guardProxied, type ProxySettings, routeTo } from './address-guard.js';
 import { type MailRequest, sendMail } from './smtp.js';
 
 export interface HttpRequest {
@@ -21,7 +21,7 @@ export interface HttpReply {
   text?: string;
 }
 
-/** How Stillhere reaches the outside. Only what an instance admin set up is trusted with private addresses. */
+/** How Stillhere reaches the outside. Only what an instance admin set up is trusted with every private address. */
 export interface Transport {
   post(request: HttpRequest, trusted: boolean): Promise<HttpReply>;
   mail(request: MailRequest, trusted: boolean): Promise<void>;
@@ -88,33 +88,35 @@ async function startOf(body: Dispatcher.ResponseData['body']): Promise<string> {
   return bytes.toString('utf8', 0, MAX_REPLY_BYTES);
 }
 
-/** An empty text means none. */
-export interface ProxySettings {
-  httpProxy: string;
-  httpsProxy: string;
-  noProxy: string;
-}
-
 /** Follows no redirect. */
 export class HttpTransport implements Transport {
   readonly #proxies: ProxySettings;
+  readonly #allowed: string[];
   /** Two pools, because an address is checked only on connecting, so an untrusted channel must not reuse a trusted one's. */
   readonly #pools: Record<'trusted' | 'untrusted', Dispatcher>;
   readonly #mailsInFlight = new Set<AbortController>();
 
-  constructor(proxies: ProxySettings = { httpProxy: '', httpsProxy: '', noProxy: '' }) {
+  constructor(
+    proxies: ProxySettings = { httpProxy: '', httpsProxy: '', noProxy: '' },
+    allowed: string[] = [],
+  ) {
     // Most proxies open tunnels to port 443 only, so plain HTTP is forwarded.
     const pool = (trusted: boolean): Dispatcher =>
-      new EnvHttpProxyAgent({ ...proxies, proxyTunnel: false, connect: guardedConnector(trusted) });
+      new EnvHttpProxyAgent({
+        ...proxies,
+        proxyTunnel: false,
+        connect: guardedConnector({ trusted, allowed }),
+      });
     this.#proxies = proxies;
+    this.#allowed = allowed;
     this.#pools = { trusted: pool(true), untrusted: pool(false) };
   }
 
   async post({ url, headers, body }: HttpRequest, trusted: boolean): Promise<HttpReply> {
     const signal = AbortSignal.timeout(SEND_TIMEOUT_MS);
     const target = new URL(url);
-    const { httpProxy, httpsProxy } = this.#proxies;
-    if (httpProxy || (httpsProxy && target.protocol === 'https:')) await guardProxied(target, trusted);
+    const route = routeTo(target, this.#proxies);
+    if (route.proxied) await guardProxied(route, { trusted, allowed: this.#allowed });
     const reply = await request(url, {
       dispatcher: this.#pools[trusted ? 'trusted' : 'untrusted'],
       method: 'POST',
@@ -140,7 +142,7 @@ export class HttpTransport implements Transport {
     const timer = setTimeout(() => sending.abort(new Refusal('unavailable', NO_ANSWER)), SEND_TIMEOUT_MS);
     this.#mailsInFlight.add(sending);
     try {
-      await sendMail(outgoing, trusted, sending.signal);
+      await sendMail(outgoing, { trusted, allowed: this.#allowed }, sending.signal);
     } finally {
       clearTimeout(timer);
       this.#mailsInFlight.delete(sending);

@@ -4,12 +4,16 @@ import {
   Channel,
   ChannelChanges,
   channelStore,
+  configOf,
   createChannels,
   deleteChannels,
+  mergeConfig,
   NewChannel,
   toChannel,
+  typeOf,
   updateChannels,
 } from '../../../delivery/channel-store.js';
+import { AddressCheck, type AddressCheckOptions } from '../../../delivery/net/address-check.js';
 import {
   createSubscriptions,
   deleteSubscriptions,
@@ -23,6 +27,7 @@ import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  authorOf,
   changeRoute,
   creationRoute,
   IN_PROJECT,
@@ -34,15 +39,18 @@ const TestResult = z.object({ ok: z.boolean(), error: z.string().nullable() });
 
 export function channelRoutes(
   api: Api,
-  { db, keyring, dispatcher, audited }: Uses<'db' | 'keyring' | 'dispatcher' | 'audited'>,
+  services: Uses<'db' | 'keyring' | 'dispatcher' | 'audited'> & AddressCheckOptions,
 ): void {
+  const { db, keyring, dispatcher, audited } = services;
+
   api.post(
     `${IN_PROJECT}/channels`,
     creationRoute('Add a channel', NewChannel, Channel.extend({ secret: z.string().optional() })),
     async (request, reply) => {
-      const created = await audited(request, request.params.project, (tx) =>
-        createChannels(tx, keyring, [request.body]),
-      );
+      const { params, body } = request;
+      const { trusted } = authorOf(request, params.project);
+      await new AddressCheck(services).require(['config'], typeOf(body), body.config, trusted);
+      const created = await audited(request, params.project, (tx) => createChannels(tx, keyring, [body]));
       return reply.code(201).send(single(created));
     },
   );
@@ -60,6 +68,16 @@ export function channelRoutes(
     changeRoute('Change a channel', ChannelChanges, Channel),
     async (request) => {
       const { project, id } = request.params;
+      // Any new setting makes the whole channel its author's, so an address that stays is checked too.
+      if (request.body.config) {
+        const channel = await channelStore.require(db, project, id);
+        const type = typeOf(channel);
+        const merged = type.config.safeParse(
+          mergeConfig(type, configOf(keyring, channel), request.body.config),
+        );
+        const { trusted } = authorOf(request, project);
+        if (merged.success) await new AddressCheck(services).require(['config'], type, merged.data, trusted);
+      }
       return single(
         await audited(request, project, (tx) => updateChannels(tx, keyring, [{ ...request.body, id }])),
       );

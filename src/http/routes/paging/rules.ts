@@ -1,5 +1,7 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { resetBreaker } from '../../../automation/breaker.js';
+import { channelOf } from '../../../automation/calls.js';
 import { Firing, listFirings } from '../../../automation/firings.js';
 import { NewRule, Rule, RuleChanges, toRule } from '../../../automation/rule.js';
 import {
@@ -11,11 +13,15 @@ import {
   updateRules,
 } from '../../../automation/rule-store.js';
 import { PageQuery } from '../../../db/page.js';
+import { configOf } from '../../../delivery/channel-store.js';
+import { webhook } from '../../../delivery/channels/webhook.js';
+import { AddressCheck, type AddressCheckOptions } from '../../../delivery/net/address-check.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  authorOf,
   changeRoute,
   creationRoute,
   IN_PROJECT,
@@ -31,8 +37,33 @@ const SavedRule = Rule.extend({
 });
 const Automation = z.strictObject({ enabled: z.boolean() });
 
-export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyring' | 'audited'>): void {
+export function ruleRoutes(
+  api: Api,
+  services: Uses<'db' | 'keyring' | 'audited'> & AddressCheckOptions,
+): void {
+  const { db, keyring, audited } = services;
+
+  async function storedUrlOf(project: string, id: string): Promise<unknown> {
+    const channel = await channelOf(db, (await ruleStore.require(db, project, id)).id);
+    return channel && configOf(keyring, channel).url;
+  }
+
+  /** A new secret alone also makes the webhook its author's, so the stored address is checked then. */
+  async function checkWebhook(
+    request: FastifyRequest,
+    { project, id }: { project: string; id?: string },
+    { actions = [] }: RuleChanges,
+  ): Promise<void> {
+    const { trusted } = authorOf(request, project);
+    for (const [at, action] of actions.entries()) {
+      if (action.type !== 'webhook') continue;
+      const url = action.url ?? (action.secret && id && (await storedUrlOf(project, id)));
+      if (url) await new AddressCheck(services).require(['actions', at], webhook, { url }, trusted);
+    }
+  }
+
   api.post(`${IN_PROJECT}/rules`, creationRoute('Add a rule', NewRule, SavedRule), async (request, reply) => {
+    await checkWebhook(request, request.params, request.body);
     const created = await audited(request, request.params.project, (tx) =>
       createRules(tx, keyring, [request.body]),
     );
@@ -48,6 +79,7 @@ export function ruleRoutes(api: Api, { db, keyring, audited }: Uses<'db' | 'keyr
     changeRoute('Change a rule', RuleChanges, SavedRule),
     async (request) => {
       const { project, id } = request.params;
+      await checkWebhook(request, request.params, request.body);
       return single(
         await audited(request, project, (tx) => updateRules(tx, keyring, [{ ...request.body, id }])),
       );

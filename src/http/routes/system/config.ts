@@ -3,6 +3,7 @@ import { applyConfig } from '../../../config/apply.js';
 import { Change } from '../../../config/kind.js';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../../config/limits.js';
 import { exportConfig } from '../../../config/sections.js';
+import { AddressCheck, type AddressCheckOptions } from '../../../delivery/net/address-check.js';
 import { codeOf, Refusal } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
 import { type Api, authorOf, IN_PROJECT, ProjectParams } from '../../api.js';
@@ -21,8 +22,9 @@ const ApplyResult = z.object({
 
 export function configRoutes(
   api: Api,
-  { db, audit, keyring, publicUrl }: Uses<'db' | 'audit' | 'keyring' | 'publicUrl'>,
+  services: Uses<'db' | 'audit' | 'keyring' | 'publicUrl'> & AddressCheckOptions,
 ): void {
+  const { db, audit, keyring, publicUrl } = services;
   api.post(
     `${IN_PROJECT}/config`,
     {
@@ -45,7 +47,11 @@ export function configRoutes(
     async (request) => {
       const { params, query, body: file } = request;
       const author = authorOf(request, params.project);
-      const { changes, secrets } = await applyConfig({ db, keyring, audit }, { ...author, ...query, file });
+      const addresses = new AddressCheck(services);
+      const { changes, secrets } = await applyConfig(
+        { db, keyring, audit },
+        { ...author, ...query, file, addresses },
+      );
       return {
         dryRun: query.dryRun,
         changes: changes.map((change) => {
