@@ -6,7 +6,7 @@ import { type Database, type Queries, readNow, type Transaction } from '../db/da
 import { Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import { Faults } from './faults.js';
-import { type Change, outdatedPlan, Sections, type Writer } from './kind.js';
+import { type Change, outdatedPlan, type Planning, Sections, type Writer } from './kind.js';
 import type { Plan } from './plan.js';
 import { SECTIONS } from './sections.js';
 
@@ -19,7 +19,7 @@ interface ApplyServices {
   audit: AuditLog;
 }
 
-export interface Application extends Author {
+export interface Application extends Author, Pick<Planning, 'addresses'> {
   file: unknown;
   dryRun: boolean;
   prune: boolean;
@@ -33,11 +33,11 @@ export interface Applied {
 
 async function planAll(
   { db, keyring }: ApplyServices,
-  { project, file: given, prune }: Application,
+  { project, file: given, prune, trusted, addresses }: Application,
 ): Promise<Plan[]> {
   const faults = new Faults();
   const file = faults.parse([], Sections, given) ?? {};
-  const planning = { db, keyring, project, file, prune, faults, now: await readNow(db) };
+  const planning = { db, keyring, project, file, prune, trusted, addresses, faults, now: await readNow(db) };
   const plans: Plan[] = [];
   for (const section of SECTIONS) {
     // A pruned channel takes its subscriptions along, and the diff must say so.

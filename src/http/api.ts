@@ -13,6 +13,7 @@ import type { AuditLog } from '../audit/log.js';
 import type { AuditedTransaction, Author, Database } from '../db/database.js';
 import type { Page } from '../db/page.js';
 import type { Dispatcher } from '../delivery/dispatcher.js';
+import type { AddressCheckOptions } from '../delivery/net/address-check.js';
 import type { Ingest } from '../ingest/ingest.js';
 import type { Health } from '../runtime/health.js';
 import type { Metrics } from '../runtime/metrics.js';
@@ -31,7 +32,7 @@ export type Api = FastifyInstance<
   ZodTypeProvider
 >;
 
-export interface Services {
+export interface Services extends AddressCheckOptions {
   db: Database;
   audit: AuditLog;
   keyring: Keyring;

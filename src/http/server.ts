@@ -61,7 +61,7 @@ export async function startServer({
   log,
 }: ServerOptions): Promise<Server> {
   const { host, watchdogUrl } = settings;
-  const transport = new HttpTransport(settings.proxies);
+  const transport = new HttpTransport(settings.proxies, settings.allowedAddresses);
   const localHost = WILDCARD_HOSTS.has(host) ? '127.0.0.1' : host;
   let boundPort = settings.port;
   const catchUp = (): Promise<void> => passAcceptQueue(localHost, boundPort);
