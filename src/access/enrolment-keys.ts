@@ -1,23 +1,23 @@
-import type { Selectable } from 'kysely';
 import { sql } from 'kysely';
 import { z } from 'zod';
-import { AGENT_FIELDS, NewAgent } from '../agents/fields.js';
+import { AGENT_FIELDS } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
-import type { Addition } from '../agents/store.js';
-import { insertAgents, setEnrolmentKey } from '../agents/store.js';
-import type { AuditLog } from '../audit/log.js';
-import type { AuditedTransaction, Queries, Transaction } from '../db/database.js';
+import { setEnrolmentKey } from '../agents/store.js';
+import type { AuditedTransaction, Queries } from '../db/database.js';
 import { readNow } from '../db/database.js';
 import { FieldTable } from '../db/fields.js';
 import { beforeSeq, type Page, type PageQuery, readPage } from '../db/page.js';
 import { Store } from '../db/store.js';
-import { indexBy } from '../support/collections.js';
+import { indexBy, single } from '../support/collections.js';
 import { Refusal } from '../support/errors.js';
-import { describeIssues, Name, Timestamp } from '../support/fields.js';
+import { Name, Timestamp } from '../support/fields.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
+import { QUOTA_FIELDS, type QuotaChanges, QuotaUse } from './quotas/fields.js';
+import { endNoticeIfFreed } from './quotas/fullness.js';
+import { SETTLED, settle } from './quotas/ledger.js';
 import { GivenSecret, hashSecret, newSecret } from './secrets.js';
-import type { EnrolmentKeyTable } from './tables.js';
+import type { EnrolmentKeyRow } from './tables.js';
 
 const { name, labels, timeoutSeconds, graceSeconds, ephemeral } = AGENT_FIELDS.fields;
 
@@ -35,6 +35,7 @@ export const ENROLMENT_KEY_FIELDS = new FieldTable({
 
 export const NewEnrolmentKey = z.strictObject({
   ...ENROLMENT_KEY_FIELDS.schemas,
+  ...QUOTA_FIELDS.schemas,
   key: GivenSecret.optional().describe('A key that your scripts already use, instead of a new one.'),
 });
 export type NewEnrolmentKey = z.output<typeof NewEnrolmentKey>;
@@ -42,17 +43,21 @@ export type NewEnrolmentKey = z.output<typeof NewEnrolmentKey>;
 export const EnrolmentKey = z.object({
   id: z.string(),
   ...ENROLMENT_KEY_FIELDS.shown,
+  ...QUOTA_FIELDS.shown,
+  used: QuotaUse,
+  fullAt: Timestamp.nullable().describe('Set from when it refuses an agent until it has room again.'),
   createdAt: Timestamp,
   revokedAt: Timestamp.nullable(),
 });
 export type EnrolmentKey = z.output<typeof EnrolmentKey>;
 
-export type EnrolmentKeyRow = Selectable<EnrolmentKeyTable>;
-
 function toEnrolmentKey(row: EnrolmentKeyRow): EnrolmentKey {
   return {
     id: row.id,
     ...ENROLMENT_KEY_FIELDS.fromRow(row),
+    ...QUOTA_FIELDS.fromRow(row),
+    used: { agents: row.usedAgents, bytes: row.usedBytes, outputBytes: row.usedOutputBytes },
+    fullAt: toIso(row.fullAt),
     createdAt: toIso(row.createdAt),
     revokedAt: toIso(row.revokedAt),
   };
@@ -69,6 +74,7 @@ export async function createEnrolmentKey(
       hash: hashSecret(key),
       project: tx.project,
       ...ENROLMENT_KEY_FIELDS.toRow(fields),
+      ...QUOTA_FIELDS.toRow(fields),
       createdAt: tx.engine.now(),
     })
     .onConflict((conflict) => conflict.doNothing())
@@ -86,9 +92,21 @@ const keyStore = new Store(
   sql`"revokedAt" is null`,
 );
 
+/** A quota below what is in use removes no agent. */
+export async function changeQuotas(
+  tx: AuditedTransaction,
+  id: string,
+  changes: QuotaChanges,
+): Promise<EnrolmentKey> {
+  await settle(tx, single(await keyStore.lock(tx, [id])));
+  const changed = await keyStore.update(tx, id, QUOTA_FIELDS.toColumns(changes));
+  tx.record('enrolment_key.updated', id, changes);
+  return toEnrolmentKey(await endNoticeIfFreed(tx, changed));
+}
+
 export async function revokeEnrolmentKey(tx: AuditedTransaction, id: string): Promise<void> {
   await keyStore.lock(tx, [id]);
-  await keyStore.update(tx, id, { revokedAt: await readNow(tx) });
+  await endNoticeIfFreed(tx, await keyStore.update(tx, id, { revokedAt: await readNow(tx) }));
   await outdateCredentials(tx);
   tx.record('enrolment_key.revoked', id);
 }
@@ -114,10 +132,13 @@ export function listEnrolmentKeys(
   const select = db.query
     .selectFrom('stillhere_enrolment_keys')
     .selectAll()
+    .select([SETTLED.agents.as('agents'), SETTLED.bytes.as('bytes')])
     .where('project', '=', project)
     .where('key', '<', beforeSeq(page))
     .orderBy('key', 'desc');
-  return readPage(select, page, 'key', toEnrolmentKey);
+  return readPage(select, page, 'key', (row) =>
+    toEnrolmentKey({ ...row, usedAgents: row.agents, usedBytes: row.bytes }),
+  );
 }
 
 export type FoundKey = EnrolmentKeyRow & { version: number };
@@ -132,43 +153,4 @@ export async function findEnrolmentKeys(db: Queries, hashes: string[]): Promise<
     .where('revokedAt', 'is', null)
     .execute();
   return indexBy(rows, (row) => row.hash);
-}
-
-export interface Enrolment extends Addition {
-  keyId: string;
-}
-
-/** The key's labels win over the agent's own, since they decide who is paged. */
-export function enrolmentOf(key: EnrolmentKeyRow, own: Pick<NewAgent, 'id' | 'name' | 'labels'>): Enrolment {
-  const { name: _name, ...given } = ENROLMENT_KEY_FIELDS.fromRow(key);
-  const parsed = NewAgent.safeParse({ ...own, ...given, labels: { ...own.labels, ...given.labels } });
-  if (!parsed.success) throw new Refusal('invalid', describeIssues(parsed.error, 'agent'));
-  return { project: key.project, agent: parsed.data, enrolledBy: key.key, keyId: key.id };
-}
-
-/** Registers the agents, and gives the key of each whose id was free. */
-export async function enrol(
-  tx: Transaction,
-  audit: AuditLog,
-  enrolments: Enrolment[],
-): Promise<Map<Enrolment, number>> {
-  // Every replica inserts in the same order, so that two batches never wait for each other's ids.
-  const ordered = enrolments.toSorted(
-    (a, b) => Number(a.agent.id > b.agent.id) - Number(a.agent.id < b.agent.id),
-  );
-  const created = await insertAgents(tx, ordered);
-  await audit.append(
-    tx,
-    // Ephemeral agents come and go without end, and the log must not grow with them.
-    ordered
-      .filter((enrolment) => created.has(enrolment) && !enrolment.agent.ephemeral)
-      .map(({ project, keyId, agent: { id, ...details } }) => ({
-        project,
-        actor: `enrolment-key:${keyId}`,
-        action: 'agent.enrolled',
-        target: id,
-        details,
-      })),
-  );
-  return created;
 }

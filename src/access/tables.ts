@@ -1,14 +1,16 @@
-import type { Generated } from 'kysely';
+import type { Generated, Selectable } from 'kysely';
 import type { ColumnsOf } from '../db/fields.js';
 import type { API_KEY_FIELDS } from './api-keys.js';
 import type { ENROLMENT_KEY_FIELDS } from './enrolment-keys.js';
 import type { Role } from './principal.js';
+import type { QUOTA_FIELDS } from './quotas/fields.js';
 
 declare module '../db/schema.js' {
   interface Schema {
     agent_tokens: AgentTokenTable;
     stillhere_retired_tokens: { hash: string; cause: RetirementCause };
     stillhere_enrolment_keys: EnrolmentKeyTable;
+    stillhere_enrolments: EnrolmentTable;
     stillhere_users: UserTable;
     stillhere_members: MemberTable;
     stillhere_sessions: { hash: string; userId: string; expiresAt: number };
@@ -28,13 +30,33 @@ interface AgentTokenTable {
 
 export type RetirementCause = 'revoked' | 'rotated' | 'agent removed';
 
-export interface EnrolmentKeyTable extends ColumnsOf<typeof ENROLMENT_KEY_FIELDS> {
+interface EnrolmentKeyTable extends ColumnsOf<typeof ENROLMENT_KEY_FIELDS>, ColumnsOf<typeof QUOTA_FIELDS> {
   key: Generated<number>;
   id: string;
   hash: string;
   project: string;
   createdAt: number;
   revokedAt: number | null;
+  /** The totals of its rows in `stillhere_enrolments`. */
+  usedAgents: Generated<number>;
+  usedBytes: Generated<number>;
+  usedOutputBytes: Generated<number>;
+  /** Set while its notice stands. */
+  fullAt: number | null;
+  /** When it last refused an agent, and that agent's size. */
+  refusedAt: number | null;
+  refusedBytes: Generated<number>;
+}
+
+export type EnrolmentKeyRow = Selectable<EnrolmentKeyTable>;
+
+/** What one agent counts for in the quota of the key that enrolled it. */
+interface EnrolmentTable {
+  seq: Generated<number>;
+  /** Null once the agent is removed, until the key's totals are settled. */
+  agentKey: number | null;
+  enrolmentKey: number;
+  bytes: number;
 }
 
 export interface UserTable {

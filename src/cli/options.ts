@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { BYTE_UNITS } from '../support/format.js';
 import { parseDuration } from '../support/time.js';
 
 export function parseNumber(text: string): number {
@@ -11,6 +12,15 @@ export function parseSeconds(text: string): number {
   if (seconds === undefined)
     throw new InvalidArgumentError('It must be a duration, such as 90s, 5m, 2h or 1d.');
   return seconds;
+}
+
+export function parseBytes(text: string): number {
+  const [, number, unit] = /^(\d*\.?\d+) ?([a-z]*)$/i.exec(text) ?? [];
+  const size = Object.entries(BYTE_UNITS).find(
+    ([name]) => name.toLowerCase() === (unit || 'b').toLowerCase(),
+  )?.[1];
+  if (!number || !size) throw new InvalidArgumentError('It must be a size, such as 500kB, 64MB or 1GB.');
+  return Math.round(Number(number) * size);
 }
 
 /** Commander gives false for an option's `--no-` form, and the API clears a field that is null. */

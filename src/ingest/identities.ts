@@ -1,11 +1,6 @@
 import { findTokens, type TokenHolder } from '../access/agent-tokens.js';
-import {
-  type Enrolment,
-  enrol,
-  enrolmentOf,
-  type FoundKey,
-  findEnrolmentKeys,
-} from '../access/enrolment-keys.js';
+import { type Enrolment, enrol, enrolmentOf } from '../access/enrolment.js';
+import { type FoundKey, findEnrolmentKeys } from '../access/enrolment-keys.js';
 import type { NewAgent } from '../agents/fields.js';
 import { AgentLookup } from '../agents/heartbeats/lookup.js';
 import type { AuditLog } from '../audit/log.js';
@@ -46,7 +41,7 @@ export class Identities {
   readonly #agents: AgentLookup;
   readonly #tokens: Batcher<string, TokenHolder>;
   readonly #keys: Batcher<string, FoundKey>;
-  readonly #enrolments: Batcher<Enrolment, number>;
+  readonly #enrolments: Batcher<Enrolment, number | Refusal>;
   readonly #remembered = new Map<string, Identity>();
   #version = 0;
   #forgetAt = 0;
@@ -90,7 +85,8 @@ export class Identities {
         `id: the agent ${JSON.stringify(agent.id)} exists, and this key did not enrol it`,
       );
     const agentKey = await this.#enrolments.add(enrolmentOf(key, agent));
-    // Another request enrolled the same id first.
+    if (agentKey instanceof Refusal) throw agentKey;
+    // Another request enrolled the same id first, or the key has just been revoked.
     if (agentKey === undefined) return this.identify(credential);
     return { key: agentKey, postOnly: null, version: key.version, created: true };
   }

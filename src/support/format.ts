@@ -12,3 +12,24 @@ export function labelPairs(labels: Record<string, string> = {}): string[] {
 export function formatLabels(labels: Record<string, string>): string {
   return labelPairs(labels).join(' ');
 }
+
+export const BYTE_UNITS = { GB: 1e9, MB: 1e6, kB: 1e3, B: 1 };
+
+export function formatBytes(bytes: number): string {
+  const [unit, size] = Object.entries(BYTE_UNITS).find(([, each]) => bytes >= each) ?? ['B', 1];
+  return `${formatCount(Number((bytes / size).toFixed(1)))} ${unit}`;
+}
+
+/** An enrolment key's use of each of its quotas, such as "12 of 250,000". */
+export function formatQuotas(key: {
+  maxAgents: number;
+  maxBytes: number;
+  maxOutputBytes: number;
+  used: Record<'agents' | 'bytes' | 'outputBytes', number>;
+}): Record<keyof typeof key.used, string> {
+  return {
+    agents: `${formatCount(key.used.agents)} of ${formatCount(key.maxAgents)}`,
+    bytes: `${formatBytes(key.used.bytes)} of ${formatBytes(key.maxBytes)}`,
+    outputBytes: `${formatBytes(key.used.outputBytes)} of ${formatBytes(key.maxOutputBytes)}`,
+  };
+}

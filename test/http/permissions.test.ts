@@ -30,7 +30,7 @@ const NEEDS = {
   admin: `
     POST P/agents, PATCH P/agents/{id}, DELETE P/agents/{id},
     GET P/agents/{id}/tokens, POST P/agents/{id}/tokens, DELETE P/agents/{id}/tokens/{tokenId},
-    GET P/enrolment-keys, POST P/enrolment-keys, DELETE P/enrolment-keys/{id},
+    GET P/enrolment-keys, POST P/enrolment-keys, PATCH P/enrolment-keys/{id}, DELETE P/enrolment-keys/{id},
     POST P/channels, PATCH P/channels/{id}, DELETE P/channels/{id}, POST P/channels/{id}/test,
     POST P/pools, PATCH P/pools/{id}, DELETE P/pools/{id},
     POST P/subscriptions, DELETE P/subscriptions/{id}, GET P/config, POST P/config,

@@ -88,7 +88,14 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
       { dryRun: false, conditions: { labels: { zone: 'eu 1' } }, actions: [{ type: 'webhook' }] },
     ]);
 
+    const fleet = await world.api('POST', '/enrolment-keys', { name: 'fleet', maxAgents: 1 });
+    for (const id of ['first', 'second']) await world.ping(`${fleet.key}/${id}?create=1`);
     await user.open('Keys');
+    await user.sees(/1 of 1 5 B of 32 MB 0 B of 32 MB Full/);
+    await user.click('Change the quotas of fleet');
+    await user.submit({ Agents: '2000', 'Ids, names and labels in MB': '64.5' }, 'Save');
+    await user.sees(/1 of 2,000 5 B of 64.5 MB 0 B of 32 MB Active/);
+
     await user.click('Add API key');
     await user.submit({ Name: 'script' }, 'Add');
     const key = await user.revealed();

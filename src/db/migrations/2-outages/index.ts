@@ -7,6 +7,7 @@ import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { learnSizes, POOL_COLUMNS } from './pools.js';
+import { quotaTables } from './quotas.js';
 import { retiredTokenTable } from './retired-tokens.js';
 import { threadTables } from './threads.js';
 
@@ -14,6 +15,7 @@ import { threadTables } from './threads.js';
 const REBUILT = ['agent_offline_alerts', 'stillhere_threads', 'stillhere_deliveries', 'stillhere_firings'];
 
 const ALTERED = [
+  'stillhere_enrolment_keys',
   'agents',
   ...['watch', 'outbox_consumers', 'pools', 'channels', 'rules', 'incidents', 'messages'].map(
     (name) => `stillhere_${name}`,
@@ -58,6 +60,7 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
     ...[episodeTables, outageTables, incidentTables, threadTables].map((part) => part(vocabulary)),
     retiredTokenTable(vocabulary),
+    quotaTables(vocabulary),
     ...REBUILT.toReversed().map((table) => `drop table ${table}_1`),
   ];
   for (const statements of steps) await runStatements(tx, statements);

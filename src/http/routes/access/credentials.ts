@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { AgentToken, listTokens, Rotation, revokeToken, rotateToken } from '../../../access/agent-tokens.js';
 import {
+  changeQuotas,
   createEnrolmentKey,
   EnrolmentKey,
   listEnrolmentKeys,
   NewEnrolmentKey,
   revokeEnrolmentKey,
 } from '../../../access/enrolment-keys.js';
+import { QuotaChanges } from '../../../access/quotas/fields.js';
 import { requireLockedAgent } from '../../../agents/locks.js';
 import { PageQuery } from '../../../db/page.js';
 import { Name } from '../../../support/fields.js';
@@ -14,6 +16,7 @@ import type { Uses } from '../../api.js';
 import {
   type Api,
   addRemoval,
+  changeRoute,
   IN_PROJECT,
   ItemParams,
   itemRoute,
@@ -99,6 +102,13 @@ export function credentialRoutes(
     `${IN_PROJECT}/enrolment-keys`,
     { config: { access: 'admin' }, ...listRoute('List enrolment keys', PageQuery, EnrolmentKey) },
     ({ params, query }) => listEnrolmentKeys(db, params.project, query),
+  );
+
+  api.patch(
+    `${IN_PROJECT}/enrolment-keys/:id`,
+    changeRoute("Change an enrolment key's quotas", QuotaChanges, EnrolmentKey),
+    (request) =>
+      audited(request, request.params.project, (tx) => changeQuotas(tx, request.params.id, request.body)),
   );
 
   addRemoval(api, audited, 'enrolment-keys', 'Revoke an enrolment key', revokeEnrolmentKey);

@@ -1,6 +1,7 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { NewApiKey } from '#api';
+import { formatQuotas } from '../../../../src/support/format.js';
 import { DAY } from '../../../../src/support/time.js';
 import { send, serverUrl } from '../../api/client.js';
 import { usePaged } from '../../api/queries.js';
@@ -23,17 +24,21 @@ import {
   Thresholds,
 } from '../agents/agent-fields.js';
 import { curlLine } from '../agents/agent-form.js';
+import { ChangeQuotas } from './quotas.js';
 import { ROLES, RoleField } from './roles.js';
 
 function KeyState({
   revokedAt,
   expiresAt,
+  fullAt,
 }: {
   revokedAt: string | null;
   expiresAt?: string | null;
+  fullAt?: string | null;
 }): ReactNode {
   const now = useNow();
   if (revokedAt) return <Badge tone="neutral">Revoked</Badge>;
+  if (fullAt) return <Badge tone="bad">Full</Badge>;
   return expiresAt && Date.parse(expiresAt) <= now ? (
     <Badge tone="neutral">Expired</Badge>
   ) : (
@@ -144,19 +149,27 @@ function EnrolmentKeys(): ReactNode {
         columns={{
           Name: ({ name }) => <strong>{name}</strong>,
           Labels: ({ labels }) => <LabelChips labels={labels} none="None" />,
-          Agents: ({ ephemeral }) => (ephemeral ? 'Ephemeral' : 'Permanent'),
+          Kind: ({ ephemeral }) => (ephemeral ? 'Ephemeral' : 'Permanent'),
+          Agents: (key) => formatQuotas(key).agents,
+          Data: (key) => formatQuotas(key).bytes,
+          Output: (key) => formatQuotas(key).outputBytes,
           State: (key) => <KeyState {...key} />,
           Made: ({ createdAt }) => <Ago time={createdAt} />,
         }}
-        actions={({ id, name, revokedAt }) =>
-          !revokedAt && (
-            <RemoveButton
-              verb="Revoke"
-              what={name}
-              remove={() => send('DELETE', '/projects/{project}/enrolment-keys/{id}', { project, id })}
-            >
-              Heartbeats that use it are refused at once, so the agents that rely on it will page.
-            </RemoveButton>
+        actions={(key) =>
+          !key.revokedAt && (
+            <>
+              <ChangeQuotas of={key} />
+              <RemoveButton
+                verb="Revoke"
+                what={key.name}
+                remove={() =>
+                  send('DELETE', '/projects/{project}/enrolment-keys/{id}', { project, id: key.id })
+                }
+              >
+                Heartbeats that use it are refused at once, so the agents that rely on it will page.
+              </RemoveButton>
+            </>
           )
         }
       />
