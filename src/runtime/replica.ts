@@ -27,6 +27,7 @@ import { WatchClock } from '../time/watched-time.js';
 import { Health } from './health.js';
 import { Metrics } from './metrics.js';
 import { prune } from './pruning.js';
+import { reviewQuotas } from './quotas.js';
 import type { ReplicaSettings } from './settings.js';
 
 export interface ReplicaOptions {
@@ -54,7 +55,10 @@ export class Replica {
   readonly dispatcher: Dispatcher;
   readonly health: Health;
   readonly metrics: Metrics;
-  readonly loops: Record<'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning', Loop>;
+  readonly loops: Record<
+    'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning' | 'quotas',
+    Loop
+  >;
   readonly #id = newId('replica');
   readonly #options: ReplicaOptions;
 
@@ -202,6 +206,7 @@ export class Replica {
       ),
       rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? sweeper.spacingMs : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
+      quotas: loop('The review of quotas', HOUR, () => reviewQuotas(this.#options.db, clock)),
       pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
     };
   }
