@@ -20,7 +20,7 @@ async function start(engine: EngineName, fields: object) {
     enrol: async (agent: string, query = '', replica = world) =>
       (await replica.ping(`${key}/${agent}?create=1${query}`)).status,
     used: async () => (await world.list('/enrolment-keys'))[0].used,
-    async bell() {
+    bell: async () => {
       await reviewQuotas(world.db, world.clock);
       await world.replica.route();
       const events = (await world.list('/notifications')).map(({ event }) => event);
