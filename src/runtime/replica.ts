@@ -27,6 +27,7 @@ import { WatchClock } from '../time/watched-time.js';
 import { Health } from './health.js';
 import { Metrics } from './metrics.js';
 import { prune } from './pruning.js';
+import { reviewQuotas } from './quotas.js';
 import type { ReplicaSettings } from './settings.js';
 
 export interface ReplicaOptions {
@@ -55,7 +56,7 @@ export class Replica {
   readonly health: Health;
   readonly metrics: Metrics;
   readonly loops: Record<
-    'pulse' | 'time' | 'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning',
+    'pulse' | 'time' | 'watch' | 'sweep' | 'pools' | 'routing' | 'rules' | 'delivery' | 'pruning' | 'quotas',
     Loop
   >;
   readonly #id = newId('replica');
@@ -207,6 +208,7 @@ export class Replica {
       ),
       rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? sweeper.spacingMs : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
+      quotas: loop('The review of quotas', HOUR, () => reviewQuotas(this.#options.db, clock)),
       pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
     };
   }

@@ -8,6 +8,8 @@ import { incidentTables } from './incidents.js';
 import { oweFirstRuns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { learnSizes, POOL_COLUMNS } from './pools.js';
+import { quotaTables } from './quotas.js';
+import { retiredTokenTable } from './retired-tokens.js';
 import { threadTables } from './threads.js';
 import { watchTables } from './watch.js';
 
@@ -15,6 +17,7 @@ import { watchTables } from './watch.js';
 const REBUILT = ['agent_offline_alerts', 'stillhere_threads', 'stillhere_deliveries', 'stillhere_firings'];
 
 const ALTERED = [
+  'stillhere_enrolment_keys',
   'agents',
   ...['watch', 'outbox_consumers', 'pools', 'channels', 'rules', 'incidents', 'messages'].map(
     (name) => `stillhere_${name}`,
@@ -57,7 +60,7 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     'alter table stillhere_outbox_consumers add column turn bigint not null default 0',
     ...OLD_INDEXES.map((index) => `drop index ${index}`),
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
-    ...[watchTables, episodeTables, outageTables, incidentTables, threadTables].map((part) =>
+    ...[watchTables, episodeTables, outageTables, incidentTables, threadTables, retiredTokenTable, quotaTables].map((part) =>
       part(vocabulary),
     ),
     CHANNEL_TABLES,
