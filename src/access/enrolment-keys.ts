@@ -56,7 +56,7 @@ function toEnrolmentKey(row: EnrolmentKeyRow): EnrolmentKey {
     id: row.id,
     ...ENROLMENT_KEY_FIELDS.fromRow(row),
     ...QUOTA_FIELDS.fromRow(row),
-    used: { agents: row.usedAgents, bytes: row.usedBytes, outputBytes: row.usedOutputBytes },
+    used: { agents: row.usedAgents, bytes: row.usedBytes },
     fullAt: toIso(row.fullAt),
     createdAt: toIso(row.createdAt),
     revokedAt: toIso(row.revokedAt),

@@ -40,7 +40,6 @@ interface EnrolmentKeyTable extends ColumnsOf<typeof ENROLMENT_KEY_FIELDS>, Colu
   /** The totals of its rows in `stillhere_enrolments`. */
   usedAgents: Generated<number>;
   usedBytes: Generated<number>;
-  usedOutputBytes: Generated<number>;
   /** Set while its notice stands. */
   fullAt: number | null;
   /** When it last refused an agent, and that agent's size. */

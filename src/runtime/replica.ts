@@ -1,3 +1,4 @@
+import { reviewFullness } from '../access/quotas/fullness.js';
 import { AuditLog } from '../audit/log.js';
 import { Executor } from '../automation/executor.js';
 import { triggerRouter } from '../automation/firings.js';
@@ -20,14 +21,13 @@ import { Loop } from '../support/async/loop.js';
 import { newId } from '../support/ids.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
-import { HOUR, SECOND } from '../support/time.js';
+import { HOUR, MINUTE, SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { Watch } from '../time/watch.js';
 import { WatchClock } from '../time/watched-time.js';
 import { Health } from './health.js';
 import { Metrics } from './metrics.js';
 import { prune } from './pruning.js';
-import { reviewQuotas } from './quotas.js';
 import type { ReplicaSettings } from './settings.js';
 
 export interface ReplicaOptions {
@@ -208,7 +208,7 @@ export class Replica {
       ),
       rules: loop('Rules', SECOND, async () => ((await this.runRules()) > 0 ? sweeper.spacingMs : undefined)),
       delivery: loop('Delivery', SECOND, () => this.dispatcher.dispatch()),
-      quotas: loop('The review of quotas', HOUR, () => reviewQuotas(this.#options.db, clock)),
+      quotas: loop('The review of quotas', MINUTE, () => reviewFullness(this.#options.db)),
       pruning: loop('Pruning', HOUR, async () => ((await this.prune()) ? 'more' : undefined)),
     };
   }

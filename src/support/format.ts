@@ -24,12 +24,10 @@ export function formatBytes(bytes: number): string {
 export function formatQuotas(key: {
   maxAgents: number;
   maxBytes: number;
-  maxOutputBytes: number;
-  used: Record<'agents' | 'bytes' | 'outputBytes', number>;
+  used: Record<'agents' | 'bytes', number>;
 }): Record<keyof typeof key.used, string> {
   return {
     agents: `${formatCount(key.used.agents)} of ${formatCount(key.maxAgents)}`,
     bytes: `${formatBytes(key.used.bytes)} of ${formatBytes(key.maxBytes)}`,
-    outputBytes: `${formatBytes(key.used.outputBytes)} of ${formatBytes(key.maxOutputBytes)}`,
   };
 }

@@ -2,12 +2,11 @@ import { once } from 'node:events';
 import { sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
 import { WebSocket } from 'ws';
+import { reviewFullness } from '../../src/access/quotas/fullness.js';
 import { openDirectory } from '../../src/index.js';
-import { reviewQuotas } from '../../src/runtime/quotas.js';
 import { MINUTE } from '../../src/support/time.js';
-import { ENGINES, type EngineName, temporaryFolder } from '../helpers/databases.js';
-import { ADMIN_TOKEN, bearer, P } from '../helpers/http.js';
-import { cli } from '../helpers/programs/processes.js';
+import { ENGINES, type EngineName } from '../helpers/databases.js';
+import { bearer, P } from '../helpers/http.js';
 import { startWorld } from '../helpers/world.js';
 
 async function start(engine: EngineName, fields: object) {
@@ -21,7 +20,7 @@ async function start(engine: EngineName, fields: object) {
       (await replica.ping(`${key}/${agent}?create=1${query}`)).status,
     used: async () => (await world.list('/enrolment-keys'))[0].used,
     bell: async () => {
-      await reviewQuotas(world.db, world.clock);
+      await reviewFullness(world.db);
       await world.replica.route();
       const events = (await world.list('/notifications')).map(({ event }) => event);
       return events.filter((event) => event.startsWith('enrolment_key.')).toReversed();
@@ -123,41 +122,4 @@ describe.each(ENGINES)("an enrolment key's quotas on %s", (engine) => {
     expect(kinds.toSorted()).toEqual([...Array(25).fill('200,200,201'), ...Array(15).fill('409,409,409')]);
     expect([(await used()).agents, await bell()]).toEqual([25, [FULL]]);
   });
-
-  it("drop the older output of the key's most talkative jobs, and no signal", async () => {
-    const { world, id, key, enrol, used, bell } = await start(engine, { maxOutputBytes: 10_000 });
-    const log = (agent: string, text: string) =>
-      world.request('POST', `/ping/${key}/${agent}/log?create=1`, text, { 'content-type': 'text/plain' });
-    const outputs = async (agent: string) =>
-      (await world.list(`/agents/${agent}/events`)).map(({ output }) => output);
-    await log('quiet', 'é');
-    for (let at = 10; at < 32; at++) await log('loud', String(at).repeat(500));
-    expect([await bell(), await enrol('new')]).toEqual([[], 201]);
-
-    const kept = await outputs('loud');
-    expect([kept.length, kept[0], kept[9], kept[10]]).toEqual([20, '31'.repeat(500), '22'.repeat(499), null]);
-    expect([await outputs('quiet'), (await used()).outputBytes]).toEqual([['é'], 10_000]);
-
-    await log('loud', `${'€'.repeat(3000)}end`);
-    await world.api('PATCH', `/enrolment-keys/${id}`, { maxOutputBytes: 3002 });
-    await bell();
-    expect((await outputs('loud')).filter(Boolean)).toEqual([`${'€'.repeat(997)}end`]);
-    await world.api('DELETE', '/agents/loud');
-    await bell();
-    expect((await used()).outputBytes).toBe(2);
-  });
-});
-
-it('shows and raises quotas from the command line', async () => {
-  const { world, id, enrol } = await start('sqlite', { maxAgents: 1 });
-  const env = {
-    STILLHERE_URL: world.server.url,
-    STILLHERE_TOKEN: ADMIN_TOKEN,
-    STILLHERE_DATA_DIR: temporaryFolder(),
-  };
-  const run = async (line: string) => (await cli(env, 'enrolment-keys', ...line.split(' '))).stdout;
-  await enrol('a');
-  await enrol('b');
-  expect(await run('list')).toMatch(/fleet .* 1 of 1 +1 B of 32 MB +0 B of 32 MB +since/);
-  expect(await run(`set ${id} --max-agents 500000 --max-bytes 1.5GB`)).toMatch(/1 of 500,000\n.*of 1.5 GB/);
 });

@@ -27,7 +27,7 @@ describe.skipIf(lacksRelease())("the release's credentials", () => {
     const world = await old.upgrade();
     expect(await world.list('/enrolment-keys')).toMatchObject([
       { maxAgents: 250_000, maxBytes: 34_000_000, used: { agents: 1, bytes: 17_000_000 } },
-      { maxBytes: 32_000_000, fullAt: null, used: { agents: 1, bytes: 19, outputBytes: 6 } },
+      { maxBytes: 32_000_000, fullAt: null, used: { agents: 1, bytes: 19 } },
     ]);
     await world.api('DELETE', '/agents/large');
     await world.api('DELETE', '/agents/a');

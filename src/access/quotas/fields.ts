@@ -14,13 +14,6 @@ export const QUOTA_FIELDS = new FieldTable({
     default: 32_000_000,
     schema: Quota.describe('For the ids, names and labels that those agents sent.'),
   },
-  maxOutputBytes: {
-    ...plain('maxOutputBytes', z.number()),
-    default: 32_000_000,
-    schema: Quota.describe(
-      "For its agents' output. Beyond it, older output is dropped and nothing is refused.",
-    ),
-  },
 });
 
 export const QuotaChanges = z.strictObject(QUOTA_FIELDS.schemas);
@@ -29,5 +22,4 @@ export type QuotaChanges = z.output<typeof QuotaChanges>;
 export const QuotaUse = z.object({
   agents: z.number(),
   bytes: z.number(),
-  outputBytes: z.number().describe('As last counted, which is about once a minute.'),
 });

@@ -78,22 +78,3 @@ export function passedQuota(
   if (key.usedAgents + agents > key.maxAgents) return 'agents';
   return key.usedBytes + bytes > key.maxBytes ? 'bytes' : undefined;
 }
-
-/** The working keys' quotas of output, and their use as last counted. */
-export function readOutputQuotas(
-  db: Queries,
-): Promise<Pick<EnrolmentKeyRow, 'key' | 'maxOutputBytes' | 'usedOutputBytes'>[]> {
-  return db.query
-    .selectFrom('stillhere_enrolment_keys')
-    .select(['key', 'maxOutputBytes', 'usedOutputBytes'])
-    .where('revokedAt', 'is', null)
-    .execute();
-}
-
-export async function recordOutput(tx: Transaction, key: number, usedOutputBytes: number): Promise<void> {
-  await tx.query
-    .updateTable('stillhere_enrolment_keys')
-    .set({ usedOutputBytes })
-    .where('key', '=', key)
-    .execute();
-}

@@ -12,22 +12,20 @@ const COLUMNS: Columns<EnrolmentKey> = {
   Labels: (key) => formatLabels(key.labels),
   Agents: (key) => formatQuotas(key).agents,
   Data: (key) => formatQuotas(key).bytes,
-  Output: (key) => formatQuotas(key).outputBytes,
   Full: (key) => key.fullAt && `since ${ago(key.fullAt)}`,
   Revoked: (key) => key.revokedAt && ago(key.revokedAt),
 };
 
-type Quotas = Partial<Pick<EnrolmentKey, 'maxAgents' | 'maxBytes' | 'maxOutputBytes'>>;
+type Quotas = Partial<Pick<EnrolmentKey, 'maxAgents' | 'maxBytes'>>;
 
 function withQuotas(command: Command): Command {
   return command
     .option('--max-agents <count>', 'how many of its agents may exist (250000 for a new key)', parseNumber)
-    .option('--max-bytes <size>', 'for their ids, names and labels (32MB for a new key)', parseBytes)
-    .option('--max-output-bytes <size>', 'for their output (32MB for a new key)', parseBytes);
+    .option('--max-bytes <size>', 'for their ids, names and labels (32MB for a new key)', parseBytes);
 }
 
-function quotasOf({ maxAgents, maxBytes, maxOutputBytes }: Quotas): Quotas {
-  return { maxAgents, maxBytes, maxOutputBytes };
+function quotasOf({ maxAgents, maxBytes }: Quotas): Quotas {
+  return { maxAgents, maxBytes };
 }
 
 export function addEnrolmentKeyCommands(program: Command): void {

@@ -1,15 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import {
-  channelStore,
-  configOf,
-  createChannels,
-  deleteChannels,
-  mergeConfig,
-  typeOf,
-  updateChannels,
-} from '../../delivery/channel-store.js';
+import { channelStore, configOf, createChannels, mergeConfig, typeOf } from '../../delivery/channel-store.js';
 import { CHANNEL_TYPES } from '../../delivery/channels/index.js';
+import { editChannels, removeChannels } from '../../paging/threads/closing.js';
 import { pluck, zip } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
 import { carriesCredentials, Secret } from '../diff.js';
@@ -101,7 +94,7 @@ export const channels: Kind<ChannelItem, string> = {
         const created = await createChannels(tx, keyring, pluck(creates, 'item'));
         for (const [{ item, change }, { secret }] of zip(creates, created))
           if (!item.given?.secret) reveal(change, secret);
-        await updateChannels(
+        await editChannels(
           tx,
           keyring,
           updates.map(({ item, stored }) => ({
@@ -111,7 +104,7 @@ export const channels: Kind<ChannelItem, string> = {
         );
       },
       // A channel would take along the subscriptions that the file has yet to remove.
-      runLast: ({ tx }) => deleteChannels(tx, idsOf(deletes)),
+      runLast: ({ tx }) => removeChannels(tx, idsOf(deletes)),
     };
   },
 };

@@ -3,7 +3,6 @@ import type { Vocabulary } from '../1-create-schema/vocabulary.js';
 const QUOTAS = [
   { max: 'maxAgents', used: 'usedAgents', initial: 250_000 },
   { max: 'maxBytes', used: 'usedBytes', initial: 32_000_000 },
-  { max: 'maxOutputBytes', used: 'usedOutputBytes', initial: 32_000_000 },
 ];
 
 const COLUMNS = [
@@ -35,15 +34,7 @@ const COUNT_AGENTS = `
   ) as total
   where key = "enrolmentKey"`;
 
-const COUNT_OUTPUT = `
-  update stillhere_enrolment_keys set "usedOutputBytes" = total.bytes
-  from (
-    select "enrolledBy", sum(octet_length(output)) as bytes
-    from agent_events join agents on key = "agentKey" where output is not null group by "enrolledBy"
-  ) as total
-  where key = "enrolledBy"`;
-
-/** A key gets at least twice what it uses, so that the upgrade refuses no fleet and drops no output. */
+/** A key gets at least twice what it uses, so that the upgrade refuses no fleet. */
 export function quotaTables({ serialKey }: Vocabulary): string {
   return [
     ...COLUMNS.map((column) => `alter table stillhere_enrolment_keys add column ${column}`),
@@ -53,7 +44,6 @@ export function quotaTables({ serialKey }: Vocabulary): string {
     )`,
     'create index stillhere_enrolments_by_agent on stillhere_enrolments ("agentKey", "enrolmentKey")',
     COUNT_AGENTS,
-    COUNT_OUTPUT,
     ...QUOTAS.map(
       ({ max, used }) =>
         `update stillhere_enrolment_keys set "${max}" = 2 * "${used}" where "${max}" < 2 * "${used}"`,

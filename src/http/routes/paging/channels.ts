@@ -6,12 +6,10 @@ import {
   channelStore,
   configOf,
   createChannels,
-  deleteChannels,
   mergeConfig,
   NewChannel,
   toChannel,
   typeOf,
-  updateChannels,
 } from '../../../delivery/channel-store.js';
 import { AddressCheck, type AddressCheckOptions } from '../../../delivery/net/address-check.js';
 import {
@@ -22,6 +20,7 @@ import {
   subscriptionStore,
   toSubscription,
 } from '../../../paging/subscriptions.js';
+import { editChannels, removeChannels } from '../../../paging/threads/closing.js';
 import { single } from '../../../support/collections.js';
 import type { Uses } from '../../api.js';
 import {
@@ -79,13 +78,13 @@ export function channelRoutes(
         if (merged.success) await new AddressCheck(services).require(['config'], type, merged.data, trusted);
       }
       return single(
-        await audited(request, project, (tx) => updateChannels(tx, keyring, [{ ...request.body, id }])),
+        await audited(request, project, (tx) => editChannels(tx, keyring, [{ ...request.body, id }])),
       );
     },
   );
 
   addRemoval(api, audited, 'channels', 'Remove a channel, with its subscriptions and deliveries', (tx, id) =>
-    deleteChannels(tx, [id]),
+    removeChannels(tx, [id]),
   );
 
   api.post(

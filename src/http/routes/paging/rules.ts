@@ -3,12 +3,13 @@ import { z } from 'zod';
 import { resetBreaker } from '../../../automation/breaker.js';
 import { channelOf } from '../../../automation/calls.js';
 import { Firing, listFirings } from '../../../automation/firings.js';
-import { NewRule, Rule, RuleChanges, toRule } from '../../../automation/rule.js';
+import { NewRule, Rule, RuleChanges } from '../../../automation/rule.js';
 import {
   automationIsOn,
   createRules,
   deleteRules,
   ruleStore,
+  ruleViewer,
   switchAutomation,
   updateRules,
 } from '../../../automation/rule-store.js';
@@ -70,8 +71,8 @@ export function ruleRoutes(
     return reply.code(201).send(single(created));
   });
 
-  api.get(`${IN_PROJECT}/rules`, listRoute('List rules', PageQuery, Rule), ({ params, query }) =>
-    ruleStore.list(db, params.project, query, toRule, 'name'),
+  api.get(`${IN_PROJECT}/rules`, listRoute('List rules', PageQuery, Rule), async ({ params, query }) =>
+    ruleStore.list(db, params.project, query, await ruleViewer(db, params.project), 'name'),
   );
 
   api.patch(
@@ -89,7 +90,9 @@ export function ruleRoutes(
   addRemoval(api, audited, 'rules', 'Remove a rule', (tx, id) => deleteRules(tx, [id]));
 
   api.post(`${IN_PROJECT}/rules/:id/reset`, itemRoute("Close a rule's circuit breaker", Rule), (request) =>
-    audited(request, request.params.project, async (tx) => toRule(await resetBreaker(tx, request.params.id))),
+    audited(request, request.params.project, async (tx) =>
+      (await ruleViewer(tx, tx.project))(await resetBreaker(tx, request.params.id)),
+    ),
   );
 
   api.get(

@@ -152,7 +152,6 @@ function EnrolmentKeys(): ReactNode {
           Kind: ({ ephemeral }) => (ephemeral ? 'Ephemeral' : 'Permanent'),
           Agents: (key) => formatQuotas(key).agents,
           Data: (key) => formatQuotas(key).bytes,
-          Output: (key) => formatQuotas(key).outputBytes,
           State: (key) => <KeyState {...key} />,
           Made: ({ createdAt }) => <Ago time={createdAt} />,
         }}

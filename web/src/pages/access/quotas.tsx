@@ -28,7 +28,6 @@ export function ChangeQuotas({ of: key }: { of: EnrolmentKey }): ReactNode {
           body: {
             maxAgents: numberOf(form, 'maxAgents'),
             maxBytes: bytesOf(form, 'maxBytes'),
-            maxOutputBytes: bytesOf(form, 'maxOutputBytes'),
           },
         })
       }
@@ -47,13 +46,6 @@ export function ChangeQuotas({ of: key }: { of: EnrolmentKey }): ReactNode {
         required
         defaultValue={key.maxBytes / BYTE_UNITS.MB}
         hint={`${used.bytes} used. Beyond it new agents are refused too.`}
-      />
-      <NumberField
-        label="Output in MB"
-        name="maxOutputBytes"
-        required
-        defaultValue={key.maxOutputBytes / BYTE_UNITS.MB}
-        hint={`${used.outputBytes} used. Beyond it the jobs with the most output lose their oldest.`}
       />
     </FormDialog>
   );
