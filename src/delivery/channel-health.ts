@@ -9,7 +9,7 @@ import { pluck } from '../support/collections.js';
 import { formatDuration, MINUTE } from '../support/time.js';
 import type { ChannelRow } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
-import { hasWorkBy } from './deliveries.js';
+import { hasWorkBy, isOvertaken } from './deliveries.js';
 import type { ChannelTable } from './tables.js';
 
 const ANNOUNCE_AFTER_MS = 5 * MINUTE;
@@ -90,6 +90,7 @@ export async function noteResult(
     .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
     .where('lastError', 'is not', null)
+    .where(sql<boolean>`not ${isOvertaken('stillhere_messages.seq')}`)
     .limit(1)
     .executeTakeFirst();
   await update(tx, channel, failed ? { ...failed, brokenAt: null } : HEALTHY);

@@ -2,6 +2,7 @@ import type { Expression, Insertable, RawBuilder, SqlBool, Updateable } from 'ky
 import { sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { type Database, PRUNE_BATCH_SIZE, ROWS_PER_STATEMENT } from '../db/database.js';
+import { isFound } from '../db/expressions.js';
 import { chunks, distinct, pluck } from '../support/collections.js';
 import type { DeliveryRow } from './messages/draft.js';
 import type { DeliveryTable } from './tables.js';
@@ -118,4 +119,15 @@ export function withdrawReminders(tx: Transaction, wanted: Expression<SqlBool>):
 export function hasWorkBy(steady: number): RawBuilder<boolean> {
   return sql`(exists (select 1 from stillhere_deliveries where "channelId" = channel.id and "deliveredAt" is null)
     or exists (select 1 from stillhere_messages where "channelId" = channel.id and "repeatAt" <= ${steady}))`;
+}
+
+/**
+ * Whether a rejected message is about an earlier episode of an agent that is down again. It waits for the end of that,
+ * or a receiver that goes by agents would take it for news of the present outage.
+ */
+export function isOvertaken(messageSeq: string): RawBuilder<boolean> {
+  return isFound(sql`stillhere_deliveries as carried
+    join agent_offline_alerts as earlier on earlier.seq = carried."episodeSeq"
+    join agent_offline_alerts as later on later."agentKey" = earlier."agentKey" and later."endedAt" is null
+    where carried."messageSeq" = ${sql.ref(messageSeq)} and carried."threadSeq" is null and later.seq > earlier.seq`);
 }

@@ -1,12 +1,11 @@
 import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries, Transaction } from '../db/database.js';
-import { isFound } from '../db/expressions.js';
 import { fromJson } from '../db/json.js';
 import { SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
-import { hasWorkBy } from './deliveries.js';
+import { hasWorkBy, isOvertaken } from './deliveries.js';
 import { composeMessage, type StoredMessage } from './messages/compose.js';
 import type { Composing, Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
@@ -42,13 +41,6 @@ export async function pendingChannels(
     .execute();
   return rows.map((row) => ({ id: row.id, type: row.type, waitMs: row.freeAt - steady }));
 }
-
-/** A late message about an agent's earlier episode would read as news of the one that is open now. */
-const isOvertaken = isFound(sql`stillhere_deliveries as delivery
-  join agent_offline_alerts as earlier on earlier.seq = delivery."episodeSeq"
-  join agent_offline_alerts as later on later."agentKey" = earlier."agentKey" and later."endedAt" is null
-  where delivery."messageSeq" = stillhere_messages.seq and delivery."threadSeq" is null and delivery."isLive" = 0
-    and later.seq > earlier.seq`);
 
 async function unsentMessage(
   { tx, channel }: Composing,
@@ -116,7 +108,10 @@ export async function takeLease(
   const stored =
     (await unsentMessage(composing, sql`"retryAt" is null`)) ??
     (await composeMessage(composing, drafter)) ??
-    (await unsentMessage(composing, sql`"retryAt" <= ${steady} and not ${isOvertaken}`)) ??
+    (await unsentMessage(
+      composing,
+      sql`"retryAt" <= ${steady} and not ${isOvertaken('stillhere_messages.seq')}`,
+    )) ??
     (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query

@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import type { Queries } from '../db/database.js';
 import { isListed } from '../delivery/channel-health.js';
 import { CHANNEL_TYPES } from '../delivery/channels/index.js';
+import { isOvertaken } from '../delivery/deliveries.js';
 import { readMoment } from '../time/steady-time.js';
 
 const FOR_PEOPLE = Object.keys(CHANNEL_TYPES).filter((type) => CHANNEL_TYPES[type]?.audience === 'people');
@@ -23,6 +24,7 @@ export async function readBacklog(db: Queries): Promise<Backlog> {
       select count(*) as pending, min("createdAt") as oldest from stillhere_outbox
       union all
       select count(*), min(case when channel."brokenAt" is null and ${isListed}
+          and (delivery."messageSeq" is null or not ${isOvertaken('delivery.messageSeq')})
           and (channel."lastError" is not null or not (${db.engine.isAnyOf('channel.type', FOR_PEOPLE)})) then delivery."createdAt" end)
       from stillhere_deliveries as delivery join stillhere_channels as channel on channel.id = delivery."channelId"
       where delivery."deliveredAt" is null

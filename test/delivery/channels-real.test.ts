@@ -120,7 +120,11 @@ describe.skipIf(lacks('mailpit', 'openssl'))('email', () => {
 
   it('is retried after a temporary failure', async () => {
     const { config } = await startMailpit('--enable-chaos', '--chaos-triggers=Recipient:451:100');
-    expect(await sender('email', config)()).toEqual({ outcome: 'unavailable', error: 'SMTP 451' });
+    expect(await sender('email', config)()).toEqual({
+      outcome: 'unavailable',
+      error: 'SMTP 451',
+      isRefusal: true,
+    });
   });
 
   it.each([

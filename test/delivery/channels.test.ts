@@ -65,7 +65,10 @@ describe.each(FAKED_TYPES)('%s', (type) => {
 });
 
 it.each([
-  ['pagerduty', 400, {}, { outcome: 'broken' }],
+  ['pagerduty', 400, { errors: ["'payload.summary' is too long"] }, { outcome: 'rejected' }],
+  ['pagerduty', 400, { message: 'Invalid routing key' }, { outcome: 'broken' }],
+  ['teams', 400, { error: { code: 'InvalidRequestContent' } }, { outcome: 'rejected' }],
+  ['teams', 400, { error: { code: 'WorkflowTriggerIsNotEnabled' } }, { outcome: 'broken' }],
   ['pagerduty', 429, {}, { outcome: 'unavailable', retryAfterMs: 30_000 }],
   ['slack', 400, {}, { outcome: 'rejected' }],
   ['slack', 410, {}, { outcome: 'broken' }],

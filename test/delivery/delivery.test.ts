@@ -91,7 +91,7 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline good', 'agent.offline bad', 'agent.online bad']);
   });
 
-  it('never lets the next outage of an agent pass its rejected recovery', async () => {
+  it('lets the next outage of an agent pass its rejected recovery, which then waits until that is over', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
     const token = await world.liveAgent('a');
@@ -101,8 +101,13 @@ describe.each(ENGINES)('delivery on %s', (engine) => {
     await world.ping(token);
     await world.run(91 * SECOND);
     hook.respond = answering(200);
-    await world.run(30 * SECOND);
-    expect(hook.events).toEqual(['agent.offline a', 'agent.online a', 'agent.offline a']);
+    await world.run(600 * SECOND);
+    expect(hook.events).toEqual(['agent.offline a', 'agent.offline a']);
+    expect(await world.api('GET', `/channels/${hook.channelId}`)).toMatchObject({ lastError: null });
+    expect((await world.request('GET', '/api/v1/system')).json.oldestPendingAt).toBeNull();
+    await world.ping(token);
+    await world.run();
+    expect(hook.events.slice(2)).toEqual(['agent.online a', 'agent.online a']);
   });
 
   it('keeps requests under 100 kB when agents have many labels', async () => {

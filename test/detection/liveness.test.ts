@@ -36,6 +36,7 @@ const watchedTimes = fc
       now,
       steady: now,
       stretches: stretchesOf(gaps, now, now),
+      excuses: new Map(),
       defaults,
       clock: sql`cast(${now} as bigint)`,
     };
@@ -101,7 +102,13 @@ describe.each(ENGINES)('the liveness rules in SQL, on %s', (engine) => {
     const judge = await startJudge();
     const schedule = toJson({ cron: '0 * * * *', timeZone: 'UTC' });
     const defaults = { timeoutMs: 30 * SECOND, graceMs: 60 * SECOND };
-    const watched = { now: START, steady: START, stretches: stretchesOf([], START, START), defaults };
+    const watched = {
+      now: START,
+      steady: START,
+      stretches: stretchesOf([], START, START),
+      defaults,
+      excuses: new Map(),
+    };
     const lastSeen = START - DAY;
     await fc.assert(
       fc.asyncProperty(ownThresholds, ms(-5000, 5000), async (own, offset) => {

@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
 import { hashSecret } from '../../src/access/secrets.js';
-import { MAX_WAITING } from '../../src/ingest/ingest.js';
+import { MAX_WAITING } from '../../src/ingest/admission.js';
 import { SECOND } from '../../src/support/time.js';
 import { failWrites } from '../helpers/databases.js';
 import { startWorld } from '../helpers/world.js';
@@ -34,10 +34,14 @@ it('records a gap when that takes too long, even though the watch advanced just 
   expect(gaps).toContainEqual({ startedAt: world.clock.time - SECOND, endedAt: world.clock.time });
 });
 
-it('sheds past its limit, turns unready while that goes on, and pages no agent that it shed', async () => {
+it('sheds past its limit, turns unready while that goes on, and pages the dead but no agent that it shed', async () => {
   const world = await startWorld('sqlite');
   const hook = await world.webhook();
-  const busy = { hash: hashSecret(await world.liveAgent('busy')) };
+  const busy = [
+    { hash: hashSecret(await world.liveAgent('x')) },
+    { hash: hashSecret(await world.liveAgent('y')) },
+  ];
+  await world.liveAgent('dead', { timeoutSeconds: 3, graceSeconds: 0 });
   const shed = { hash: hashSecret(await world.liveAgent('shed', { timeoutSeconds: 3, graceSeconds: 0 })) };
   const { ingest } = world.replica;
   const sweepAfter = (ms: number) => {
@@ -45,15 +49,17 @@ it('sheds past its limit, turns unready while that goes on, and pages no agent t
     return world.replica.sweep();
   };
   for (let second = 0; second < 6; second++) {
-    const taken = Array.from({ length: MAX_WAITING }, () => ingest.beat(busy));
+    const taken = Array.from({ length: MAX_WAITING }, (_value, at) => ingest.beat(busy[at % 2]));
     await expect(ingest.beat(shed)).rejects.toMatchObject({ kind: 'unavailable' });
     await Promise.all(taken);
     await sweepAfter(SECOND);
   }
   expect((await world.request('GET', '/readyz')).status).toBe(503);
-  await sweepAfter(2 * SECOND);
   await world.run(2 * SECOND);
-  expect([(await world.request('GET', '/readyz')).status, hook.events]).toEqual([200, []]);
+  expect([(await world.request('GET', '/readyz')).status, hook.events]).toEqual([
+    200,
+    ['agent.offline dead'],
+  ]);
 });
 
 it('forgets credentials when the database fails, since it may come back without them', async () => {

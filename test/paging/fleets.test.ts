@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
+import { reviewFullness } from '../../src/access/quotas/fullness.js';
 import { hashSecret } from '../../src/access/secrets.js';
 import { claimEpisodes } from '../../src/detection/sweep/claim.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../../src/support/time.js';
@@ -42,6 +43,7 @@ describe.each(ENGINES)('fleets on %s', (engine) => {
     const before = await countRows(world);
     await beat(0, 400);
     await leave(0, 400);
+    await reviewFullness(world.db);
     expect(await countRows(world)).toBe(before);
     await world.ping(`${token}/goodbye`);
     expect(await world.agent('permanent')).toMatchObject({ condition: 'late' });

@@ -219,7 +219,7 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     expect(phone.titles().at(-1)).toBe('resolve');
   });
 
-  it('opens and then resolves for an outage that ended while the receiver was down', async () => {
+  it('opens and then resolves one catch-up for outages that ended while the receiver was down', async () => {
     const world = await startWorld(engine);
     const phone = await pager(world);
     phone.respond = answering(503);
@@ -232,12 +232,7 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     phone.respond = answering(202);
     await world.pass(30 * SECOND);
     await live(world, 4);
-    expect(phone.titles()).toEqual([
-      ...containing('a is down'),
-      'resolve',
-      ...containing('b is down'),
-      'resolve',
-    ]);
+    expect(phone.titles()).toEqual(['Already over: 2 outages of a, b', 'resolve']);
   });
 
   it('reminds only those who asked, until someone acknowledges', async () => {
@@ -357,7 +352,8 @@ describe.each(ENGINES)('incidents on %s', (engine) => {
     broken.respond = working;
     await world.api('POST', `/channels/${broken.channelId}/test`);
     await live(world, 3);
-    expect(broken.texts()).toEqual(containing('Test from Stillhere', 'a is down', 'a is back'));
+    expect(broken.texts()).toEqual(containing('Test from Stillhere', 'Already over: a was down'));
+    expect(other.texts()).toEqual(containing('is broken', 'The channel broken works again'));
     expect(await world.api('GET', `/channels/${broken.channelId}`)).toMatchObject({ brokenAt: null });
   });
 });

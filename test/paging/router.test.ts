@@ -68,8 +68,7 @@ describe.each(ENGINES)('routing on %s', (engine) => {
     for (let failures = 0; failures < 13; failures++)
       for (const suffix of ['/fail', '']) await world.ping(token + suffix);
     await live(world, 10);
-    expect(new Set(phone.titles())).toEqual(new Set(['job failed', 'resolve']));
-    expect(phone.titles().at(-1)).toBe('resolve');
+    expect(phone.titles()).toEqual(['Already over: job failed 13 times', 'resolve']);
   });
 
   it('names each of 300 failures with its detail, over a few messages', async () => {

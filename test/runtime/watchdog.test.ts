@@ -31,7 +31,7 @@ it('pings the watchdog while all is well, and not once sweeps have stopped', asy
   expect(watchdog.requests).toHaveLength(1);
 });
 
-it('counts a claim that fails, and a delivery that stays pending, as a stall', async () => {
+it('counts a claim that fails, and an only channel that keeps failing, as a stall', async () => {
   const world = await startWorld('sqlite');
   const hook = await world.webhook();
   hook.respond = answering(503);
@@ -44,7 +44,7 @@ it('counts a claim that fails, and a delivery that stays pending, as a stall', a
   await fix();
   await world.run(MINUTE);
   await world.pass(6 * MINUTE);
-  await expect.poll(stallOf(world)).toBe('a delivery has been pending for more than 5 minutes');
+  await expect.poll(stallOf(world)).toBe('every channel that a project subscribed to outages is broken');
   hook.respond = answering(200);
   await expect.poll(stallOf(world)).toBeUndefined();
 });

@@ -40,8 +40,9 @@ const RETRY_SLACK_MS = 15 * SECOND;
 function withAllowance(graceLeftMs: number, { gapMs }: Elapsed, stretches: readonly Stretch[]): number {
   if (gapMs === null) return graceLeftMs;
   if (gapMs < 0) return graceLeftMs + MAX_ALLOWANCE_MS;
-  const allowanceMs = Math.min(gapMs + RETRY_SLACK_MS, MAX_ALLOWANCE_MS);
-  return Math.min(graceLeftMs + allowanceMs, Math.max(graceLeftMs, allowanceMs - sinceLastGap(stretches)));
+  const retryMs = gapMs + RETRY_SLACK_MS;
+  const untilRetriedMs = Math.max(graceLeftMs, retryMs - sinceLastGap(stretches));
+  return Math.min(untilRetriedMs, graceLeftMs + Math.min(retryMs, MAX_ALLOWANCE_MS));
 }
 
 /** A job has not succeeded within its grace after the slot that it owes. */

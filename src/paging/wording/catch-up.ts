@@ -1,7 +1,7 @@
 import type { Words } from '../../delivery/messages/message.js';
 import { TROUBLES } from '../../detection/detectors/index.js';
 import type { EpisodeReason } from '../../detection/tables.js';
-import { single, sumOf } from '../../support/collections.js';
+import { distinct, single, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
 import { formatDuration, formatTime } from '../../support/time.js';
 import type { Failure } from './failures.js';
@@ -22,10 +22,15 @@ export interface Missed {
   to: number;
 }
 
+const NAMES_IN_TITLE = 3;
+
 function titleOf({ parts }: Missed): string {
   const outages = sumOf(parts, 'outages');
   const [part] = parts;
-  if (parts.length > 1 || part?.subjects.count !== 1) return `${formatCount(outages)} outages`;
+  const names = distinct(parts.flatMap(({ subjects }) => subjects.names));
+  const who =
+    names.slice(0, NAMES_IN_TITLE).join(', ') + (names.length > NAMES_IN_TITLE ? ' and others' : '');
+  if (parts.length > 1 || part?.subjects.count !== 1) return `${formatCount(outages)} outages of ${who}`;
   return `${single(part.subjects.names)} ${TROUBLES[part.reason].past}${outages > 1 ? ` ${formatCount(outages)} times` : ''}`;
 }
 
