@@ -4,14 +4,19 @@ import { issueLink } from '../access/one-time-links.js';
 import type { AdminToken } from '../access/principal.js';
 import { hasInstanceAdmin } from '../access/users.js';
 import { SYSTEM_ACTOR } from '../audit/log.js';
-import { type Server, startServer } from '../http/server.js';
+import { Listener } from '../http/listener.js';
+import type { Server } from '../http/server.js';
 import { systemClock } from '../support/async/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { DataFolder } from './data-folder.js';
 import { print } from './output.js';
 import { adminTokenOf, type Environment, logLevelOf, serverSettings, storageSettings } from './settings.js';
-import { createStorage, openStorage, sqlitePathOf } from './storage.js';
+import { passedSocket } from './socket-activation.js';
+import { createStorage, sqlitePathOf, withStorage } from './storage.js';
+
+/** Long enough for a busy proxy to use each of its connections once more. */
+const LINGER_MS = 500;
 
 function createLog(level: string): Log {
   // A database error carries the row it failed on, so only these fields are written.
@@ -62,6 +67,15 @@ export async function serveUntilStopped(
   const log = createLog(logLevelOf(env));
   const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
 
+  const passed = passedSocket(env);
+  if (passed && (env.STILLHERE_HOST || env.STILLHERE_PORT))
+    log.warn({}, 'STILLHERE_HOST and STILLHERE_PORT are not used, since systemd passed a socket');
+  const clock = systemClock;
+  const listener = new Listener(passed ?? { host: settings.host, port: settings.port }, {
+    clock,
+    lingerMs: LINGER_MS,
+  });
+
   createStorage(storage);
   // A replica that is configured wholly from its environment may have no writable disk.
   const diskless = !sqlitePathOf(storage) && storage.secret && adminToken && !env.STILLHERE_DATA_DIR;
@@ -72,19 +86,28 @@ export async function serveUntilStopped(
     ...(adminToken ? [{ actor: 'admin-token', token: adminToken }] : []),
   ];
 
-  const { db, keyring } = await openStorage(storage, { mayBeEmpty: true });
+  // A passed socket's queue holds requests by itself, and keeps them for the next start if this one fails.
+  if (!passed) await listener.open();
   try {
-    const server = await startServer({ db, keyring, adminTokens, settings, clock: systemClock, log });
-    try {
-      server.startLoops();
-      folder?.replace('url', [server.url]);
-      await onStarted(server, folder);
-      await stopRequested;
-      log.info('Shutting down');
-    } finally {
-      await server.close();
-    }
+    // Loading the routes takes much of a start, so the port is opened before that.
+    const { startServer } = await import('../http/server.js');
+    await withStorage(
+      storage,
+      async ({ db, keyring }) => {
+        const server = await startServer({ db, keyring, adminTokens, settings, clock, log, listener });
+        try {
+          server.startLoops();
+          folder?.replace('url', [server.url]);
+          await onStarted(server, folder);
+          await stopRequested;
+          log.info('Shutting down');
+        } finally {
+          await server.close();
+        }
+      },
+      { mayBeEmpty: true },
+    );
   } finally {
-    await db.close();
+    listener.cut();
   }
 }

@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage } from 'node:http';
+import type { Server as HttpServer, IncomingMessage } from 'node:http';
 import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
@@ -6,13 +6,11 @@ import type { z } from 'zod';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
 import type { Log } from '../support/log.js';
-import { MINUTE, SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, Services } from './api.js';
 import { authorOf } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
-import { takePlainPing } from './plain-pings.js';
 import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
 import { credentialRoutes } from './routes/access/credentials.js';
 import { memberRoutes } from './routes/access/members.js';
@@ -35,6 +33,7 @@ import { healthRoutes, metricsRoute } from './routes/system/health.js';
 import { systemRoutes } from './routes/system/system.js';
 
 export interface AppOptions extends Omit<Services, 'audited'>, Tokens {
+  http: HttpServer;
   trustedProxies: string[];
   log: Log;
   /** The request's URL without the public URL's sub-path. */
@@ -106,11 +105,8 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
   const api = Fastify({
     bodyLimit: MAX_BODY_BYTES,
-    serverFactory: (route) =>
-      // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
-      createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND }, (request, response) => {
-        if (!takePlainPing(options, options.localUrl(request), request, response)) route(request, response);
-      }),
+    // Requests reach the routes through the listener, which may hold them first.
+    serverFactory: () => options.http,
     return503OnClosing: false,
     trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
@@ -143,5 +139,6 @@ export async function buildApp(options: AppOptions): Promise<Api> {
     requireAuthentication(scope, db, options);
     for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, services);
   });
+  await api.ready();
   return api;
 }

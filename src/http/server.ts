@@ -10,13 +10,15 @@ import type { ServerSettings } from '../runtime/settings.js';
 import { pingWatchdog, WATCHDOG_INTERVAL_MS } from '../runtime/watchdog.js';
 import type { Clock } from '../support/async/clock.js';
 import { Loop } from '../support/async/loop.js';
-import { codeOf, Refusal } from '../support/errors.js';
 import type { Keyring } from '../support/keyring.js';
 import type { Log } from '../support/log.js';
 import { SECOND } from '../support/time.js';
 import { passAcceptQueue } from './accept-queue.js';
 import { buildApp } from './app.js';
-import { serveUpgrades } from './upgrades.js';
+import { Listener } from './listener.js';
+import { takePlainPing } from './plain-pings.js';
+import type { Bound } from './port.js';
+import { upgradeHandler } from './upgrades.js';
 
 export interface ServerOptions {
   db: Database;
@@ -25,6 +27,8 @@ export interface ServerOptions {
   settings: ServerSettings;
   clock: Clock;
   log: Log;
+  /** Without one, it listens where the settings say. */
+  listener?: Listener;
 }
 
 export interface Server {
@@ -40,12 +44,12 @@ export interface Server {
   close(): Promise<void>;
 }
 
-const WILDCARD_HOSTS = new Set(['0.0.0.0', '::']);
 /** A ping as hosted Healthchecks takes it, with no prefix. */
 const BARE_UUID = /^\/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
-/** Together these fit within the 10 s that Docker allows for a stop. */
-const SOCKET_PATIENCE_MS = 2 * SECOND;
+/** A whole stop fits within the 10 s that Docker allows for it. */
+const STOP_PATIENCE_MS = 8 * SECOND;
 const SEND_PATIENCE_MS = 6 * SECOND;
+const WEBSOCKET_PATIENCE_MS = 2 * SECOND;
 
 function urlOf(host: string, port: number): string {
   return `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
@@ -59,17 +63,24 @@ export async function startServer({
   settings,
   clock,
   log,
+  listener = new Listener({ host: settings.host, port: settings.port }, { clock, lingerMs: 0 }),
 }: ServerOptions): Promise<Server> {
-  const { host, watchdogUrl } = settings;
+  const { watchdogUrl } = settings;
   const transport = new HttpTransport(settings.proxies);
-  const localHost = WILDCARD_HOSTS.has(host) ? '127.0.0.1' : host;
-  let boundPort = settings.port;
-  const catchUp = (): Promise<void> => passAcceptQueue(localHost, boundPort);
-  const publicUrl = (): string =>
-    settings.publicUrl ?? urlOf(WILDCARD_HOSTS.has(host) ? hostname() : host, boundPort);
+  const stopping = new AbortController();
+  let bound: Bound;
+  // A passed socket stays open after a stop, so a request that is left in its queue would never end.
+  const catchUp = (): Promise<void> => passAcceptQueue(bound.localHost, bound.port, stopping.signal);
+  const publicUrl = (): string => settings.publicUrl ?? urlOf(bound.publicHost, bound.port);
   const replica = new Replica({ db, keyring, transport, settings, clock, log, catchUp, publicUrl });
   const { audit, watchClock, ingest, dispatcher, health, metrics } = replica;
-  const gateway = new Gateway({ ingest, health, log, defaults: settings.defaults });
+  const readiness = {
+    // A replica that is stopping reads unready, but still stores what it has accepted.
+    get isReady(): boolean {
+      return stopping.signal.aborted || health.isReady;
+    },
+  };
+  const gateway = new Gateway({ ingest, health: readiness, log, defaults: settings.defaults });
   const loops = [
     new Loop({ name: 'Reaping', intervalMs: SECOND, round: async () => gateway.tick(), clock, log }),
   ];
@@ -86,42 +97,60 @@ export async function startServer({
     return BARE_UUID.test(local) ? `/ping${local}` : local;
   };
   const services = { db, audit, keyring, clock, watchClock, ingest, dispatcher, health, metrics, publicUrl };
-  const app = await buildApp({ ...settings, ...services, adminTokens, log, localUrl });
-  serveUpgrades(app.server, gateway, { db, log, localUrl });
+  const { http } = listener;
+  const app = await buildApp({ ...settings, ...services, http, adminTokens, log, localUrl });
+  const pingServices = { db, ingest, defaults: settings.defaults };
+
+  async function withPatience(patienceMs: number, work: Promise<void>, cut: () => void): Promise<void> {
+    const cancel = clock.after(patienceMs, cut);
+    await work.finally(cancel);
+  }
+
+  async function closeInOrder(): Promise<void> {
+    // Sends finish first, so that heartbeats are served for as long as that takes.
+    await withPatience(SEND_PATIENCE_MS, dispatcher.stop(), () => void transport.close());
+    replica.watch.stopListening();
+    stopping.abort();
+    await listener.drain();
+    gateway.close();
+    await withPatience(WEBSOCKET_PATIENCE_MS, listener.closed(), () => gateway.terminate());
+  }
 
   async function close(): Promise<void> {
-    replica.watch.stopListening();
-    gateway.close();
-    const cancelCut = clock.after(SOCKET_PATIENCE_MS, () => {
-      gateway.terminate();
-      app.server.closeAllConnections();
-    });
+    await withPatience(STOP_PATIENCE_MS, closeInOrder(), cutConnections);
+    listener.cut();
     await app.close();
-    cancelCut();
-    const cancelAbort = clock.after(SEND_PATIENCE_MS, () => void transport.close());
+    // Only a test message or a watchdog's ping can still be in flight, and neither is worth waiting for.
     await Promise.all([
       replica.stop().catch((err: unknown) => log.warn({ err }, 'The shutdown could not be recorded')),
       ...loops.map((loop) => loop.stop()),
+      transport.close(),
     ]);
-    cancelAbort();
-    await transport.close();
   }
 
-  await app.listen({ host, port: settings.port, backlog: 4096 }).catch((error: unknown) => {
-    const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : codeOf(error);
-    throw new Refusal(
-      'conflict',
-      `STILLHERE_HOST and STILLHERE_PORT: cannot listen on ${host}:${settings.port} (${reason})`,
-    );
-  });
-  const address = app.server.address();
-  if (typeof address === 'object' && address) boundPort = address.port;
-  await replica.join(`${hostname()}:${boundPort}`).catch(async (error: unknown) => {
+  function cutConnections(): void {
+    replica.watch.stopListening();
+    // Sent away first, so that the cut is not taken for the agents' own doing.
+    gateway.close();
+    listener.cut();
+  }
+
+  try {
+    bound = await listener.open();
+    await replica.join(`${hostname()}:${bound.port}`);
+  } catch (error) {
+    cutConnections();
     await close();
     throw error;
+  }
+  listener.serve({
+    request(request, response) {
+      if (!takePlainPing(pingServices, localUrl(request), request, response)) app.routing(request, response);
+    },
+    upgrade: upgradeHandler(http, gateway, { db, log, localUrl }),
   });
   return {
-    url: urlOf(localHost, boundPort),
+    url: urlOf(bound.localHost, bound.port),
     publicUrl: publicUrl(),
     db,
     replica,

@@ -5,6 +5,7 @@ import type { Gateway } from '../ingest/gateway.js';
 import { credentialOf, EnrolmentQuery } from '../ingest/protocol.js';
 import type { AppOptions } from './app.js';
 import { bearerTokenOf } from './authentication.js';
+import type { Handlers } from './listener.js';
 import { headersFor, type Problem, problemFor } from './problems.js';
 
 function refuseUpgrade(stream: Duplex, problem: Problem): void {
@@ -30,18 +31,17 @@ function declineUpgrade(http: HttpServer, request: IncomingMessage, stream: Dupl
 }
 
 /** Hands the requests for `/ws` to the gateway, and serves any other request that offers an upgrade as plain HTTP. */
-export function serveUpgrades(
+export function upgradeHandler(
   http: HttpServer,
   gateway: Gateway,
   { db, log, localUrl }: Pick<AppOptions, 'db' | 'log' | 'localUrl'>,
-): void {
+): Handlers['upgrade'] {
   async function connect(
     request: IncomingMessage,
     stream: Duplex,
     head: Buffer,
     search: string,
   ): Promise<void> {
-    stream.on('error', () => stream.destroy());
     try {
       const credential = credentialOf(bearerTokenOf(request) ?? '', EnrolmentQuery.parse(parse(search)));
       await gateway.connect(credential, request, stream, head);
@@ -52,9 +52,9 @@ export function serveUpgrades(
     }
   }
 
-  http.on('upgrade', (request, stream, head) => {
+  return async (request, stream, head) => {
     const [path, ...search] = localUrl(request).split('?');
-    if (path === '/ws') void connect(request, stream, head, search.join('?'));
+    if (path === '/ws') await connect(request, stream, head, search.join('?'));
     else declineUpgrade(http, request, stream, head);
-  });
+  };
 }

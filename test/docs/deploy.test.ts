@@ -16,10 +16,9 @@ function verdictOf(program: Parameters<typeof requireProgram>[0], ...args: strin
   return status === 0 ? 'accepted' : stderr;
 }
 
-it.skipIf(lacks('systemd-analyze'))('has a unit that systemd accepts', () => {
-  expect(verdictOf('systemd-analyze', 'verify', '--recursive-errors=no', 'deploy/stillhere.service')).toBe(
-    'accepted',
-  );
+it.skipIf(lacks('systemd-analyze'))('has units that systemd accepts', () => {
+  const units = ['deploy/stillhere.service', 'deploy/stillhere.socket'];
+  expect(verdictOf('systemd-analyze', 'verify', '--recursive-errors=no', ...units)).toBe('accepted');
 });
 
 it.skipIf(lacks('nginx'))("has a proxy for Compose's replicas that nginx accepts", () => {

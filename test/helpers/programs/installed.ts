@@ -16,6 +16,7 @@ export const INSTALL = {
   curl: 'sudo apt-get install curl',
   python3: 'sudo apt-get install python3',
   'systemd-analyze': 'sudo apt-get install systemd',
+  'systemd-socket-activate': 'sudo apt-get install systemd',
   openssl: 'sudo apt-get install openssl',
   'prometheus-alertmanager': 'sudo apt-get install prometheus-alertmanager',
   borgmatic: 'sudo apt-get install borgmatic',
