@@ -2,6 +2,7 @@
 // openapi-typescript needs the JavaScript API that TypeScript 7 dropped. That is why package.json
 // installs version 6 as `typescript`, and version 7, which provides `tsc`, as `@typescript/native`.
 import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import openapiTS, { astToString, COMMENT_HEADER } from 'openapi-typescript';
 import { type AppOptions, buildApp } from '../src/http/app.js';
 
@@ -10,10 +11,9 @@ const OUTPUT = new URL('../api-types/generated.d.ts', import.meta.url);
 const PREFIX = '/api/v1';
 
 // No request is served, so the routes need no database or other service.
-const options = { db: {}, adminTokens: [], trustedProxies: [] };
+const options = { http: createServer(), db: {}, adminTokens: [], trustedProxies: [] };
 // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- Declaring the routes reads no other option.
 const app = await buildApp(options as unknown as AppOptions);
-await app.ready();
 const document = app.swagger();
 
 const paths = Object.entries(document.paths ?? {})

@@ -98,17 +98,24 @@ export class AuditLog {
     const evidence: AuditEntry[] =
       head && isSigned(this.#keyring, head) ? [] : [{ ...unverified, details: { ...(head ?? BLANK_HEAD) } }];
     let previous: ChainPosition = { seq: Math.max(head?.seq ?? 0, newest ?? 0), mac: head?.mac ?? '' };
-    const rows = [...evidence, ...entries].map(
-      ({ project, actor, action, target = null, details = {} }): AuditTable => {
-        const seq = previous.seq + 1;
-        const keyId = this.#keyring.currentId;
-        const row = { seq, at, project, actor, action, target, details: toJson(details), keyId };
-        previous = { seq, mac: macOf(this.#keyring, row, previous.mac) };
-        return { ...row, mac: previous.mac };
-      },
-    );
-    for (const some of chunks(rows, ROWS_PER_STATEMENT))
-      await tx.query.insertInto('stillhere_audit').values(some).execute();
+    const sign = ({ project, actor, action, target, details = {} }: AuditEntry): AuditTable => {
+      const seq = previous.seq + 1;
+      const keyId = this.#keyring.currentId;
+      const row = {
+        seq,
+        at,
+        project,
+        actor,
+        action,
+        target: target ?? null,
+        details: toJson(details),
+        keyId,
+      };
+      previous = { seq, mac: macOf(this.#keyring, row, previous.mac) };
+      return { ...row, mac: previous.mac };
+    };
+    for (const some of chunks([...evidence, ...entries], ROWS_PER_STATEMENT))
+      await tx.query.insertInto('stillhere_audit').values(some.map(sign)).execute();
     await this.#writeHead(tx, { ...(head ?? BLANK_HEAD), ...previous });
   }
 

@@ -20,7 +20,8 @@ interface ApplyServices {
 }
 
 export interface Application extends Author {
-  file: unknown;
+  /** Called for each plan, so that the parsed file need not stay in memory during the write. */
+  readFile: () => Promise<unknown>;
   dryRun: boolean;
   prune: boolean;
 }
@@ -33,10 +34,10 @@ export interface Applied {
 
 async function planAll(
   { db, keyring }: ApplyServices,
-  { project, file: given, prune }: Application,
+  { project, readFile, prune }: Application,
 ): Promise<Plan[]> {
   const faults = new Faults();
-  const file = faults.parse([], Sections, given) ?? {};
+  const file = faults.parse([], Sections, await readFile()) ?? {};
   const planning = { db, keyring, project, file, prune, faults, now: await readNow(db) };
   const plans: Plan[] = [];
   for (const section of SECTIONS) {
@@ -44,6 +45,8 @@ async function planAll(
     if (file[section.name] || section.name === 'subscriptions') plans.push(await section.plan(planning));
   }
   faults.throwIfAny();
+  // The plans still refer to the file, whose entries they no longer need.
+  for (const { name } of SECTIONS) file[name] &&= [];
   return plans;
 }
 

@@ -1,8 +1,12 @@
 import { z } from 'zod';
 import { Refusal } from '../support/errors.js';
-import { listFaults } from './limits.js';
 
 type Path = PropertyKey[];
+
+const MAX_SHOWN = 50;
+/** Checking stops here, because a file can have millions of faults. */
+const MAX_COUNTED = 1000;
+const MAX_LINE_LENGTH = 1000;
 
 const TYPE_NAMES: Record<string, string> = {
   string: 'text; put a number, true or false in quotes',
@@ -29,7 +33,12 @@ export class Faults {
   readonly #found: string[] = [];
 
   add(path: Path, reason: string): void {
-    this.#found.push(`${z.core.toDotPath(path).slice(0, 300) || 'body'}: ${reason}`);
+    this.addLine(`${z.core.toDotPath(path).slice(0, 300) || 'body'}: ${reason}`);
+  }
+
+  /** Throws once there are too many to go on. */
+  addLine(fault: string): void {
+    if (this.#found.push(fault.slice(0, MAX_LINE_LENGTH)) >= MAX_COUNTED) this.throwIfAny();
   }
 
   parse<Value>(path: Path, schema: z.ZodType<Value>, given: unknown): Value | undefined {
@@ -50,11 +59,16 @@ export class Faults {
       check();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      this.#found.push(`${z.core.toDotPath(path)}.${error.message}`);
+      this.addLine(`${z.core.toDotPath(path)}.${error.message}`);
     }
   }
 
   throwIfAny(): void {
-    if (this.#found.length > 0) throw new Refusal('invalid', listFaults(this.#found));
+    const { length } = this.#found;
+    if (length === 0) return;
+    const lines = this.#found.slice(0, MAX_SHOWN);
+    if (length > MAX_SHOWN)
+      lines.push(`and ${length < MAX_COUNTED ? '' : 'at least '}${length - MAX_SHOWN} more`);
+    throw new Refusal('invalid', lines.join('\n'));
   }
 }

@@ -4,11 +4,3 @@ export const TOO_LARGE = `must be at most ${MAX_CONFIG_BYTES / 1024 / 1024} MiB`
 
 export const MAX_AGENTS = 200_000;
 export const MAX_OTHER_ITEMS = 10_000;
-
-const MAX_FAULTS_SHOWN = 50;
-
-/** One to a line. */
-export function listFaults(faults: string[]): string {
-  const hidden = faults.length - MAX_FAULTS_SHOWN;
-  return [...faults.slice(0, MAX_FAULTS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('\n');
-}

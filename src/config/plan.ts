@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { yieldToIo } from '../support/async/clock.js';
 import { groupBy } from '../support/collections.js';
-import { differences, Secret, withoutSecrets } from './diff.js';
+import { excessOf, ONE_OBJECT } from '../support/json-limits.js';
+import { differences, type FieldChange, Secret, withoutSecrets } from './diff.js';
 import { type Fields, toFileFields } from './durations.js';
 import type { Change, Kind, Planning, Scope, Sections, Steps, Stored, Writes } from './kind.js';
 
@@ -38,8 +39,25 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
     return fields;
   }
 
-  function changeOf(action: Change['action'], item: Item, fields: Change['fields'] = []): Change {
-    return { action, kind: kind.noun, name: kind.nameOf(item), fields };
+  /** Its fields are worked out when they are asked for, since keeping them would double a large plan. */
+  class PlannedChange implements Change {
+    readonly kind = kind.noun;
+    readonly #from: Item | undefined;
+    readonly #to: Item | undefined;
+
+    constructor(
+      readonly action: Change['action'],
+      readonly name: string,
+      from?: Item,
+      to?: Item,
+    ) {
+      this.#from = from;
+      this.#to = to;
+    }
+
+    get fields(): FieldChange[] {
+      return this.#to ? differences(this.#from ? compared(this.#from) : {}, compared(this.#to)) : [];
+    }
   }
 
   /** The API lets two subscriptions or silences share a name, so this prefers the one that equals the file's item. */
@@ -56,6 +74,8 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
 
     await inTurns(file[name] ?? [], (raw, at) => {
       const path = [name, at];
+      const excess = excessOf(Buffer.from(JSON.stringify(raw)), ONE_OBJECT);
+      if (excess) return faults.add(path, excess);
       const given = faults.parse(path, kind.schema, raw);
       if (!given) return;
       const key = keyOf(given);
@@ -69,15 +89,14 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
         );
       const item = kind.complete ? kind.complete({ item: given, path }, stored, planning) : given;
       if (!item) return;
-      const fields = differences(stored ? compared(stored.item) : {}, compared(item));
-      if (!stored) steps.creates.push({ item, path, change: changeOf('create', item, fields) });
-      else if (fields.length > 0)
-        steps.updates.push({ item, path, stored, change: changeOf('update', item, fields) });
+      const change = new PlannedChange(stored ? 'update' : 'create', kind.nameOf(item), stored?.item, item);
+      if (!stored) steps.creates.push({ item, path, change });
+      else if (change.fields.length > 0) steps.updates.push({ item, path, stored, change });
     });
 
     for (const stored of prune && file[name] ? [...unmatched.values()].flat() : [])
       if (!stored.foreign && !stored.spared)
-        steps.deletes.push({ stored, change: changeOf('delete', stored.item) });
+        steps.deletes.push({ stored, change: new PlannedChange('delete', kind.nameOf(stored.item)) });
     return steps;
   }
 

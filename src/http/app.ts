@@ -5,13 +5,15 @@ import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'f
 import type { z } from 'zod';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
+import { ONE_OBJECT } from '../support/json-limits.js';
 import type { Log } from '../support/log.js';
 import { VERSION } from '../support/version.js';
 import type { Api, Services } from './api.js';
 import { authorOf } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
-import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
+import { acceptJsonOnly, parseJson } from './json-body.js';
+import { Problem, problem, problemFor, sendProblem } from './problems.js';
 import { credentialRoutes } from './routes/access/credentials.js';
 import { memberRoutes } from './routes/access/members.js';
 import { projectRoutes } from './routes/access/projects.js';
@@ -61,16 +63,6 @@ const GUARDED_ROUTES = [
   metricsRoute,
 ];
 
-function acceptJsonOnly(api: Api): void {
-  const parseJson = api.getDefaultJsonParser('error', 'ignore');
-  api.removeAllContentTypeParsers();
-  api.addContentTypeParser('application/json', { parseAs: 'string' }, (request, body, done) => {
-    // Many clients name a content type on every request, even one with no body.
-    if (body.length === 0) done(null, undefined);
-    else void parseJson(request, body.toString(), done);
-  });
-}
-
 async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
   const problems = {
     description: 'A problem.',
@@ -104,7 +96,7 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   };
   // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
   const api = Fastify({
-    bodyLimit: MAX_BODY_BYTES,
+    bodyLimit: ONE_OBJECT.bytes,
     // Requests reach the routes through the listener, which may hold them first.
     serverFactory: () => options.http,
     return503OnClosing: false,
@@ -129,7 +121,7 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   api.setNotFoundHandler((_request, reply) =>
     sendProblem(reply, problem(404, 'There is no such route. /api/v1/openapi.json lists them.')),
   );
-  acceptJsonOnly(api);
+  acceptJsonOnly(api, (request, body) => parseJson(request, body, ONE_OBJECT));
 
   await documentRoutes(api, options);
   healthRoutes(api, options);

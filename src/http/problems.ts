@@ -5,8 +5,7 @@ import { PROBLEM_TYPE_PREFIX } from '../client/wire.js';
 import type { Engine } from '../db/engine.js';
 import { codeOf, messageOf, Refusal, type RefusalKind } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
-
-export const MAX_BODY_BYTES = 1_048_576;
+import { ONE_OBJECT } from '../support/json-limits.js';
 
 /** RFC 9457. */
 export const Problem = z.object({
@@ -35,10 +34,10 @@ const STATUS_OF: Record<ProblemKind, number> = {
 
 /** Fastify's own messages leave out the limit, or repeat the URL, which may hold a token. */
 const FRAMEWORK_DETAILS: Record<string, string> = {
-  FST_ERR_CTP_BODY_TOO_LARGE: `body: must be at most ${MAX_BODY_BYTES} bytes`,
+  FST_ERR_CTP_BODY_TOO_LARGE: `body: must be at most ${ONE_OBJECT.bytes} bytes`,
   FST_ERR_CTP_INVALID_MEDIA_TYPE: 'Content-Type: must be application/json',
   FST_ERR_CTP_INVALID_JSON_BODY: 'body: is not valid JSON',
-  FST_ERR_CTP_INVALID_CONTENT_LENGTH: 'body: must be UTF-8 and as long as Content-Length says',
+  FST_ERR_CTP_INVALID_CONTENT_LENGTH: 'body: must be as long as Content-Length says',
   FST_ERR_BAD_URL: 'The path has a malformed percent escape.',
   FST_ERR_MAX_PARAM_LENGTH: 'The path is too long: an id is at most 200 characters.',
 };

@@ -214,7 +214,9 @@ describe.each(ENGINES)('config as code on %s', (engine) => {
     const files = ['a', 'b'].map((prefix) => ({
       agents: Array.from({ length: 1100 }, (_value, at) => ({ id: `${prefix}${at}` })),
     }));
-    await Promise.all(files.map((file) => apply(world, file, 'prune=true')));
+    // One replica gives each file its turn.
+    const other = await world.addReplica();
+    await Promise.all(files.map((file, at) => apply(at === 0 ? world : other, file, 'prune=true')));
     const { agents } = await world.api('GET', '/config');
     expect(agents).toHaveLength(1100);
     expect(new Set(agents.map(({ id }) => id[0])).size).toBe(1);

@@ -1,12 +1,20 @@
 import { z } from 'zod';
-import { applyConfig } from '../../../config/apply.js';
+import { type Applied, applyConfig } from '../../../config/apply.js';
 import { Change } from '../../../config/kind.js';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../../config/limits.js';
 import { exportConfig } from '../../../config/sections.js';
+import { yieldToIo } from '../../../support/async/clock.js';
+import { chunks } from '../../../support/collections.js';
 import { codeOf, Refusal } from '../../../support/errors.js';
 import type { Uses } from '../../api.js';
 import { type Api, authorOf, IN_PROJECT, ProjectParams } from '../../api.js';
+import { acceptJsonOnly, parseJson, sendJson } from '../../json-body.js';
+import { Turns } from '../../turns.js';
 import { ShownOnce, shownOnce } from '../fleet/agents.js';
+
+const FILE_LIMITS = { bytes: MAX_CONFIG_BYTES, values: Infinity };
+const MAX_WAITING_BYTES = 4 * MAX_CONFIG_BYTES;
+const CHANGES_PER_PIECE = 500;
 
 /** Strict, so that a misspelt `dryRun` applies nothing. */
 const ApplyQuery = z.strictObject({
@@ -18,11 +26,51 @@ const ApplyResult = z.object({
   dryRun: z.boolean(),
   changes: z.array(Change.extend({ ...ShownOnce.partial().shape, secret: z.string().optional() })),
 });
+type ApplyResult = z.output<typeof ApplyResult>;
 
-export function configRoutes(
-  api: Api,
-  { db, audit, keyring, publicUrl }: Uses<'db' | 'audit' | 'keyring' | 'publicUrl'>,
-): void {
+/** The handler gets the bytes, and parses them only when its turn has come. */
+const UnparsedFile = z.unknown().meta({
+  type: 'object',
+  additionalProperties: {},
+  description: 'The file as JSON. `stillhere apply --schema` describes it.',
+});
+
+type ConfigServices = Uses<'db' | 'audit' | 'keyring' | 'publicUrl'>;
+
+/** An `ApplyResult` as JSON. That of a large file is several times the file's size, so it is made a piece at a time. */
+async function resultOf(
+  dryRun: boolean,
+  { changes, secrets }: Applied,
+  publicUrl: string,
+): Promise<Buffer[]> {
+  function shown(change: Change): ApplyResult['changes'][number] {
+    const { action, kind, name, fields } = change;
+    const secret = secrets.get(change);
+    return {
+      action,
+      kind,
+      name,
+      fields,
+      ...(secret && kind === 'agent' ? shownOnce(publicUrl, secret) : { secret }),
+    };
+  }
+  const pieces: Buffer[] = [];
+  for (const some of chunks(changes, CHANGES_PER_PIECE)) {
+    const items = JSON.stringify(some.map(shown)).slice(1, -1);
+    pieces.push(Buffer.from(pieces.length > 0 ? `,${items}` : items));
+    await yieldToIo();
+  }
+  return [Buffer.from(`{"dryRun":${dryRun},"changes":[`), ...pieces, Buffer.from(']}')];
+}
+
+export function configRoutes(api: Api, services: ConfigServices): void {
+  void api.register(async (scope: Api) => addRoutes(scope, services));
+}
+
+function addRoutes(api: Api, { db, audit, keyring, publicUrl }: ConfigServices): void {
+  const turns = new Turns(MAX_WAITING_BYTES);
+  acceptJsonOnly(api, async (_request, bytes) => bytes);
+
   api.post(
     `${IN_PROJECT}/config`,
     {
@@ -36,26 +84,19 @@ export function configRoutes(
         summary: 'Apply a configuration file',
         params: ProjectParams,
         querystring: ApplyQuery,
-        body: z
-          .record(z.string(), z.unknown())
-          .describe('The file as JSON. `stillhere apply --schema` describes it.'),
+        body: UnparsedFile,
         response: { 200: ApplyResult },
       },
     },
-    async (request) => {
-      const { params, query, body: file } = request;
-      const author = authorOf(request, params.project);
-      const { changes, secrets } = await applyConfig({ db, keyring, audit }, { ...author, ...query, file });
-      return {
-        dryRun: query.dryRun,
-        changes: changes.map((change) => {
-          const secret = secrets.get(change);
-          return {
-            ...change,
-            ...(secret && change.kind === 'agent' ? shownOnce(publicUrl(), secret) : { secret }),
-          };
-        }),
-      };
+    async (request, reply) => {
+      const { params, query, body } = request;
+      const bytes = Buffer.isBuffer(body) ? body : Buffer.alloc(0);
+      const readFile = async (): Promise<unknown> => (await parseJson(request, bytes, FILE_LIMITS)) ?? {};
+      const application = { ...authorOf(request, params.project), ...query, readFile };
+      const result = await turns.take(bytes.length, async () =>
+        resultOf(query.dryRun, await applyConfig({ db, keyring, audit }, application), publicUrl()),
+      );
+      return sendJson(reply, result);
     },
   );
 
@@ -69,6 +110,6 @@ export function configRoutes(
         response: { 200: z.record(z.string(), z.array(z.unknown())) },
       },
     },
-    ({ params }) => exportConfig(db, keyring, params.project),
+    ({ params }) => turns.take(0, () => exportConfig(db, keyring, params.project)),
   );
 }
