@@ -31,5 +31,5 @@ export function describeResult({ dryRun, changes }: ApplyResult): string {
     : `Added ${count('create')}, changed ${count('update')} and removed ${count('delete')}.`;
   const secrets = changes.flatMap(secretsOf);
   const shownOnce = secrets.length > 0 ? ['', 'These are shown only once:', ...secrets] : [];
-  return [...changes.flatMap(linesOf), '', summary, ...shownOnce].join('\n');
+  return [...changes.map((change) => linesOf(change).join('\n')), '', summary, ...shownOnce].join('\n');
 }

@@ -8,12 +8,16 @@ import {
   type Pair,
   type ParsedNode,
   parseDocument,
+  visit,
   type YAMLError,
 } from 'yaml';
 import { z } from 'zod';
-import { listFaults, MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
+import { Faults } from '../../config/faults.js';
+import { MAX_AGENTS, MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
 import { Refusal } from '../../support/errors.js';
+import { crowdingOf } from '../../support/json-limits.js';
 import type { Environment } from '../settings.js';
+import { type Piece, piecesOf } from './pieces.js';
 
 type Node = ParsedNode | null;
 type Entry = Pair<ParsedNode, Node>;
@@ -26,11 +30,17 @@ export function escapeVariables(text: string): string {
   return text.replaceAll('${', () => '$${');
 }
 
-/** An anchor's value, and the bytes that each alias of it adds. */
+/** An anchor's value, and the bytes and levels that each alias of it adds. */
 interface Anchored {
   node: Node;
   value: unknown;
   size: number;
+  levels: number;
+}
+
+/** Its bytes as JSON, with the comma or colon after it. */
+function sizeOf(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value)) + 1;
 }
 
 function nameOf({ key }: Entry): string | undefined {
@@ -59,37 +69,31 @@ function describeSyntaxError({ code, message }: YAMLError, lineText: string): st
 export class ConfigFile {
   readonly content: Record<string, unknown>;
   readonly #name: string;
+  readonly #text: string;
   readonly #env: Environment;
   readonly #lines = new LineCounter();
-  readonly #root: Node;
+  readonly #sections = new Map<string, unknown>();
   readonly #anchors = new Map<string, Anchored>();
-  readonly #targets = new Map<Alias, Node>();
-  readonly #faults: string[] = [];
+  readonly #targets = new WeakMap<Alias, Node>();
+  readonly #faults = new Faults();
+  /** Where each section and each of its entries starts, by names such as `agents[2]`. */
+  readonly #offsets = new Map<string, number>();
+  /** It is kept only for a file of one piece, whose faults then get the line of their field. */
+  #root: Node = null;
   #size = 0;
+  #values = 0;
+  #containers = 0;
+  #deepest = 0;
 
   constructor(name: string, text: string, env: Environment) {
     this.#name = name;
+    this.#text = text;
     this.#env = env;
-    const { contents, errors, warnings } = parseDocument(text, {
-      lineCounter: this.#lines,
-      schema: 'core',
-      resolveKnownTags: false,
-      uniqueKeys: false,
-      prettyErrors: false,
-    });
-    this.#root = contents;
-    const firstOfLine = new Map(
-      [...errors, ...warnings].toReversed().map((error) => [this.#lines.linePos(error.pos[0]).line, error]),
-    );
-    for (const [line, error] of [...firstOfLine].toReversed()) {
-      const lineText = text.slice(this.#lines.lineStarts[line - 1], this.#lines.lineStarts[line]);
-      this.#faults.push(`${name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
-    }
-    this.#throwIfFaulty();
-    if (!isMap(contents)) throw new Refusal('invalid', `${name}: must have sections, such as "agents:"`);
-    const sections = Object.entries(Object(this.#read(contents, [])));
-    this.#throwIfFaulty();
-    this.content = Object.fromEntries(sections.filter(([section]) => !section.startsWith('x-')));
+    this.#lines.addNewLine(0);
+    for (const { index } of text.matchAll(/\n/g)) this.#lines.addNewLine(index + 1);
+    for (const piece of piecesOf(text)) this.#readPiece(piece);
+    this.#faults.throwIfAny();
+    this.content = Object.fromEntries([...this.#sections].filter(([section]) => !section.startsWith('x-')));
   }
 
   /** Puts the file and line before each fault that the server found, such as `agents[2].timeout: reason`. */
@@ -97,9 +101,72 @@ export class ConfigFile {
     if (!(error instanceof Refusal) || error.kind !== 'invalid') return error;
     const located = error.message.split('\n').map((fault) => {
       const node = this.#find(fault, this.#root, []);
-      return node ? `${this.#placeOf(node)}: ${fault}` : fault;
+      const offset = node?.range[0] ?? this.#offsets.get(/^\w+(\[\d+\])?/.exec(fault)?.[0] ?? '');
+      return offset === undefined ? fault : `${this.#placeAt(offset)}: ${fault}`;
     });
     return new Refusal('invalid', located.join('\n'));
+  }
+
+  /** Gives its nodes their offsets in the whole file. */
+  #parse({ text, start, shift }: Piece): Node {
+    if (text === undefined)
+      throw new Refusal(
+        'invalid',
+        `${this.#placeAt(start)}: has a part that is too large to read in this much memory; split it, or raise --max-old-space-size in NODE_OPTIONS`,
+      );
+    const { contents, errors, warnings } = parseDocument(text, {
+      schema: 'core',
+      resolveKnownTags: false,
+      uniqueKeys: false,
+      prettyErrors: false,
+    });
+    const { lineStarts, linePos } = this.#lines;
+    const firstOfLine = new Map(
+      [...errors, ...warnings].toReversed().map((error) => [linePos(error.pos[0] + shift).line, error]),
+    );
+    for (const [line, error] of [...firstOfLine].toReversed()) {
+      const lineText = this.#text.slice(lineStarts[line - 1], lineStarts[line]);
+      this.#faults.addLine(`${this.#name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
+    }
+    if (firstOfLine.size > 0) this.#faults.throwIfAny();
+    if (shift !== 0) {
+      visit(contents, {
+        Node(_key, { range }) {
+          if (range) range[0] += shift;
+        },
+      });
+    }
+    return contents;
+  }
+
+  #readPiece(piece: Piece): void {
+    const root = this.#parse(piece);
+    if (!isMap(root)) throw new Refusal('invalid', `${this.#name}: must have sections, such as "agents:"`);
+    this.#root = piece.continues ? null : root;
+    const [first, ...others] = root.items;
+    if (piece.continues && first) this.#continueList(first);
+    const entries = piece.continues ? others : root.items;
+    for (const entry of entries) {
+      this.#offsets.set(nameOf(entry) ?? '', entry.key.range[0]);
+      this.#noteEntries(entry, 0);
+    }
+    for (const [section, value] of this.#readMap(entries, [], this.#sections))
+      if (!this.#sections.has(section)) this.#sections.set(section, value);
+  }
+
+  #continueList(entry: Entry): void {
+    const section = nameOf(entry) ?? '';
+    const list = this.#sections.get(section);
+    if (!Array.isArray(list) || !isSeq(entry.value)) return;
+    this.#noteEntries(entry, list.length);
+    for (const item of entry.value.items) list.push(this.#read(item, [section, list.length]));
+    if (list.length > MAX_AGENTS)
+      throw this.withLines(new Refusal('invalid', `${section}: must have at most ${MAX_AGENTS} entries`));
+  }
+
+  #noteEntries(entry: Entry, firstIndex: number): void {
+    for (const [at, item] of (isSeq(entry.value) ? entry.value.items : []).entries())
+      this.#offsets.set(`${nameOf(entry)}[${firstIndex + at}]`, item.range[0]);
   }
 
   /** The innermost key or item that the fault's field leads to. */
@@ -126,19 +193,19 @@ export class ConfigFile {
     return source && this.#find(fault, source, path);
   }
 
+  #placeAt(offset: number): string {
+    return `${this.#name}:${this.#lines.linePos(offset).line}`;
+  }
+
   #placeOf(node: Node): string {
-    return `${this.#name}:${this.#lines.linePos(node?.range[0] ?? 0).line}`;
+    return this.#placeAt(node?.range[0] ?? 0);
   }
 
   #fault(node: Node, path: Path, reason: string): void {
-    this.#faults.push(`${this.#placeOf(node)}: ${z.core.toDotPath(path).slice(0, 300)}: ${reason}`);
+    this.#faults.addLine(`${this.#placeOf(node)}: ${z.core.toDotPath(path).slice(0, 300)}: ${reason}`);
   }
 
-  #throwIfFaulty(): void {
-    if (this.#faults.length > 0) throw new Refusal('invalid', listFaults(this.#faults));
-  }
-
-  /** Estimates the size as JSON, so that a file whose aliases blow up is refused without expanding them. */
+  /** Adds up the size as JSON, so that a file whose aliases blow up is refused without expanding them. */
   #grow(node: Node, size: number): void {
     this.#size += size;
     if (this.#size > MAX_CONFIG_BYTES)
@@ -148,30 +215,50 @@ export class ConfigFile {
       );
   }
 
-  #read(node: Node, path: Path): unknown {
-    if (path.length > MAX_DEPTH)
+  #reach(node: Node, depth: number): void {
+    this.#deepest = Math.max(this.#deepest, depth);
+    if (depth > MAX_DEPTH)
       throw new Refusal('invalid', `${this.#placeOf(node)}: must be nested at most ${MAX_DEPTH} deep`);
+  }
+
+  #count(node: Node): void {
+    if (isMap(node) || isSeq(node)) this.#containers++;
+    const crowding = crowdingOf(++this.#values, this.#containers);
+    if (crowding) throw new Refusal('invalid', `${this.#placeOf(node)}: the file ${crowding}`);
+  }
+
+  #read(node: Node, path: Path): unknown {
+    this.#reach(node, path.length);
+    this.#count(node);
     if (isAlias(node)) {
       const anchored = this.#anchors.get(node.source);
       if (!anchored)
         return this.#fault(node, path, 'this alias has no anchor before it; quote text that starts with *');
       this.#targets.set(node, anchored.node);
       this.#grow(node, anchored.size);
+      this.#reach(node, path.length + anchored.levels);
       return anchored.value;
     }
-    const sizeBefore = this.#size;
-    this.#grow(node, 3);
+    const [sizeBefore, deepestBefore] = [this.#size, this.#deepest];
+    this.#deepest = path.length;
     const value = isMap(node)
-      ? this.#readMap(node.items, path)
+      ? Object.fromEntries(this.#readMap(node.items, path))
       : isSeq(node)
         ? node.items.map((item, at) => this.#read(item, [...path, at]))
         : this.#readScalar(node, node?.value ?? null, path);
-    if (node?.anchor) this.#anchors.set(node.anchor, { node, value, size: this.#size - sizeBefore });
+    // The last entry of a map or a list has counted a comma that JSON leaves out, which pays for one bracket.
+    const isFilled = (isMap(node) || isSeq(node)) && node.items.length > 0;
+    this.#grow(node, isFilled ? 2 : sizeOf(value));
+    if (node?.anchor) {
+      const levels = this.#deepest - path.length;
+      this.#anchors.set(node.anchor, { node, value, size: this.#size - sizeBefore, levels });
+    }
+    this.#deepest = Math.max(this.#deepest, deepestBefore);
     return value;
   }
 
-  #readMap(entries: Entry[], path: Path): object {
-    const own = new Map<string, unknown>();
+  /** Adds the map's own entries to `own`, and gives those with the ones that it merges. */
+  #readMap(entries: Entry[], path: Path, own = new Map<string, unknown>()): Map<string, unknown> {
     const merged: [string, unknown][][] = [];
     for (const entry of entries) {
       const name = nameOf(entry);
@@ -186,11 +273,11 @@ export class ConfigFile {
         this.#fault(entry.key, path, 'a name must be plain text, and not __proto__');
       } else {
         if (own.has(name)) this.#fault(entry.key, [...path, name], 'is given twice');
-        this.#grow(entry.key, name.length + 3);
+        this.#grow(entry.key, sizeOf(name));
         own.set(name, this.#read(entry.value, [...path, name]));
       }
     }
-    return Object.fromEntries([...merged.flat(), ...own]);
+    return merged.length > 0 ? new Map([...merged.flat(), ...own]) : own;
   }
 
   #readScalar(node: Node, value: unknown, path: Path): unknown {
@@ -198,7 +285,7 @@ export class ConfigFile {
     if (typeof value === 'number' && !Number.isFinite(value))
       this.#fault(node, path, 'must be a finite number');
     if (typeof value !== 'string') return value;
-    this.#grow(node, value.length);
+    let filledIn = 0;
     return value.replace(VARIABLE, (found, name?: string) => {
       if (found === '$${') return '${';
       const given = name && Object.hasOwn(this.#env, name) ? this.#env[name] : undefined;
@@ -206,7 +293,9 @@ export class ConfigFile {
       // An empty variable is refused too, because that is how CI systems pass a missing secret.
       else if (!given)
         this.#fault(node, path, `the environment variable ${name} is ${given === '' ? 'empty' : 'not set'}`);
-      this.#grow(node, given?.length ?? 0);
+      // Text that is over the limit already gets no longer.
+      if (filledIn > MAX_CONFIG_BYTES) return '';
+      filledIn += given?.length ?? 0;
       return given ?? '';
     });
   }

@@ -1,10 +1,13 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { stringify } from 'yaml';
 import { formatConfig, readConfigFile } from '../../../src/cli/config/file.js';
+import { piecesOf } from '../../../src/cli/config/pieces.js';
 import { ConfigFile } from '../../../src/cli/config/yaml.js';
 import { MAX_CONFIG_BYTES } from '../../../src/config/limits.js';
 import { configJsonSchema } from '../../../src/config/sections.js';
+import { Refusal } from '../../../src/support/errors.js';
 import { temporaryFolder } from '../../helpers/databases.js';
 import { ADMIN_TOKEN } from '../../helpers/http.js';
 import { cli } from '../../helpers/programs/processes.js';
@@ -76,6 +79,7 @@ it('lets a thousand agents share an anchor', () => {
 });
 
 const BOMB = Array.from({ length: 12 }, (_value, at) => `a${at + 1}: &a${at + 1} [${`*a${at},`.repeat(9)}]`);
+const NESTED = Array.from({ length: 40 }, (_value, at) => `a${at + 1}: &a${at + 1} [*a${at}]`);
 
 it.each([
   [
@@ -92,6 +96,9 @@ it.each([
   ['a:\u00A01\nb: 2', 'f:1: has a no-break space'],
   ['# nothing', 'f: must have sections'],
   [`a: ${'['.repeat(40)}${']'.repeat(40)}`, 'f:1: must be nested at most 32 deep'],
+  [`a0: &a0 x\n${NESTED.join('\n')}`, 'f:33: must be nested at most 32 deep'],
+  [`a: ${'${'.repeat(100_000)}`, 'and at least 950 more'],
+  [`a0: &a0 "${'é'.repeat(1000)}"\nb: [${'*a0,'.repeat(20_000)}]`, 'the file must be at most 32 MiB'],
   [`a0: &a0 x\n${BOMB.join('\n')}`, 'filled in, the file must be at most 32 MiB'],
 ])('refuses bad file %#', (text, message) => {
   expect(() => read(text, { EMPTY: '' })).toThrow(message);
@@ -103,6 +110,46 @@ it.each([
   ['too much', () => Buffer.alloc(MAX_CONFIG_BYTES + 1, '#'), 'must be at most 32 MiB'],
 ])('refuses %s', async (_name, bytes, message) => {
   await expect(readConfigFile(saved(bytes()), SECRETS)).rejects.toThrow(message);
+});
+
+const LONG = {
+  agents: Array.from({ length: 2000 }, (_value, at) => ({
+    id: `a${at}`,
+    name: '- [x],\n- y',
+    adapters: ['p', 'q'],
+  })),
+  pools: Array.from({ length: 3000 }, (_value, at) => ({ name: `p${at}` })),
+};
+
+it.each([
+  ['a block list', stringify(LONG)],
+  ['a list that is not indented', `---\n${stringify(LONG, { indentSeq: false })}`.replaceAll('\n', '\r\n')],
+  ['a flow list', `agents: ${JSON.stringify(LONG.agents)}\npools: ${JSON.stringify(LONG.pools)}`],
+  ['JSON', JSON.stringify(LONG, null, 2)],
+])('reads %s in pieces', (_name, text) => {
+  expect([...piecesOf(text)].length).toBeGreaterThan(2);
+  expect(read(text)).toEqual(LONG);
+});
+
+it('keeps anchors and lines across pieces', () => {
+  const text = `x-a: &a {b: 1}\nagents:\n${'  - <<: *a\n'.repeat(8000)}`;
+  const file = new ConfigFile('f', `${text}pools: []`, {});
+  expect(file.content).toEqual({ agents: Array.from({ length: 8000 }, () => ({ b: 1 })), pools: [] });
+  expect(file.withLines(new Refusal('invalid', 'agents[7000].b: no\npools: no'))).toMatchObject({
+    message: 'f:7003: agents[7000].b: no\nf:8003: pools: no',
+  });
+  expect(() => read(`${text}  - *b\nagents: []`)).toThrow(
+    /^f:8003: agents\[8000\]: .*\nf:8004: agents: is given twice/,
+  );
+  expect(() => read(`${text}  - "`)).toThrow(/^f:8003: Missing closing/);
+});
+
+it.each([
+  [`agents: [${'{},'.repeat(10_000_000)}]`, 'agents: must have at most 200000 entries'],
+  [`agents: ${'['.repeat(30_000_000)}`, 'yaml:1: has a part that is too large to read'],
+])('refuses huge file %# within a 512 MiB heap', async (text, message) => {
+  const { stderr } = await cli({ NODE_OPTIONS: '--max-old-space-size=512' }, 'apply', '-f', saved(text));
+  expect(stderr).toContain(message);
 });
 
 it('reads back whatever text it exports', () => {
