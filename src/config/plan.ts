@@ -42,15 +42,17 @@ export function sectionOf<Item extends Fields, Row>(name: keyof Sections, kind: 
   /** Its fields are worked out when they are asked for, since keeping them would double a large plan. */
   class PlannedChange implements Change {
     readonly kind = kind.noun;
+    readonly name: string;
     readonly #from: Item | undefined;
     readonly #to: Item | undefined;
 
     constructor(
       readonly action: Change['action'],
-      readonly name: string,
+      itemName: string,
       from?: Item,
       to?: Item,
     ) {
+      this.name = itemName;
       this.#from = from;
       this.#to = to;
     }

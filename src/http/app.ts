@@ -1,4 +1,5 @@
 import type { Server as HttpServer, IncomingMessage } from 'node:http';
+import { finished } from 'node:stream/promises';
 import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
@@ -7,6 +8,7 @@ import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
 import { ONE_OBJECT } from '../support/json-limits.js';
 import type { Log } from '../support/log.js';
+import { SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, Services } from './api.js';
 import { authorOf } from './api.js';
@@ -63,6 +65,15 @@ const GUARDED_ROUTES = [
   metricsRoute,
 ];
 
+const DISCARD_PATIENCE_MS = 5 * SECOND;
+
+/** A client that is cut off while it sends sees a broken pipe, and never the answer. */
+async function discardRest(request: IncomingMessage): Promise<void> {
+  const signal = AbortSignal.timeout(DISCARD_PATIENCE_MS);
+  // The answer is sent whether or not the rest arrives.
+  await Promise.allSettled([finished(request.resume(), { signal })]);
+}
+
 async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
   const problems = {
     description: 'A problem.',
@@ -113,9 +124,10 @@ export async function buildApp(options: AppOptions): Promise<Api> {
       ? { value: parsed.data }
       : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
   });
-  api.setErrorHandler((err, request, reply) => {
+  api.setErrorHandler(async (err, request, reply) => {
     const answer = problemFor(err, engine);
     if (answer.status === 500) log.error({ err, route: request.routeOptions.url }, 'A request failed');
+    if (answer.status === 413) await discardRest(request.raw);
     return sendProblem(reply, answer);
   });
   api.setNotFoundHandler((_request, reply) =>

@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { expect, it } from 'vitest';
 import { MAX_CONFIG_BYTES } from '../../src/config/limits.js';
 import { Turns } from '../../src/http/turns.js';
@@ -61,6 +64,16 @@ it('counts the values of any body, and nothing inside its text', async () => {
   expect(await detailOf(`${P}/config`, Buffer.alloc(MAX_CONFIG_BYTES, ' '))).toBe('body: is not valid JSON');
   for (const [id, inner] of Object.entries({ full: JSON.parse(zeros(8188)), text: '\\"[{,'.repeat(2000) }))
     expect(await world.api('POST', '/agents', { id, metadata: { a: inner } })).toMatchObject({ id });
+});
+
+it('lets a client finish sending a body that is too large, so that it reads the refusal', async () => {
+  const { server } = await startWorld('sqlite');
+  const headers = { ...bearer(ADMIN_TOKEN), 'content-type': 'application/json' };
+  const sending = request(`${server.url}${P}/config`, { method: 'POST', headers, agent: false });
+  sending.end(Buffer.alloc(MAX_CONFIG_BYTES + 1, ' '));
+  const read = once(sending, 'response').then(([reply]) => text(reply));
+  const [problem] = await Promise.all([read, once(sending, 'close')]);
+  expect(problem).toContain('body: must be at most 32 MiB');
 });
 
 it('gives large requests one turn each, and refuses to keep too many bytes waiting', async () => {

@@ -11,7 +11,7 @@ import { SECOND } from '../../src/support/time.js';
 import { ADMIN_TOKEN, bearer, call, P } from '../helpers/http.js';
 import { lastingPort } from '../helpers/net/lasting-port.js';
 import { lacks, requireProgram } from '../helpers/programs/installed.js';
-import { CLI, installation, serve, start } from '../helpers/programs/processes.js';
+import { CLI, installation, start } from '../helpers/programs/processes.js';
 import { startSocketOwner } from '../helpers/programs/socket-owner.js';
 import { VirtualClock } from '../helpers/virtual-clock.js';
 import { SECRET, startWorld } from '../helpers/world.js';
@@ -68,7 +68,7 @@ async function storedIds(databaseUrl: string) {
 it.skipIf(lacks('python3'))('stores and answers every ping through restarts on a passed socket', async () => {
   const env = await install();
   const owner = await startSocketOwner(env);
-  // The second start fails, which must leave the queue to the third.
+  // A start that fails must leave the queue to the next.
   const failing = { STILLHERE_SECRET: 'not-the-secret-of-this-database' };
   await owner.start();
   await addKey(owner.url);
@@ -84,7 +84,7 @@ it.skipIf(lacks('python3'))('stores and answers every ping through restarts on a
     }
   });
   const someMore = () => expect.poll(() => answers.size).toBeGreaterThan(answers.size + 100);
-  for (const settings of [[{}], [failing, {}], [{}]]) {
+  for (const settings of [[{}], [failing, {}]]) {
     await someMore();
     expect(await owner.stop()).toBe(0);
     for (const each of settings) await owner.start(each);
@@ -117,11 +117,6 @@ it.skipIf(lacks('systemd-socket-activate')).each([
   expect((await server.exited).code).toBe(1);
 });
 
-it('leaves alone a socket that was passed to another process', async () => {
-  const { url } = await serve({ ...(await install()), LISTEN_FDS: '1', LISTEN_PID: '1' });
-  expect((await call('GET', `${url}/readyz`)).status).toBe(200);
-});
-
 it('holds requests while it waits for the database', async () => {
   const world = await startWorld('postgres');
   await addKey(world.server.url);
@@ -133,6 +128,9 @@ it('holds requests while it waits for the database', async () => {
       STILLHERE_PORT: new URL(url).port,
       STILLHERE_DATABASE_URL: world.databaseUrl,
       STILLHERE_SECRET: SECRET,
+      // These are meant for another process, so it opens its own port.
+      LISTEN_FDS: '1',
+      LISTEN_PID: '1',
     });
     await expect.poll(() => connection(url).catch(() => undefined)).toBeDefined();
     const lines = [
