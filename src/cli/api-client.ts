@@ -1,4 +1,4 @@
-import { request } from 'undici';
+import { type Dispatcher, request } from 'undici';
 import { z } from 'zod';
 import type { Answer, Input, Item, List, ListPath, Method, Path, Problem, Query } from '#api';
 import { type AnyInput, apiPath } from '../support/api-request.js';
@@ -81,6 +81,11 @@ export class ApiClient {
         `Cannot reach ${this.#url} (${codeOf(error) ?? messageOf(error)}). Is the server running?`,
       );
     });
+    // Not awaited, so that a large body can be freed while its answer is read.
+    return this.#read(reply);
+  }
+
+  async #read<Result>(reply: Dispatcher.ResponseData): Promise<Result> {
     const text = await reply.body.text();
     if (reply.statusCode !== 204 && !String(reply.headers['content-type']).includes('json')) {
       throw new Refusal(

@@ -1,7 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import type { ApplyResult } from '#api';
+import type { ApiClient } from '../api-client.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { describeResult } from '../config/diff.js';
+import type { ConfigFile } from '../config/yaml.js';
 import { print, show, showProgress } from '../output.js';
 
 interface ApplyOptions extends ApiOptions {
@@ -9,6 +12,16 @@ interface ApplyOptions extends ApiOptions {
   dryRun?: boolean;
   prune?: boolean;
   schema?: boolean;
+}
+
+/** It is not `async`, since a function that waits would keep the file's content in memory. */
+function send(api: ApiClient, file: ConfigFile, options: ApplyOptions): Promise<ApplyResult> {
+  const query = { dryRun: String(options.dryRun ?? false), prune: String(options.prune ?? false) };
+  return api
+    .call('POST', '/projects/{project}/config', { query, body: file.takeContent() })
+    .catch((error: unknown) => {
+      throw file.withLines(error);
+    });
 }
 
 async function apply(options: ApplyOptions): Promise<void> {
@@ -19,13 +32,7 @@ async function apply(options: ApplyOptions): Promise<void> {
   const { readConfigFile } = await import('../config/file.js');
   showProgress(`Reading ${options.file}`);
   const file = await readConfigFile(options.file, process.env).finally(() => showProgress(''));
-  const api = await connect(options);
-  const query = { dryRun: String(options.dryRun ?? false), prune: String(options.prune ?? false) };
-  const result = await api
-    .call('POST', '/projects/{project}/config', { query, body: file.content })
-    .catch((error: unknown) => {
-      throw file.withLines(error);
-    });
+  const result = await send(await connect(options), file, options);
   show(options, result, describeResult(result));
 }
 

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { stringify } from 'yaml';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
+import { chunks } from '../../support/collections.js';
 import { codeOf, messageOf, Refusal } from '../../support/errors.js';
 import type { Environment } from '../settings.js';
 import { ConfigFile, escapeVariables } from './yaml.js';
@@ -36,11 +37,19 @@ export async function readConfigFile(path: string, env: Environment): Promise<Co
 
 const HEADER = '# Secrets are left out, and keep their stored values when this file is applied.\n';
 
-export function formatConfig(config: object, asJson = false): string {
+const ENTRIES_PER_PIECE = 1000;
+
+export function formatConfig(config: Record<string, unknown[]>, asJson = false): string {
   const escape = (_name: unknown, value: unknown): unknown =>
     typeof value === 'string' ? escapeVariables(value) : value;
   if (asJson) return `${JSON.stringify(config, escape, 2)}\n`;
-  return (
-    HEADER + stringify(config, escape, { aliasDuplicateObjects: false, lineWidth: 0, blockQuote: false })
-  );
+  const options = { aliasDuplicateObjects: false, lineWidth: 0, blockQuote: false };
+  const pieces = [HEADER];
+  // Writing takes many times the text's size in memory, so a long list is written in pieces.
+  for (const [section, entries] of Object.entries(config)) {
+    pieces.push(entries.length > 0 ? `${section}:\n` : `${section}: []\n`);
+    for (const some of chunks(entries, ENTRIES_PER_PIECE))
+      pieces.push(stringify({ [section]: some }, escape, options).slice(`${section}:\n`.length));
+  }
+  return pieces.join('');
 }

@@ -30,9 +30,9 @@ interface List {
   opening: string;
 }
 
-/** The most that the parser was seen to need for a token, and for a character in double quotes. */
+/** The most that the parser was seen to need for a token, and for a character of a value. */
 const TOKEN_BYTES = 1200;
-const QUOTED_BYTES = 120;
+const CHARACTER_BYTES = 120;
 const PIECE_BYTES = 32 * 1024 * 1024;
 
 const BLANK = new Set<Token['type']>(['space', 'newline', 'comment', 'directive-line', 'doc-start']);
@@ -110,7 +110,7 @@ export function* piecesOf(text: string): Generator<Piece> {
     continues: start > 0,
   });
   for (const token of tokensOf(text)) {
-    bytes += TOKEN_BYTES + (token.type === 'double-quoted-scalar' ? QUOTED_BYTES * token.source.length : 0);
+    bytes += TOKEN_BYTES + (SCALARS.has(token.type) ? CHARACTER_BYTES * token.source.length : 0);
     if (bytes > maxBytes) return yield { ...pieceOf(undefined), start: token.offset };
     const cut = outline.take(token);
     if (!cut || bytes < PIECE_BYTES) continue;

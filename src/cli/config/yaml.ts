@@ -67,9 +67,7 @@ function describeSyntaxError({ code, message }: YAMLError, lineText: string): st
  * quadratic time over aliases and duplicate keys, and refuses a hundred uses of one anchor.
  */
 export class ConfigFile {
-  readonly content: Record<string, unknown>;
   readonly #name: string;
-  readonly #text: string;
   readonly #env: Environment;
   readonly #lines = new LineCounter();
   readonly #sections = new Map<string, unknown>();
@@ -87,13 +85,18 @@ export class ConfigFile {
 
   constructor(name: string, text: string, env: Environment) {
     this.#name = name;
-    this.#text = text;
     this.#env = env;
     this.#lines.addNewLine(0);
     for (const { index } of text.matchAll(/\n/g)) this.#lines.addNewLine(index + 1);
-    for (const piece of piecesOf(text)) this.#readPiece(piece);
+    for (const piece of piecesOf(text)) this.#readPiece(piece, this.#parse(piece, text));
     this.#faults.throwIfAny();
-    this.content = Object.fromEntries([...this.#sections].filter(([section]) => !section.startsWith('x-')));
+  }
+
+  /** Gives the content once, because a large file and the server's answer to it do not both fit in a small heap. */
+  takeContent(): Record<string, unknown> {
+    const sections = [...this.#sections].filter(([section]) => !section.startsWith('x-'));
+    this.#sections.clear();
+    return Object.fromEntries(sections);
   }
 
   /** Puts the file and line before each fault that the server found, such as `agents[2].timeout: reason`. */
@@ -108,7 +111,7 @@ export class ConfigFile {
   }
 
   /** Gives its nodes their offsets in the whole file. */
-  #parse({ text, start, shift }: Piece): Node {
+  #parse({ text, start, shift }: Piece, wholeText: string): Node {
     if (text === undefined)
       throw new Refusal(
         'invalid',
@@ -125,7 +128,7 @@ export class ConfigFile {
       [...errors, ...warnings].toReversed().map((error) => [linePos(error.pos[0] + shift).line, error]),
     );
     for (const [line, error] of [...firstOfLine].toReversed()) {
-      const lineText = this.#text.slice(lineStarts[line - 1], lineStarts[line]);
+      const lineText = wholeText.slice(lineStarts[line - 1], lineStarts[line]);
       this.#faults.addLine(`${this.#name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
     }
     if (firstOfLine.size > 0) this.#faults.throwIfAny();
@@ -139,8 +142,7 @@ export class ConfigFile {
     return contents;
   }
 
-  #readPiece(piece: Piece): void {
-    const root = this.#parse(piece);
+  #readPiece(piece: Piece, root: Node): void {
     if (!isMap(root)) throw new Refusal('invalid', `${this.#name}: must have sections, such as "agents:"`);
     this.#root = piece.continues ? null : root;
     const [first, ...others] = root.items;

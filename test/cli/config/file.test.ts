@@ -16,7 +16,7 @@ import { startWorld } from '../../helpers/world.js';
 const SAMPLE = readFileSync('test/fixtures/stillhere.yaml', 'utf8');
 const SECRETS = { GATEWAY_TOKEN: 'hunter2-hunter2', OPS_URL: 'http://127.0.0.1:9/hunter2' };
 
-const read = (text: string, env = {}) => new ConfigFile('f', text, env).content;
+const read = (text: string, env = {}) => new ConfigFile('f', text, env).takeContent();
 
 function saved(content: string | Buffer) {
   const path = `${temporaryFolder()}/stillhere.yaml`;
@@ -123,6 +123,7 @@ const LONG = {
 
 it.each([
   ['a block list', stringify(LONG)],
+  ['its own export', formatConfig(LONG)],
   ['a list that is not indented', `---\n${stringify(LONG, { indentSeq: false })}`.replaceAll('\n', '\r\n')],
   ['a flow list', `agents: ${JSON.stringify(LONG.agents)}\npools: ${JSON.stringify(LONG.pools)}`],
   ['JSON', JSON.stringify(LONG, null, 2)],
@@ -134,7 +135,7 @@ it.each([
 it('keeps anchors and lines across pieces', () => {
   const text = `x-a: &a {b: 1}\nagents:\n${'  - <<: *a\n'.repeat(8000)}`;
   const file = new ConfigFile('f', `${text}pools: []`, {});
-  expect(file.content).toEqual({ agents: Array.from({ length: 8000 }, () => ({ b: 1 })), pools: [] });
+  expect(file.takeContent()).toEqual({ agents: Array.from({ length: 8000 }, () => ({ b: 1 })), pools: [] });
   expect(file.withLines(new Refusal('invalid', 'agents[7000].b: no\npools: no'))).toMatchObject({
     message: 'f:7003: agents[7000].b: no\nf:8003: pools: no',
   });
@@ -147,6 +148,7 @@ it('keeps anchors and lines across pieces', () => {
 it.each([
   [`agents: [${'{},'.repeat(10_000_000)}]`, 'agents: must have at most 200000 entries'],
   [`agents: ${'['.repeat(30_000_000)}`, 'yaml:1: has a part that is too large to read'],
+  [`a: |\n${' x\n'.repeat(10_000_000)}`, 'yaml:2: has a part that is too large to read'],
 ])('refuses huge file %# within a 512 MiB heap', async (text, message) => {
   const { stderr } = await cli({ NODE_OPTIONS: '--max-old-space-size=512' }, 'apply', '-f', saved(text));
   expect(stderr).toContain(message);
