@@ -1,19 +1,21 @@
-import { createServer, type IncomingMessage } from 'node:http';
+import type { Server as HttpServer, IncomingMessage } from 'node:http';
+import { finished } from 'node:stream/promises';
 import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
+import { ONE_OBJECT } from '../support/json-limits.js';
 import type { Log } from '../support/log.js';
-import { MINUTE, SECOND } from '../support/time.js';
+import { SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, Services } from './api.js';
 import { authorOf } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
-import { takePlainPing } from './plain-pings.js';
-import { MAX_BODY_BYTES, Problem, problem, problemFor, sendProblem } from './problems.js';
+import { acceptJsonOnly, parseJson } from './json-body.js';
+import { Problem, problem, problemFor, sendProblem } from './problems.js';
 import { credentialRoutes } from './routes/access/credentials.js';
 import { memberRoutes } from './routes/access/members.js';
 import { projectRoutes } from './routes/access/projects.js';
@@ -35,6 +37,7 @@ import { healthRoutes, metricsRoute } from './routes/system/health.js';
 import { systemRoutes } from './routes/system/system.js';
 
 export interface AppOptions extends Omit<Services, 'audited'>, Tokens {
+  http: HttpServer;
   trustedProxies: string[];
   log: Log;
   /** The request's URL without the public URL's sub-path. */
@@ -62,14 +65,13 @@ const GUARDED_ROUTES = [
   metricsRoute,
 ];
 
-function acceptJsonOnly(api: Api): void {
-  const parseJson = api.getDefaultJsonParser('error', 'ignore');
-  api.removeAllContentTypeParsers();
-  api.addContentTypeParser('application/json', { parseAs: 'string' }, (request, body, done) => {
-    // Many clients name a content type on every request, even one with no body.
-    if (body.length === 0) done(null, undefined);
-    else void parseJson(request, body.toString(), done);
-  });
+const DISCARD_PATIENCE_MS = 5 * SECOND;
+
+/** A client that is cut off while it sends sees a broken pipe, and never the answer. */
+async function discardRest(request: IncomingMessage): Promise<void> {
+  const signal = AbortSignal.timeout(DISCARD_PATIENCE_MS);
+  // The answer is sent whether or not the rest arrives.
+  await Promise.allSettled([finished(request.resume(), { signal })]);
 }
 
 async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
@@ -105,12 +107,9 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   };
   // Fastify's logger stays off: it would write each URL, and a ping's URL is its credential.
   const api = Fastify({
-    bodyLimit: MAX_BODY_BYTES,
-    serverFactory: (route) =>
-      // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
-      createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND }, (request, response) => {
-        if (!takePlainPing(options, options.localUrl(request), request, response)) route(request, response);
-      }),
+    bodyLimit: ONE_OBJECT.bytes,
+    // Requests reach the routes through the listener, which may hold them first.
+    serverFactory: () => options.http,
     return503OnClosing: false,
     trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
@@ -125,15 +124,16 @@ export async function buildApp(options: AppOptions): Promise<Api> {
       ? { value: parsed.data }
       : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
   });
-  api.setErrorHandler((err, request, reply) => {
+  api.setErrorHandler(async (err, request, reply) => {
     const answer = problemFor(err, engine);
     if (answer.status === 500) log.error({ err, route: request.routeOptions.url }, 'A request failed');
+    if (answer.status === 413) await discardRest(request.raw);
     return sendProblem(reply, answer);
   });
   api.setNotFoundHandler((_request, reply) =>
     sendProblem(reply, problem(404, 'There is no such route. /api/v1/openapi.json lists them.')),
   );
-  acceptJsonOnly(api);
+  acceptJsonOnly(api, (request, body) => parseJson(request, body, ONE_OBJECT));
 
   await documentRoutes(api, options);
   healthRoutes(api, options);
@@ -143,5 +143,6 @@ export async function buildApp(options: AppOptions): Promise<Api> {
     requireAuthentication(scope, db, options);
     for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, services);
   });
+  await api.ready();
   return api;
 }

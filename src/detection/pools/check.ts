@@ -3,6 +3,7 @@ import { sql } from 'kysely';
 import type { AuditLog } from '../../audit/log.js';
 import type { Queries, Transaction } from '../../db/database.js';
 import { toJson } from '../../db/json.js';
+import { yieldToIo } from '../../support/async/clock.js';
 import { stretchesOf } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { belowMinimum, graceOfPool } from '../detectors/pool.js';
@@ -177,5 +178,6 @@ export async function checkPools(detection: Detection): Promise<void> {
       if (db.engine.isOutage(err)) throw err;
       onFailure({ err, poolId: pool.id }, 'A pool could not be checked; a later round will try again');
     }
+    await yieldToIo();
   }
 }
