@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is down or cannot store heartbeats."
 
+      - alert: StillhereFallingBehind
+        expr: max(stillhere_watch_lag_seconds) >= 10
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Stillhere cannot store heartbeats in time, so new outages are paged late.
+
       - alert: StillhereSweepsStalled
         expr: min(stillhere_sweep_age_seconds) > 60
         for: 1m
@@ -49,4 +56,4 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: Stillhere keeps refusing heartbeats, which delays pages.
+          summary: Stillhere keeps refusing heartbeats, which delays those agents' pages.

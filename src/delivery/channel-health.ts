@@ -1,10 +1,9 @@
-import type { SelectQueryBuilder, Updateable } from 'kysely';
+import type { Updateable } from 'kysely';
 import { sql } from 'kysely';
 import { AuditLog, SYSTEM_ACTOR } from '../audit/log.js';
 import type { Queries, Transaction } from '../db/database.js';
 import { Database, readNow } from '../db/database.js';
 import { raiseNotice } from '../db/outbox.js';
-import type { Schema } from '../db/schema.js';
 import { pluck } from '../support/collections.js';
 import { formatDuration, MINUTE } from '../support/time.js';
 import type { ChannelRow } from './channel-store.js';
@@ -97,36 +96,35 @@ export async function noteResult(
   if (!failed) await endAnnouncement(tx, channel, 'works again');
 }
 
-/** Announces the channels that have been failing for too long, whatever their error. */
+/** For a query on `channel`. */
+const hasWork = hasWorkBy(Number.MAX_SAFE_INTEGER);
+
+/**
+ * Announces the channels that have been failing for too long, whatever their error. A rule's webhook has no test to
+ * end that, so it ends when its calls have all been withdrawn.
+ */
 export async function announceFailing(db: Database, audit: AuditLog, steady: number): Promise<void> {
-  const selectDue = ({
-    query,
-  }: Queries): SelectQueryBuilder<
-    Schema & { channel: ChannelTable },
-    'channel',
-    ChannelRow & { hasWork: number }
-  > =>
-    query
+  const isDue = sql<boolean>`"failingSince" <= ${steady - ANNOUNCE_AFTER_MS}
+    and ("isAnnounced" = 0 or ("ruleId" is not null and not ${hasWork}))`;
+  if (
+    !(await db.query.selectFrom('stillhere_channels as channel').select('id').where(isDue).executeTakeFirst())
+  )
+    return;
+  await db.write(async (tx) => {
+    const channel = await tx.query
       .selectFrom('stillhere_channels as channel')
       .selectAll()
-      .select(sql<number>`cast(${hasWorkBy(Number.MAX_SAFE_INTEGER)} as integer)`.as('hasWork'))
-      .where('failingSince', '<=', steady - ANNOUNCE_AFTER_MS)
-      .where('isAnnounced', '=', 0)
-      .limit(1);
-  if (!(await selectDue(db).executeTakeFirst())) return;
-  await db.write(async (tx) => {
-    const channel = await selectDue(tx).modifyEnd(tx.engine.lockFreeRows).executeTakeFirst();
+      .select(sql<number>`cast(${hasWork} as integer)`.as('hasWork'))
+      .where(isDue)
+      .limit(1)
+      .modifyEnd(tx.engine.lockFreeRows)
+      .executeTakeFirst();
     if (!channel) return;
     tx.afterCommit('deliveriesReady');
-    // What had failed was withdrawn, so nothing says that the channel has been failing since.
-    if (!channel.hasWork) return update(tx, channel, { failingSince: null });
-    await announce(
-      tx,
-      audit,
-      channel,
-      `has been failing for ${formatDuration(ANNOUNCE_AFTER_MS)}`,
-      channel.lastError ?? '',
-    );
+    const what = `has been failing for ${formatDuration(ANNOUNCE_AFTER_MS)}`;
+    if (channel.hasWork) return announce(tx, audit, channel, what, channel.lastError ?? '');
+    await update(tx, channel, { failingSince: null, isAnnounced: 0 });
+    await endAnnouncement(tx, channel, 'has nothing left to deliver');
   });
 }
 

@@ -4,7 +4,7 @@ import type { Credential } from '../ingest/identities.js';
 import type { Ping } from '../ingest/ping.js';
 import { answerTo, PING_HEADERS, SIGNAL_SUFFIX } from '../ingest/protocol.js';
 import type { Uses } from './api.js';
-import { headersFor, problemFor } from './problems.js';
+import { headersFor, problemFor, RETRY_SOON } from './problems.js';
 
 /** A token, or a key and an id that needs no decoding or checking, and no query but `create=1`. */
 const PLAIN_PING = /^\/ping\/([\w-]+)(?:\/(\w[\w.:@-]{0,199})(\?create=1)?)?$/;
@@ -47,8 +47,9 @@ export function takePlainPing(
     })
     .catch((error: unknown) => {
       const problem = problemFor(error, db.engine);
+      const own = { ...headersFor(problem), ...(problem.status === 429 && RETRY_SOON) };
       response
-        .writeHead(problem.status, [...PING_HEADERS, ...Object.entries(headersFor(problem)).flat()])
+        .writeHead(problem.status, [...PING_HEADERS, ...Object.entries(own).flat()])
         .end(JSON.stringify(problem));
     });
   return true;

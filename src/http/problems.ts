@@ -58,11 +58,14 @@ export function problemFor(error: unknown, engine: Engine): Problem {
   return problem(500, "Something went wrong. The server's log has the cause.");
 }
 
+/** A ping that met a limit may be sent again as soon as one that the server could not store. */
+export const RETRY_SOON = { 'retry-after': '1' };
+
 export function headersFor({ status }: Problem): Record<string, string> {
   return {
     'content-type': 'application/problem+json; charset=utf-8',
     ...(status === 401 && { 'www-authenticate': 'Bearer' }),
-    ...(status === 503 && { 'retry-after': '1' }),
+    ...(status === 503 && RETRY_SOON),
   };
 }
 

@@ -109,6 +109,10 @@ export async function explain(db: Queries, project: string, prospect: Prospect):
     : [];
 
   const reasons = [whereItStands(agent)];
+  if (agent.episode?.unconfirmed)
+    reasons.push(
+      'That is unconfirmed, because its ping may have been lost. It is told as a warning at most.',
+    );
   if (lastEpisode?.endedAt) reasons.push(`About its last outage: ${whyPaged(lastEpisode)}`);
   if (lastEpisode?.heldBy && lastEpisode.endedAt) reasons.push(HELD[lastEpisode.heldBy]);
   if (lastEpisode?.heldBy === null && deliveries.length === 0)

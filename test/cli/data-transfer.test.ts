@@ -103,3 +103,26 @@ it.skipIf(!ENGINES.includes('postgres'))(
     expect(await verifyAudit(after.db, after.keyring)).toMatchObject({ ok: true });
   },
 );
+
+it.skipIf(!ENGINES.includes('postgres'))(
+  "prepares a database that PostgreSQL's own tools have restored",
+  async () => {
+    const world = await startWorld('postgres');
+    world.clock.step(Date.now() - START - DAY - 21 * HOUR);
+    const hook = await world.webhook();
+    await world.liveAgent('daily', { timeoutSeconds: (25 * HOUR) / SECOND });
+    await world.run(20 * HOUR);
+    await world.stop();
+    const env = { STILLHERE_DATA_DIR: temporaryFolder(), STILLHERE_SECRET: SECRET };
+    expect((await cli(env, 'restore')).stderr).toContain('name the backup');
+    expect(await cli({ ...env, STILLHERE_DATABASE_URL: world.databaseUrl }, 'restore')).toMatchObject({
+      code: 0,
+    });
+    world.clock.step(Date.now() - world.clock.time + SECOND);
+    await world.start();
+    await world.run(23 * HOUR);
+    expect(hook.events).toEqual([]);
+    await world.run(3 * HOUR);
+    expect(hook.events).toEqual(['agent.offline daily']);
+  },
+);

@@ -65,7 +65,7 @@ export class Scenario {
     },
     webhook: async ([name], subscription) =>
       this.#listen(name, await this.#world.webhook(name, subscription), ({ json: { type, data } }) => [
-        `${type} ${data.episodes.map(({ agentId }) => agentId).join(', ')}`,
+        `${type} ${data.episodes.map(({ agentId, unconfirmed }) => (unconfirmed ? `${agentId} (unconfirmed, ${data.severity})` : agentId)).join(', ')}`,
       ]),
     subscribe: ([name], fields) =>
       this.#world.api('POST', '/subscriptions', {
@@ -126,6 +126,9 @@ export class Scenario {
     },
     /** Lets the time pass in one step. The living beat at its end. */
     skip: ([duration]) => this.#tick(toMs(duration)),
+
+    /** Stops the server for that long. */
+    restart: ([duration]) => this.#world.restart(toMs(duration)),
 
     incidents: () =>
       this.#show('/incidents', ({ title, openCount, episodeCount, acknowledgedAt, endedAt }) => {

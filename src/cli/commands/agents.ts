@@ -16,7 +16,8 @@ import { collectPair, nullIfNegated, type Pairs, parseNumber, parseSeconds } fro
 import { ago, type Columns, duration, show, showFields, showTable } from '../output.js';
 
 function describeState({ state, episode, heldBy }: Agent): string {
-  if (episode) return `${state} (confirmed${episode.heldBy ? `, held by ${episode.heldBy}` : ''})`;
+  if (episode)
+    return `${state} (${episode.unconfirmed ? 'unconfirmed' : 'confirmed'}${episode.heldBy ? `, held by ${episode.heldBy}` : ''})`;
   return state === 'offline' && heldBy ? `${state} (would be held by ${heldBy})` : state;
 }
 

@@ -7,8 +7,10 @@ import { ago, type Columns, duration, show, showTable } from '../output.js';
 const COLUMNS: Columns<Episode> = {
   Id: (episode) => episode.id,
   Agent: (episode) => episode.agentId,
-  State: ({ endReason, heldBy }) =>
-    (endReason ? `ended (${endReason})` : 'open') + (heldBy ? `, held by ${heldBy}` : ''),
+  State: ({ endReason, heldBy, unconfirmed }) =>
+    (endReason ? `ended (${endReason})` : 'open') +
+    (unconfirmed ? ', unconfirmed' : '') +
+    (heldBy ? `, held by ${heldBy}` : ''),
   Reason: (episode) => episode.reason,
   Since: (episode) => episode.since,
   Confirmed: (episode) => ago(episode.openedAt),

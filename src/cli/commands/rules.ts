@@ -15,6 +15,7 @@ const COLUMNS: Columns<Rule> = {
   Trigger: (rule) => rule.trigger,
   Actions: (rule) => rule.actions.map(({ type }) => type).join(', '),
   State: stateOf,
+  'Last error': (rule) => rule.lastError,
 };
 
 export function addRuleCommands(program: Command): void {

@@ -86,8 +86,11 @@ function countingTitle(
 }
 
 /** Says so, if the trouble that the words tell of is unconfirmed. */
-export function withDoubt({ title, lines }: Words, { isUnconfirmed, episode }: Story): Words {
-  if (!isUnconfirmed || episode.doubt === null) return { title, lines };
+export function withDoubt({ title, lines }: Words, { isUnconfirmed, episode, lead }: Story): Words {
+  if (episode.doubt === null || episode.reason === 'failure') return { title, lines };
+  if (!lead.isUnconfirmed)
+    return { title, lines: [`${lead.name} has missed its next ping too, so this is confirmed.`, ...lines] };
+  if (!isUnconfirmed) return { title, lines };
   const doubt =
     fromJson(episode.doubt).afterMs === null
       ? 'Stillhere may have lost a goodbye, so this may be an orderly stop.'

@@ -8,7 +8,9 @@ import type { Credential } from '../../../ingest/identities.js';
 import type { Ping } from '../../../ingest/ping.js';
 import { answerTo, credentialOf, PING_HEADERS, SIGNAL_SUFFIX } from '../../../ingest/protocol.js';
 import { chunks } from '../../../support/collections.js';
+import { Refusal } from '../../../support/errors.js';
 import type { Api, Uses } from '../../api.js';
+import { RETRY_SOON } from '../../problems.js';
 
 const METHODS: HTTPMethods[] = ['GET', 'HEAD', 'POST', 'PUT', 'DELETE', 'OPTIONS'];
 
@@ -18,6 +20,10 @@ export function pingRoutes(api: Api, { ingest, defaults }: Uses<'ingest' | 'defa
   api.addHook('onRequest', (request, reply, done) => {
     delete request.raw.headers['content-type'];
     for (const [name = '', value] of chunks(PING_HEADERS, 2)) reply.header(name, value);
+    done();
+  });
+  api.addHook('onError', (_request, reply, error, done) => {
+    if (error instanceof Refusal && error.kind === 'too_many') reply.headers(RETRY_SOON);
     done();
   });
   api.removeAllContentTypeParsers();

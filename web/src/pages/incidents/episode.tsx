@@ -47,10 +47,15 @@ export function EpisodeBadge({
   );
 }
 
-export function EpisodeCause({ episode: { reason, detail, heldBy } }: { episode: Episode }): ReactNode {
+export function EpisodeCause({
+  episode: { reason, detail, heldBy, unconfirmed },
+}: {
+  episode: Episode;
+}): ReactNode {
   return (
     <>
       {REASONS[reason].title} {detail && <small>{detail}</small>}
+      {unconfirmed && <small>Unconfirmed: its ping may have been lost</small>}
       {heldBy && <small>Held by {HOLDERS[heldBy]}</small>}
     </>
   );

@@ -16,8 +16,20 @@ export const EVENTS = {
   'rule.tripped': 'Tripped rule',
 } satisfies Record<Subscription['events'][number], string>;
 
+const EVENT_NAMES: Record<string, string> = {
+  ...EVENTS,
+  'channel.broken': 'Failing channel',
+  'channel.fixed': 'Channel fixed',
+  'channel.closed': 'Closed at the old address',
+  'server.blind': 'Cannot watch',
+  'server.watching': 'Watching again',
+  'rule.resumed': 'Rule resumed',
+  'enrolment_key.full': 'Full key',
+  'enrolment_key.freed': 'Key freed',
+};
+
 export function eventName(event: string): string {
-  return Object.entries(EVENTS).find(([known]) => known === event)?.[1] ?? event;
+  return EVENT_NAMES[event] ?? event;
 }
 
 export function IncidentBadge({ incident }: { incident: Incident }): ReactNode {

@@ -1,0 +1,144 @@
+import { describe, expect, it } from 'vitest';
+import { DAY, MINUTE, SECOND } from '../../src/support/time.js';
+import { ENGINES } from '../helpers/databases.js';
+import { chat, live, pager } from '../helpers/people.js';
+import { answering } from '../helpers/receiver.js';
+import { startWorld, type World } from '../helpers/world.js';
+
+async function addJob(world: World, id: string): Promise<string> {
+  return (await world.api('POST', '/agents', { id, timeoutSeconds: DAY / SECOND })).token;
+}
+
+async function flap(world: World, token: string, times: number) {
+  for (let time = 0; time < times; time++) {
+    for (const suffix of ['/3', '']) {
+      await world.ping(token + suffix);
+      await world.run(12 * SECOND);
+    }
+  }
+}
+
+describe.each(ENGINES)('live news goes first on %s', (engine) => {
+  it('tells people of the live outage, and then of all the finished ones in one message', async () => {
+    const world = await startWorld(engine);
+    const [room, phone] = [await chat(world), await pager(world)];
+    room.respond = phone.respond = answering(503);
+    await flap(world, await addJob(world, 'backup'), 6);
+    await world.ping(`${await addJob(world, 'db')}/7`);
+    await world.run(SECOND);
+    room.respond = phone.respond = answering(200);
+    await live(world, 5);
+    expect(phone.titles()).toEqual(['db failed', 'Already over: backup failed 6 times', 'resolve']);
+    expect(phone.accepted.map(({ json }) => json.payload?.severity)).toEqual([
+      'critical',
+      'warning',
+      undefined,
+    ]);
+    expect(phone.incidents()).toBe(2);
+    expect(room.texts()).toEqual([
+      expect.stringContaining('db failed'),
+      expect.stringContaining('backup failed: Exit code 3.'),
+    ]);
+    expect(await world.list('/deliveries?status=pending')).toEqual([]);
+  });
+
+  it('repeats and resolves an opening that may have arrived', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world);
+    phone.respond = answering(504);
+    await flap(world, await addJob(world, 'backup'), 1);
+    phone.respond = answering(202);
+    await world.run(MINUTE);
+    expect(phone.titles()).toEqual(['backup failed', 'resolve']);
+    expect(new Set(phone.requests.map(({ json }) => json.dedup_key)).size).toBe(1);
+  });
+
+  it("sends a webhook a live opening ahead of another agent's backlog, which keeps its order", async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    hook.respond = answering(503);
+    await flap(world, await addJob(world, 'backup'), 3);
+    await world.ping(`${await addJob(world, 'db')}/7`);
+    hook.respond = answering(200);
+    await world.run(MINUTE);
+    const pair = ['agent.offline backup', 'agent.online backup'];
+    expect(hook.events).toEqual([pair[0], 'agent.offline db', pair[1], ...pair, ...pair]);
+  });
+
+  it('tries a new page before any of the ends that a receiver keeps rejecting', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    hook.respond = ({ json }, response) => response.writeHead(json.type === 'agent.online' ? 422 : 200).end();
+    for (const id of ['a', 'b', 'c', 'd']) await flap(world, await addJob(world, id), 1);
+    await world.ping(`${await addJob(world, 'db')}/7`);
+    hook.requests.length = 0;
+    await world.run(MINUTE);
+    expect(hook.requests.map(({ json }) => json.type)).toEqual([
+      'agent.offline',
+      ...Array(4).fill('agent.online'),
+    ]);
+  });
+
+  it('splits a batch that is too large, and one that holds an opening which is rejected', async () => {
+    const world = await startWorld(engine);
+    const [small, picky] = [await world.webhook('small'), await world.webhook('picky')];
+    small.respond = ({ body }, response) => response.writeHead(body.length > 16_000 ? 413 : 200).end();
+    picky.respond = ({ body }, response) => response.writeHead(body.includes('"w-7"') ? 400 : 200).end();
+    const beat = await world.liveFleet('w', 100);
+    await world.run(91 * SECOND);
+    await beat();
+    await world.run();
+    expect([new Set(small.events).size, small.events.length]).toEqual([200, 200]);
+    expect([new Set(picky.events).size, picky.events.length]).toEqual([198, 198]);
+    expect(await world.api('GET', `/channels/${small.channelId}`)).toMatchObject({ lastError: null });
+  });
+
+  it('lets other pages pass one that PagerDuty refuses', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world);
+    phone.respond = ({ body }, response) => response.writeHead(body.includes('odd') ? 400 : 202).end();
+    for (const id of ['odd', 'db']) {
+      await world.ping(`${await addJob(world, id)}/${id.length}`);
+      await world.run(SECOND);
+    }
+    expect(phone.titles()).toEqual(['db failed']);
+    expect(await world.api('GET', `/channels/${phone.channelId}`)).toMatchObject({
+      brokenAt: null,
+      lastError: 'HTTP 400',
+    });
+  });
+
+  it('never gives one batch two severities', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook('ops', { severity: 'info' });
+    await world.api('POST', '/subscriptions', { channelId: hook.channelId, selector: { tier: 'prod' } });
+    await world.liveAgent('dev');
+    await world.liveAgent('prod', { labels: { tier: 'prod' } });
+    await world.run(91 * SECOND);
+    expect(hook.accepted.map(({ json }) => [json.data.severity, json.data.episodes.length])).toEqual([
+      ['info', 1],
+      ['critical', 1],
+    ]);
+  });
+});
+
+it('names every failure of a large catch-up, a minute apart', async () => {
+  const world = await startWorld('sqlite');
+  const room = await chat(world);
+  const token = await addJob(world, 'job');
+  for (let code = 1; code <= 40; code++)
+    for (const suffix of [`/${code}`, '']) await world.ping(token + suffix);
+  await live(world, 10);
+  expect(room.accepted).toHaveLength(1);
+  for (let minute = 0; minute < 3; minute++) await world.run(MINUTE);
+  expect([
+    room.accepted.length,
+    new Set(
+      room
+        .texts()
+        .join()
+        .match(/Exit code \d+/g),
+    ).size,
+  ]).toEqual([3, 40]);
+  expect(await world.list('/deliveries?status=pending')).toEqual([]);
+});

@@ -1,0 +1,115 @@
+import { describe, expect, it } from 'vitest';
+import { forgetStaleNews } from '../../src/runtime/restore.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../../src/support/time.js';
+import { ENGINES, type EngineName } from '../helpers/databases.js';
+import { chat, live, pager } from '../helpers/people.js';
+import { answering, startReceiver } from '../helpers/receiver.js';
+import { startWorld } from '../helpers/world.js';
+
+/** Three kinds of channel have been told that an agent is down. */
+async function inMidIncident(engine: EngineName) {
+  const world = await startWorld(engine);
+  const [phone, room, hook] = [await pager(world), await chat(world), await world.webhook()];
+  const token = await world.liveAgent('a');
+  await world.run(91 * SECOND);
+  return { world, phone, room, hook, token };
+}
+
+describe.each(ENGINES)('everything opened is closed on %s', (engine) => {
+  it('closes what a removed channel has open, even if its receiver is down at first', async () => {
+    const { world, phone, room, hook } = await inMidIncident(engine);
+    phone.respond = answering(503);
+    for (const { channelId } of [phone, room, hook]) await world.api('DELETE', `/channels/${channelId}`);
+    await live(world, 2);
+    expect(await world.list('/channels')).toEqual([]);
+    await world.restart();
+    phone.respond = answering(202);
+    await world.run(MINUTE);
+    await world.run();
+    expect([phone.titles(), phone.incidents()]).toEqual([['a is down', 'resolve'], 1]);
+    expect(room.texts()[1]).toMatch(
+      /The channel chat was removed.*does not mean that anything is back.*a is down/,
+    );
+    expect(hook.events).toEqual(['agent.offline a', 'channel.closed a']);
+    expect(await world.db.query.selectFrom('stillhere_channels').select('id').execute()).toEqual([]);
+  });
+
+  it('closes at the old address of a repointed channel, and opens and ends at the new one', async () => {
+    const { world, phone, hook, token } = await inMidIncident(engine);
+    const [newPhone, newHook] = [await startReceiver(), await startReceiver()];
+    await world.api('PATCH', `/channels/${phone.channelId}`, {
+      config: { url: newPhone.url, routingKey: 'N'.repeat(32) },
+    });
+    await world.api('PATCH', `/channels/${hook.channelId}`, { config: { url: newHook.url } });
+    await live(world, 2);
+    await world.ping(token);
+    await live(world, 2);
+    expect([phone.titles(), phone.accepted[1].json.routing_key]).toEqual([
+      ['a is down', 'resolve'],
+      'R'.repeat(32),
+    ]);
+    const [trigger, resolve, ...more] = newPhone.accepted.map(({ json }) => json);
+    expect([trigger.payload.summary, resolve.event_action, resolve.dedup_key, more]).toEqual([
+      'a is down',
+      'resolve',
+      trigger.dedup_key,
+      [],
+    ]);
+    expect([hook.events, newHook.events]).toEqual([
+      ['agent.offline a', 'channel.closed a'],
+      ['agent.offline a', 'agent.online a'],
+    ]);
+  });
+
+  it('sends nothing for a new name, password or signing secret', async () => {
+    const { world, phone, hook } = await inMidIncident(engine);
+    await world.api('PATCH', `/channels/${phone.channelId}`, { name: 'renamed' });
+    const config = {
+      url: `${hook.url.replace('//', '//user:new@')}/hook`,
+      secret: `whsec_${'A'.repeat(32)}`,
+    };
+    await world.api('PATCH', `/channels/${hook.channelId}`, { config });
+    await live(world, 2);
+    expect([phone.titles(), hook.events]).toEqual([['a is down'], ['agent.offline a']]);
+  });
+
+  it('resolves a passing notice at once', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world, 'phone', { events: ['server.gap'] });
+    await world.restart(HOUR);
+    await world.run();
+    expect([phone.titles(), phone.incidents()]).toEqual([
+      ['Stillhere was not watching for 1 h', 'resolve'],
+      1,
+    ]);
+  });
+
+  it('after a restore resolves nothing that is down, and tells a channel that was behind only of that', async () => {
+    const world = await startWorld(engine);
+    const [phone, room, hook] = [await pager(world), await chat(world), await world.webhook()];
+    room.respond = hook.respond = answering(503);
+    const job = await world.liveAgent('job', { timeoutSeconds: DAY / SECOND });
+    await world.liveAgent('dead');
+    await world.ping(`${job}/3`);
+    for (const ms of [0, 100 * SECOND]) await world.run(ms);
+    const recovered = await world.liveAgent('recovered');
+    await world.run(100 * SECOND);
+    expect(phone.titles()).toEqual(['job failed', 'dead is down', 'recovered is down']);
+
+    world.clock.advance(HOUR);
+    await world.db.write((tx) => forgetStaleNews(tx, world.replica.audit, 'test'));
+    await world.restart();
+    room.respond = hook.respond = answering(200);
+    await world.run(30 * SECOND);
+    await world.ping(recovered);
+    await world.api('PATCH', '/agents/recovered', { timeoutSeconds: DAY / SECOND });
+    for (const ms of [0, 2 * MINUTE, SECOND]) await world.run(ms);
+    expect(await world.agent('job')).toMatchObject({ condition: 'down' });
+    expect(phone.accepted.slice(3).map(({ json }) => [json.event_action, json.dedup_key])).toEqual([
+      ['resolve', phone.accepted[2].json.dedup_key],
+    ]);
+    expect(hook.events).toEqual(['agent.offline job', 'agent.offline dead']);
+    expect(room.accepted.map(({ json }) => json.text)).toEqual(['job failed', 'dead is down']);
+    expect(await world.list('/deliveries?status=pending')).toEqual([]);
+  });
+});
