@@ -17,6 +17,10 @@ export const Firing = z.object({
   agentId: z.string(),
   outcome: z.enum(FIRING_OUTCOMES),
   actions: z.array(z.object({ type: z.string(), result: z.string() })),
+  error: z
+    .string()
+    .nullable()
+    .describe('Why its call has not got through yet, while the webhook is failing.'),
   at: Timestamp.nullable(),
 });
 export type Firing = z.output<typeof Firing>;
@@ -62,7 +66,7 @@ const callError = sql<string | null>`(select channel."lastError" from stillhere_
   join stillhere_deliveries as delivery on delivery."channelId" = channel.id and delivery."episodeSeq" = firing."episodeSeq"
   where channel."ruleId" = firing."ruleId" and delivery."deliveredAt" + 0 is null limit 1)`;
 
-/** Newest first. One whose call is failing reads as failed until that gets through. */
+/** Newest first. */
 export function listFirings(
   db: Queries,
   project: string,
@@ -87,13 +91,9 @@ export function listFirings(
     .$narrowType<{ outcome: Firing['outcome'] }>()
     .where('firing.seq', '<', beforeSeq(page))
     .orderBy('firing.seq', 'desc');
-  return readPage(select, page, 'id', ({ results, at, error, ...row }) => ({
+  return readPage(select, page, 'id', ({ results, at, ...row }) => ({
     ...row,
-    outcome: error === null ? row.outcome : 'failed',
-    actions: (results === null ? [] : fromJson(results)).map(({ type, result }) => ({
-      type,
-      result: error !== null && result === 'queued' ? `${error}, and will be tried again` : result,
-    })),
+    actions: results === null ? [] : fromJson(results),
     at: toIso(at),
   }));
 }

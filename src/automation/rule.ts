@@ -100,8 +100,7 @@ export function toRule(row: RuleRow, lastError: string | null = null): Rule {
       .map(
         ({ type }) =>
           `An outage has no task to ${type}, so this is only recorded as no_target. Use notify to tell people.`,
-      )
-      .concat(lastError === null ? [] : `Its webhook is failing: ${lastError}`),
+      ),
     createdAt: toIso(row.createdAt),
   };
 }

@@ -66,20 +66,15 @@ describe.each(ENGINES)('a failing channel on %s', (engine) => {
     });
     const outcomes = async () =>
       (await world.list(`/rules/${id}/firings`)).map(
-        ({ agentId, outcome, actions: [{ result }] }) => `${agentId} ${outcome}: ${result}`,
+        ({ agentId, outcome, error, actions: [{ result }] }) => `${agentId} ${outcome}: ${error ?? result}`,
       );
     hook.respond = ({ body }, response) => response.writeHead(body.includes('"gone"') ? 410 : 200).end();
     const token = await fail(world, 'gone');
     await fail(world, 'next');
     await minutes(world, 6);
     expect(hook.events).toEqual(['job.failed next']);
-    expect(await world.list('/rules')).toMatchObject([
-      { lastError: 'HTTP 410', warnings: ['Its webhook is failing: HTTP 410'] },
-    ]);
-    expect(await outcomes()).toEqual([
-      'next executed: queued',
-      'gone failed: HTTP 410, and will be tried again',
-    ]);
+    expect(await world.list('/rules')).toMatchObject([{ lastError: 'HTTP 410' }]);
+    expect(await outcomes()).toEqual(['next executed: queued', 'gone executed: HTTP 410']);
     expect(room.texts()).toEqual([expect.stringContaining('The webhook of the rule rerun has been failing')]);
     await world.ping(token);
     await minutes(world, 1);

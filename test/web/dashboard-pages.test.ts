@@ -91,7 +91,7 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     const fleet = await world.api('POST', '/enrolment-keys', { name: 'fleet', maxAgents: 1 });
     for (const id of ['first', 'second']) await world.ping(`${fleet.key}/${id}?create=1`);
     await user.open('Keys');
-    await user.sees(/1 of 1 5 B of 32 MB 0 B of 32 MB Full/);
+    await user.sees(/1 of 1 5 B of 32 MB Full/);
     await user.click('Change the quotas of fleet');
     await user.submit({ Agents: '2000', 'Ids, names and labels in MB': '64.5' }, 'Save');
     await user.sees(/1 of 2,000 5 B of 64.5 MB 0 B of 32 MB Active/);

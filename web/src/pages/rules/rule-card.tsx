@@ -95,6 +95,7 @@ export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): R
           Its breaker tripped <Ago time={breaker.trippedAt} />, so it does not act.
         </Notice>
       )}
+      {rule.lastError && <Notice tone="bad">Its webhook is failing: {rule.lastError}</Notice>}
       {rule.warnings.map((warning) => (
         <Notice key={warning} tone="warn">
           {warning}
@@ -122,9 +123,11 @@ export function RuleCard({ rule, stopped }: { rule: Rule; stopped: boolean }): R
               'Fired for': ({ agentId, episodeId }) => (
                 <SubjectLink agentId={agentId} episodeId={episodeId} />
               ),
-              Outcome: ({ outcome, actions }) => (
+              Outcome: ({ outcome, actions, error }) => (
                 <>
-                  <Badge tone={OUTCOME_TONES[outcome]}>{humanize(outcome)}</Badge>
+                  <Badge tone={error ? 'bad' : OUTCOME_TONES[outcome]}>
+                    {error ? `Retrying: ${error}` : humanize(outcome)}
+                  </Badge>
                   <small>
                     {actions
                       .map(({ type, result }) =>
