@@ -14,6 +14,7 @@ export interface LoadOptions {
   reconnect?: boolean;
   /** Each connection's pause between requests. */
   pauseMs?: number;
+  mayBeRefused?: boolean;
 }
 
 export interface Load {
@@ -48,7 +49,8 @@ export async function drive(url: string, paths: string[], options: LoadOptions):
       String(pauseMs),
     ]);
     const result: Load & { failed: number } = JSON.parse(stdout.slice(stdout.indexOf('{')));
-    if (result.failed > 0) throw new Error(`${result.failed} requests failed or were refused.`);
+    if (result.failed > 0 && !options.mayBeRefused)
+      throw new Error(`${result.failed} requests failed or were refused.`);
     return result;
   } finally {
     rmSync(folder, { recursive: true });

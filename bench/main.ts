@@ -6,7 +6,7 @@ import { benchDashboard } from './dashboard.js';
 import { benchDriver } from './driver.js';
 import { benchEndurance, benchHttp, benchMillion, benchUrls } from './http.js';
 import type { Backend } from './installation.js';
-import { benchIdle, benchLatency, benchStorms } from './paging.js';
+import { benchFloods, benchIdle, benchLatency, benchStorms } from './paging.js';
 import { benchSockets } from './sockets.js';
 import { benchWide } from './wide.js';
 
@@ -16,6 +16,7 @@ const BENCHMARKS: Record<string, (backend: Backend) => Promise<void>> = {
   sockets: benchSockets,
   latency: benchLatency,
   storms: benchStorms,
+  floods: benchFloods,
   idle: benchIdle,
   wide: benchWide,
   endurance: benchEndurance,

@@ -15,7 +15,12 @@ const Webhook = z.object({
   type: z.string(),
   data: z.object({
     episodes: z.array(
-      z.object({ lastSeen: z.string(), timeoutSeconds: z.number(), graceSeconds: z.number() }),
+      z.object({
+        reason: z.string(),
+        lastSeen: z.string(),
+        timeoutSeconds: z.number(),
+        graceSeconds: z.number(),
+      }),
     ),
   }),
 });
@@ -27,7 +32,7 @@ export async function delaysOfPages(installation: Installation): Promise<number[
     void json(request).then((body) => {
       const { type, data } = Webhook.parse(body);
       for (const { lastSeen, timeoutSeconds, graceSeconds } of type === 'agent.offline'
-        ? data.episodes
+        ? data.episodes.filter(({ reason }) => reason === 'silence')
         : []) {
         delays.push(Date.now() - Date.parse(lastSeen) - 1000 * (timeoutSeconds + graceSeconds));
       }
@@ -63,6 +68,47 @@ function pacedAt(perSecond: number): Partial<LoadOptions> {
   return { connections: Math.round(perSecond / 40), pauseMs: 20 };
 }
 
+/** Agents whose deadlines fall 4 to 16 s from now. */
+async function addProbes(installation: Installation, count: number): Promise<void> {
+  for (const number of numbersTo(count)) {
+    const timeoutSeconds = 4 + Math.round(Math.random() * 12_000) / 1000;
+    const { json: probe } = await installation.api('POST', '/agents', {
+      id: `probe-${number}`,
+      timeoutSeconds,
+      graceSeconds: 0,
+    });
+    await call('GET', probe.pingUrl);
+  }
+}
+
+/** How long other agents' pages take while one credential sends signals as fast as it can. */
+export async function benchFloods(backend: Backend): Promise<void> {
+  const PROBES = 50;
+  const FLOODS: Record<string, (ping: (job: number) => string) => string[]> = {
+    'one job failing': (ping) => [`${ping(0)}/fail?create=1`],
+    'one job failing and recovering': (ping) => [`${ping(0)}/fail?create=1`, `${ping(0)}?create=1`],
+    '1,000 jobs failing and recovering': (ping) =>
+      ['/fail', ''].flatMap((signal) => numbersTo(1000).map((job) => `${ping(job)}${signal}?create=1`)),
+  };
+  for (const [name, pathsOf] of Object.entries(FLOODS)) {
+    await Installation.with(backend, 0, async (installation) => {
+      const delays = await delaysOfPages(installation);
+      const { json: enrolment } = await installation.api('POST', '/enrolment-keys', {
+        name: 'flood',
+        timeoutSeconds: 3600,
+      });
+      await addProbes(installation, PROBES);
+      const paths = pathsOf((job) => `/ping/${enrolment.key}/job-${job}`);
+      const load = await drive(installation.server.url, paths, { seconds: 18, mayBeRefused: true });
+      await until(() => delays.length >= PROBES, 180_000);
+      report(
+        `Deadline to webhook beside ${name}, ${formatCount(Math.round(load.perSecond))} requests/s, ${backend.name}`,
+        `median ${median(delays)} ms, slowest ${percentile(delays, 1)} ms`,
+      );
+    });
+  }
+}
+
 export function benchLatency(backend: Backend): Promise<void> {
   const PROBES = 200;
   return Installation.with(backend, 100_000, async (installation) => {
@@ -70,15 +116,7 @@ export function benchLatency(backend: Backend): Promise<void> {
     const delays = await delaysOfPages(installation);
     const paths = pingPaths(100_000);
     const top = await drive(url, paths, { seconds: 5 });
-    for (const number of numbersTo(PROBES)) {
-      const timeoutSeconds = 4 + Math.round(Math.random() * 12_000) / 1000;
-      const { json: probe } = await installation.api('POST', '/agents', {
-        id: `probe-${number}`,
-        timeoutSeconds,
-        graceSeconds: 0,
-      });
-      await call('GET', probe.pingUrl);
-    }
+    await addProbes(installation, PROBES);
     const load = await drive(url, paths, { seconds: 18, ...pacedAt(top.perSecond / 2) });
     await until(() => delays.length >= PROBES, 10_000);
     const share = (load.perSecond / top.perSecond).toFixed(2);
