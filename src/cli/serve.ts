@@ -9,6 +9,7 @@ import type { Server } from '../http/server.js';
 import { systemClock } from '../support/async/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
+import { HOUR } from '../support/time.js';
 import { DataFolder } from './data-folder.js';
 import { print } from './output.js';
 import { adminTokenOf, type Environment, logLevelOf, serverSettings, storageSettings } from './settings.js';
@@ -102,7 +103,9 @@ export async function serveUntilStopped(
           await stopRequested;
           log.info('Shutting down');
         } finally {
-          await server.close();
+          // The clock's timers keep no process alive, and the last signals may be waiting for one.
+          const keepAlive = setInterval(() => {}, HOUR);
+          await server.close().finally(() => clearInterval(keepAlive));
         }
       },
       { mayBeEmpty: true },

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { z } from 'zod';
 import { AgentId } from '../../../agents/fields.js';
@@ -9,6 +10,7 @@ import type { Ping } from '../../../ingest/ping.js';
 import { answerTo, credentialOf, PING_HEADERS, SIGNAL_SUFFIX } from '../../../ingest/protocol.js';
 import { chunks } from '../../../support/collections.js';
 import { Refusal } from '../../../support/errors.js';
+import { SECOND } from '../../../support/time.js';
 import type { Api, Uses } from '../../api.js';
 import { RETRY_SOON } from '../../problems.js';
 
@@ -22,9 +24,11 @@ export function pingRoutes(api: Api, { ingest, defaults }: Uses<'ingest' | 'defa
     for (const [name = '', value] of chunks(PING_HEADERS, 2)) reply.header(name, value);
     done();
   });
-  api.addHook('onError', (_request, reply, error, done) => {
-    if (error instanceof Refusal && error.kind === 'too_many') reply.headers(RETRY_SOON);
-    done();
+  api.addHook('onError', async (_request, reply, error) => {
+    if (!(error instanceof Refusal && error.kind === 'too_many')) return;
+    reply.headers(RETRY_SOON);
+    // A sender that ignores the header would otherwise keep the server busy with refusals.
+    await sleep(SECOND);
   });
   api.removeAllContentTypeParsers();
   api.addContentTypeParser('*', (_request: FastifyRequest, body: Readable) => tailOf(body));
