@@ -31,6 +31,7 @@ export async function queueCall(
       channelId: channel.id,
       event: rule.trigger,
       severity: 'info',
+      isLive: Number(rule.trigger !== 'worker.online'),
       episodeSeq: episode.seq,
       agentId: episode.agentId,
       notice: toJson({ title: '', text: '', data: { ruleId: rule.id, ruleName: rule.name } }),

@@ -1,4 +1,3 @@
-import { sql } from 'kysely';
 import { type AuditLog } from '../audit/log.js';
 import type { Transaction } from '../db/database.js';
 import { backoffMs, MINUTE } from '../support/time.js';
@@ -6,9 +5,9 @@ import { type Moment, readMoment } from '../time/steady-time.js';
 import { noteResult } from './channel-health.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
 import type { SendResult } from './channels/common/channel-type.js';
-import { withdrawMessages } from './deliveries.js';
-import type { Message } from './messages/message.js';
+import { splitMessage } from './messages/split.js';
 import type { Lease } from './queue.js';
+import { afterRejection } from './queue.js';
 
 const ATTEMPTS_KEPT = 20;
 const NEVER = Number.MAX_SAFE_INTEGER;
@@ -25,10 +24,10 @@ function isRefusal(result: SendResult): boolean {
   return result.outcome === 'unavailable' ? result.isRefusal === true : result.outcome !== 'delivered';
 }
 
-/** A batch is halved if it is too large, or if one of its openings may be what keeps the rest from getting through. */
-function splitSizeOf({ episodes, event }: Message, result: SendResult): number | undefined {
-  const splits = result.outcome === 'rejected' && (result.isTooLarge || event === 'agent.offline');
-  return splits && episodes.length > 1 ? Math.ceil(episodes.length / 2) : undefined;
+/** A message that keeps failing while others get through is at fault itself. */
+function withBlame(result: SendResult, { blame }: Lease): SendResult {
+  const isOwnFault = result.outcome === 'unavailable' && result.mayBeOfMessage && blame === 'passed';
+  return isOwnFault ? { outcome: 'rejected', error: result.error } : result;
 }
 
 /** Charges one send against the service's rate, and gives the time of the next. */
@@ -46,6 +45,7 @@ async function recordAttempt(
   { now, steady }: Moment,
 ): Promise<void> {
   const error = result.outcome === 'delivered' ? null : result.error;
+  const isSuspected = result.outcome === 'unavailable' && result.mayBeOfMessage;
   const { repeatMs } = typeOf(lease.channel);
   const repeats = repeatMs !== undefined && lease.message.thread !== null;
   const recorded = await tx.query
@@ -53,6 +53,7 @@ async function recordAttempt(
     .set((eb) => ({
       attempts: eb('attempts', '+', 1),
       unanswered: eb('unanswered', '-', Number(isRefusal(result))),
+      blame: lease.blame === 'passed' ? 'passed' : isSuspected ? 'suspected' : null,
       lastError: error,
       retryAt: result.outcome === 'rejected' ? steady + backoffMs(lease.attempts + 1) : null,
       ...(error === null && {
@@ -62,17 +63,25 @@ async function recordAttempt(
     }))
     .where('seq', '=', lease.seq)
     .where('deliveredAt', 'is', null)
-    .returning('attempts')
+    .returning(['attempts', 'unanswered'])
     .executeTakeFirst();
   // There is nothing to record for a repeat, a withdrawn message, or one that another replica has delivered.
   if (!recorded) return;
-  const batchLimit = splitSizeOf(lease.message, result);
-  // One that may have arrived before keeps its key, by which the receiver can drop a repeat.
+  // A batch that may have arrived before keeps its key, by which the receiver can drop a repeat. One that is too large cannot have.
   if (
-    batchLimit &&
-    (await withdrawMessages(tx, sql`seq = ${lease.seq} and unanswered = 0`, { batchLimit })).length > 0
+    result.outcome === 'rejected' &&
+    lease.message.episodes.length > 1 &&
+    (result.isTooLarge || recorded.unanswered === 0)
   )
-    return;
+    return splitMessage(tx, lease, result.isTooLarge ? null : steady);
+  if (error === null && lease.channel.lastError !== null)
+    await tx.query
+      .updateTable('stillhere_messages')
+      .set({ blame: 'passed' })
+      .where('channelId', '=', lease.channel.id)
+      .where('deliveredAt', 'is', null)
+      .where('blame', '=', 'suspected')
+      .execute();
   if (error === null)
     await tx.query
       .updateTable('stillhere_deliveries')
@@ -101,9 +110,10 @@ export async function recordSend(
   tx: Transaction,
   audit: AuditLog,
   lease: Lease,
-  result: SendResult,
+  answer: SendResult,
   durationMs: number,
 ): Promise<void> {
+  const result = withBlame(answer, lease);
   const moment = await readMoment(tx);
   const { now, steady } = moment;
   const channel = await tx.query
@@ -127,6 +137,7 @@ export async function recordSend(
       leasedBy: null,
       leasedUntil: null,
       paidUntil,
+      rejectedUntil: verdict.outcome === 'rejected' ? afterRejection(channel, steady) : channel.rejectedUntil,
       sendAfter:
         verdict.outcome === 'broken' && verdict.stopTrying
           ? NEVER

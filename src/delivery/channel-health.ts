@@ -79,7 +79,9 @@ export async function noteResult(
 ): Promise<void> {
   if (result.outcome !== 'delivered') {
     await update(tx, channel, { lastError: result.error, failingSince: channel.failingSince ?? steady });
-    if (result.outcome === 'broken') await announce(tx, audit, channel, 'is broken', result.error);
+    const isStillBroken = channel.isAnnounced && result.outcome === 'unavailable';
+    if (result.outcome === 'broken' || isStillBroken)
+      await announce(tx, audit, channel, 'is broken', result.error);
     return;
   }
   if (channel.lastError === null) return;
@@ -168,7 +170,7 @@ export async function countBrokenChannels(db: Queries): Promise<number> {
       .selectFrom('stillhere_channels')
       .select('id')
       .where(isListed)
-      .where('brokenAt', 'is not', null)
+      .where(sql<boolean>`("brokenAt" is not null or "isAnnounced" = 1)`)
       .execute()
   ).length;
 }

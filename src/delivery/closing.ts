@@ -8,8 +8,8 @@ import { Keyring } from '../support/keyring.js';
 import { DAY } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import type { ChannelRow } from './channel-store.js';
-import { configOf } from './channel-store.js';
-import { hasWorkBy, queueDeliveries } from './deliveries.js';
+import { configOf, typeOf } from './channel-store.js';
+import { hasWorkBy, queueDeliveries, withdrawDeliveries } from './deliveries.js';
 import type { DeliveryTable } from './tables.js';
 
 const PATIENCE_MS = DAY;
@@ -17,13 +17,37 @@ const PATIENCE_MS = DAY;
 /** The settings that say where messages arrive, as opposed to how they get there. */
 const DESTINATION = ['url', 'urls', 'routingKey', 'region', 'to', 'chatId', 'topicId', 'topic', 'tag'];
 
-export function destinationOf(keyring: Keyring, channel: ChannelRow): string {
+function destinationOf(keyring: Keyring, channel: ChannelRow): string {
   const config = configOf(keyring, channel);
   const url =
     typeof config.url === 'string'
       ? Object.assign(new URL(config.url), { username: '', password: '' })
       : undefined;
   return JSON.stringify({ ...config, url }, DESTINATION);
+}
+
+export function isSameDestination(keyring: Keyring, a: ChannelRow, b: ChannelRow): boolean {
+  return a.type === b.type && destinationOf(keyring, a) === destinationOf(keyring, b);
+}
+
+/** For a channel that is pointed back at an old address. A pager's closings stand, since they have keys of their own. */
+export async function withdrawClosings(
+  tx: Transaction,
+  keyring: Keyring,
+  channel: ChannelRow,
+): Promise<void> {
+  if (typeOf(channel).holdsIncidents) return;
+  const copies = await tx.query
+    .selectFrom('stillhere_channels')
+    .selectAll()
+    .where('project', '=', channel.project)
+    .where('closesAt', 'is not', null)
+    .execute();
+  const ids = pluck(
+    copies.filter((copy) => isSameDestination(keyring, copy, channel)),
+    'id',
+  );
+  await withdrawDeliveries(tx, sql`${tx.engine.isAnyOf('channelId', ids)} and event = 'channel.closed'`);
 }
 
 export type Closing = Omit<Insertable<DeliveryTable>, 'project' | 'channelId' | 'createdAt'>;

@@ -1,4 +1,4 @@
-import type { Expression, Insertable, RawBuilder, SqlBool, Updateable } from 'kysely';
+import type { Expression, Insertable, RawBuilder, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Transaction } from '../db/database.js';
 import { type Database, PRUNE_BATCH_SIZE, ROWS_PER_STATEMENT } from '../db/database.js';
@@ -32,7 +32,6 @@ export async function withdrawDeliveries(tx: Transaction, wanted: Expression<Sql
 export async function withdrawMessages(
   { query, engine }: Transaction,
   wanted: Expression<SqlBool>,
-  changes: Updateable<DeliveryTable> = {},
 ): Promise<Pick<DeliveryRow, 'threadSeq' | 'episodeSeq'>[]> {
   const messages = await query
     .deleteFrom('stillhere_messages')
@@ -42,7 +41,7 @@ export async function withdrawMessages(
     .execute();
   return query
     .updateTable('stillhere_deliveries')
-    .set({ ...changes, messageSeq: null })
+    .set({ messageSeq: null })
     .where(engine.isAnyOf('messageSeq', pluck(messages, 'seq')))
     .returning(['threadSeq', 'episodeSeq'])
     .execute();

@@ -9,6 +9,7 @@ import { hasWorkBy, isOvertaken } from './deliveries.js';
 import { composeMessage, type StoredMessage } from './messages/compose.js';
 import type { Composing, Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
+import { splitMessage } from './messages/split.js';
 import { SEND_TIMEOUT_MS } from './net/transport.js';
 
 /** The right to make one send. A channel has one at a time, which is what keeps its order. */
@@ -42,26 +43,66 @@ export async function pendingChannels(
   return rows.map((row) => ({ id: row.id, type: row.type, waitMs: row.freeAt - steady }));
 }
 
-async function unsentMessage(
+/** After a burst of rejections, rejected messages are tried one a second, however many there are. */
+const REJECTION_BURST_MS = 10 * SECOND;
+
+export function afterRejection({ rejectedUntil }: ChannelRow, steady: number): number {
+  return Math.min(Math.max(rejectedUntil, steady), steady + REJECTION_BURST_MS - SECOND) + SECOND;
+}
+
+type Unsent = StoredMessage & { isOvertaken: number };
+
+async function readUnsent(
   { tx, channel }: Composing,
   wanted: Expression<SqlBool>,
-): Promise<StoredMessage | undefined> {
-  const next = tx.query
+): Promise<Unsent | undefined> {
+  const row = await tx.query
     .selectFrom('stillhere_messages')
-    .select('seq')
+    .select(['seq', 'attempts', 'blame', 'content'])
+    .select(sql<number>`cast(${isOvertaken('stillhere_messages.seq')} as integer)`.as('isOvertaken'))
     .where('channelId', '=', channel.id)
     .where('deliveredAt', 'is', null)
     .where(wanted)
     .orderBy('retryAt')
+    .orderBy('attempts')
     .orderBy('seq')
-    .limit(1);
-  const row = await tx.query
-    .updateTable('stillhere_messages')
-    .set((eb) => ({ unanswered: eb('unanswered', '+', 1) }))
-    .where('seq', '=', next)
-    .returning(['seq', 'attempts', 'content'])
+    .limit(1)
     .executeTakeFirst();
   return row?.content ? { ...row, message: fromJson<Message>(row.content) } : undefined;
+}
+
+/** Counts another send of the message, unless it has just been withdrawn. */
+async function resend({ tx }: Composing, stored: StoredMessage): Promise<StoredMessage | undefined> {
+  const { numUpdatedRows } = await tx.query
+    .updateTable('stillhere_messages')
+    .set((eb) => ({ unanswered: eb('unanswered', '+', 1) }))
+    .where('seq', '=', stored.seq)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0 ? stored : undefined;
+}
+
+async function unsentMessage(composing: Composing, drafter: Drafter): Promise<StoredMessage | undefined> {
+  const first = await readUnsent(composing, sql`"retryAt" is null`);
+  if (!first) return undefined;
+  const live =
+    first.blame === 'suspected'
+      ? await composeMessage({ ...composing, isLiveOnly: true }, drafter)
+      : undefined;
+  return live ?? resend(composing, first);
+}
+
+async function rejectedMessage(composing: Composing): Promise<StoredMessage | undefined> {
+  const { tx, channel, steady } = composing;
+  if (channel.rejectedUntil - steady >= REJECTION_BURST_MS) return undefined;
+  const isBatch = sql`(select count(*) from stillhere_deliveries where "messageSeq" = stillhere_messages.seq) > 1`;
+  const due = await readUnsent(
+    composing,
+    sql`"retryAt" <= ${steady} and (not ${isOvertaken('stillhere_messages.seq')} or ${isBatch})`,
+  );
+  if (!due?.isOvertaken) return due && resend(composing, due);
+  // Only the one agent's event has to wait.
+  await splitMessage(tx, due, steady);
+  return rejectedMessage(composing);
 }
 
 /** A repeat that fails is not retried, since the next one follows soon enough. */
@@ -106,12 +147,9 @@ export async function takeLease(
   const composing = { tx, channel, now, steady, publicUrl: publicUrl() };
   // Messages that the receiver has rejected take only the turns that no news needs.
   const stored =
-    (await unsentMessage(composing, sql`"retryAt" is null`)) ??
+    (await unsentMessage(composing, drafter)) ??
     (await composeMessage(composing, drafter)) ??
-    (await unsentMessage(
-      composing,
-      sql`"retryAt" <= ${steady} and not ${isOvertaken('stillhere_messages.seq')}`,
-    )) ??
+    (await rejectedMessage(composing)) ??
     (await repeatedMessage(composing));
   if (!stored) return undefined;
   await tx.query

@@ -34,6 +34,8 @@ export interface ChannelTable {
   sendAfter: number | null;
   /** Steady. The rate limit's state: the time by which all sends so far would be due at the steady rate. */
   paidUntil: number | null;
+  /** Steady. The same for rejections, which limits how fast rejected messages are tried again. */
+  rejectedUntil: Generated<number>;
   leasedBy: string | null;
   /** Steady. */
   leasedUntil: number | null;
@@ -66,17 +68,15 @@ export interface DeliveryTable {
   notice: Json<Notice & { thread?: Thread }> | null;
   /** That of a standing notice. */
   topic: string | null;
-  /** 1 on a webhook's opening of an episode that has not ended. */
+  /** 1 on a webhook's opening, or a rule's call, about an episode that has not ended. */
   isLive: Generated<number>;
-  /** The most episodes that it may be sent with, once a larger batch has been rejected. */
-  batchLimit: number | null;
   messageSeq: number | null;
   createdAt: number;
   deliveredAt: number | null;
 }
 
 /** One request, which carries one or more deliveries. */
-interface MessageTable {
+export interface MessageTable {
   seq: Generated<number>;
   key: string;
   channelId: string;
@@ -87,6 +87,11 @@ interface MessageTable {
   attempts: Generated<number>;
   /** Its sends that have had no clear refusal. At 0 it has surely not arrived, and may be worded anew. */
   unanswered: Generated<number>;
+  /**
+   * An error such as 500 may be about the message or the receiver. Live pages pass a `suspected` message. If one gets
+   * through it is `passed`, and its next such error counts as a rejection.
+   */
+  blame: 'suspected' | 'passed' | null;
   /** Steady. Set when the receiver rejects this message, so that others pass it meanwhile. */
   retryAt: number | null;
   lastError: string | null;

@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import { projectIds } from '../agents/projects.js';
 import type { Queries, Transaction } from '../db/database.js';
 import { fromJson, toJson } from '../db/json.js';
@@ -7,7 +8,7 @@ import { isListed } from '../delivery/channel-health.js';
 import { typeOf } from '../delivery/channel-store.js';
 import { queueDeliveries } from '../delivery/deliveries.js';
 import type { Thread } from '../delivery/messages/message.js';
-import { indexBy, pluck } from '../support/collections.js';
+import { distinct, indexBy, pluck } from '../support/collections.js';
 import { newId } from '../support/ids.js';
 import { toIso } from '../support/time.js';
 import { ringBell } from './bell.js';
@@ -144,10 +145,20 @@ export async function routeNotices(tx: Transaction, entries: OutboxEntry[]): Pro
   }
 }
 
-/** The threads of the notices that the channel has been told of, or is about to be, and that have not ended. */
+/** The threads of the notices that the channel has been told of, or is about to be, and whose ends it has not had. */
 export async function noticesOpenAt(db: Queries, channelId: string): Promise<Thread[]> {
-  const rows = await db.query.selectFrom('stillhere_notices').selectAll().execute();
-  return rows
-    .filter(({ channelIds }) => fromJson(channelIds).includes(channelId))
-    .map(({ thread }) => fromJson(thread));
+  const standing = await db.query.selectFrom('stillhere_notices').selectAll().execute();
+  const unsent = await db.query
+    .selectFrom('stillhere_deliveries')
+    .select('notice')
+    .where('channelId', '=', channelId)
+    .where(sql<boolean>`"deliveredAt" is null and "episodeSeq" is null and topic is not null`)
+    .execute();
+  const threads = [
+    ...standing
+      .filter(({ channelIds }) => fromJson(channelIds).includes(channelId))
+      .map(({ thread }) => fromJson(thread)),
+    ...distinct(unsent.map(({ notice }) => notice && fromJson(notice).thread)),
+  ];
+  return [...indexBy(threads, ({ key }) => key).values()];
 }

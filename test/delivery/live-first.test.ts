@@ -93,6 +93,91 @@ describe.each(ENGINES)('live news goes first on %s', (engine) => {
     expect(await world.api('GET', `/channels/${small.channelId}`)).toMatchObject({ lastError: null });
   });
 
+  it('splits a batch that is too large even after an attempt that got no answer', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    hook.respond = answering(502);
+    await world.liveFleet('w', 10);
+    await world.run(91 * SECOND);
+    hook.respond = ({ json }, response) =>
+      response.writeHead(json.data.episodes.length > 5 ? 413 : 200).end();
+    await world.run(SECOND);
+    expect(hook.events).toHaveLength(10);
+  });
+
+  it('retries slowly at a receiver that rejects everything, and holds back only the end of an agent that is down again', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const beat = await world.liveFleet('w', 60);
+    await world.run(91 * SECOND);
+    hook.respond = answering(422);
+    await beat();
+    await live(world, 5);
+    expect(hook.requests.length).toBeLessThanOrEqual(16);
+    await world.pass(60 * SECOND);
+    await beat(1);
+    hook.respond = answering(200);
+    await world.run(31 * SECOND);
+    expect(hook.events.slice(60, 61)).toEqual(['agent.offline w-0']);
+    expect(hook.events.slice(61).toSorted()).toEqual(
+      Array.from({ length: 59 }, (_value, at) => `agent.online w-${at + 1}`).toSorted(),
+    );
+  });
+
+  it('lets live pages pass an end that is answered with 500', async () => {
+    const world = await startWorld(engine);
+    const [hook, phone] = [await world.webhook(), await pager(world)];
+    hook.respond = phone.respond = ({ body }, response) =>
+      response.writeHead(/agent.online|"resolve"/.test(body) ? 500 : 200).end();
+    const backup = await addJob(world, 'backup');
+    await flap(world, backup, 1);
+    for (const token of [await addJob(world, 'db'), backup]) {
+      await world.ping(`${token}/7`);
+      await world.run(30 * SECOND);
+    }
+    expect(hook.events).toEqual(['agent.offline backup', 'agent.offline db', 'agent.offline backup']);
+    expect(phone.titles()).toEqual(['backup failed', 'db failed', 'backup failed']);
+  });
+
+  it("takes a live opening's own backlog past that of others", async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    hook.respond = answering(503);
+    await flap(world, await addJob(world, 'backup'), 3);
+    const db = await addJob(world, 'db');
+    await flap(world, db, 1);
+    await world.ping(`${db}/7`);
+    hook.respond = answering(200);
+    await world.run(MINUTE);
+    expect(hook.events.slice(1, 5)).toEqual([
+      'agent.offline db',
+      'agent.online db',
+      'agent.offline db',
+      'agent.online backup',
+    ]);
+  });
+
+  it('says nothing is over of a job that is down and silenced', async () => {
+    const world = await startWorld(engine);
+    const room = await chat(world);
+    room.respond = answering(503);
+    await flap(world, await addJob(world, 'other'), 1);
+    const { token } = await world.api('POST', '/agents', {
+      id: 'job',
+      timeoutSeconds: 3600,
+      stableSeconds: 600,
+    });
+    await world.ping(`${await addJob(world, 'db')}/7`);
+    await flap(world, token, 1);
+    await world.ping(`${token}/4`);
+    await world.run(SECOND);
+    await world.api('POST', '/silences', { selector: {}, reason: 'work', durationSeconds: 3600 });
+    await world.run(SECOND);
+    room.respond = answering(200);
+    for (const ms of [MINUTE, SECOND, SECOND]) await world.run(ms);
+    expect(room.accepted.map(({ json }) => json.text)).toEqual(['db failed', 'Already over: other failed']);
+  });
+
   it('lets other pages pass one that PagerDuty refuses', async () => {
     const world = await startWorld(engine);
     const phone = await pager(world);

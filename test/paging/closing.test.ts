@@ -61,6 +61,101 @@ describe.each(ENGINES)('everything opened is closed on %s', (engine) => {
     ]);
   });
 
+  it.each(['before', 'during'])(
+    'leaves an incident open at a pager that a second channel joined %s it',
+    async (when) => {
+      const world = await startWorld(engine);
+      const phone = await pager(world);
+      const addTwin = async () => {
+        const config = { routingKey: 'R'.repeat(32), url: phone.url };
+        const { id } = await world.api('POST', '/channels', { name: 'twin', type: 'pagerduty', config });
+        await world.api('POST', '/subscriptions', { channelId: id });
+      };
+      const open = () =>
+        [...new Map(phone.accepted.map(({ json }) => [json.dedup_key, json.event_action])).values()].filter(
+          (action) => action === 'trigger',
+        );
+      if (when === 'before') await addTwin();
+      const token = await world.liveAgent('a');
+      await world.run(91 * SECOND);
+      await world.pass(SECOND);
+      if (when === 'during') await addTwin();
+      await world.run();
+      await world.api('DELETE', `/channels/${phone.channelId}`);
+      await live(world, 2);
+      expect(open()).toHaveLength(1);
+      await world.ping(token);
+      await live(world, 2);
+      expect(open()).toEqual([]);
+    },
+  );
+
+  it('brings a failure that a broken channel had kept to its new address', async () => {
+    const world = await startWorld(engine);
+    const [room, next] = [await chat(world), await startReceiver()];
+    const token = await world.liveAgent('job', { timeoutSeconds: 3600, stableSeconds: 600 });
+    for (const suffix of ['/3', '/4', '']) {
+      await world.ping(token + suffix);
+      for (const ms of [0, 10 * SECOND]) await world.run(ms);
+      room.respond = answering(404);
+    }
+    await world.api('PATCH', `/channels/${room.channelId}`, { config: { url: next.url } });
+    await live(world, 2);
+    expect(next.accepted.map(({ body }) => body)).toEqual([expect.stringContaining('Exit code 4')]);
+  });
+
+  it('sends no stale closing to an address that a webhook is pointed back at', async () => {
+    const { world, hook } = await inMidIncident(engine);
+    hook.respond = answering(503);
+    for (const url of [(await startReceiver()).url, `${hook.url}/hook`]) {
+      await world.api('PATCH', `/channels/${hook.channelId}`, { config: { url } });
+      await live(world, 2);
+    }
+    hook.respond = answering(200);
+    await world.run(MINUTE);
+    expect(hook.events).toEqual(['agent.offline a', 'agent.offline a']);
+  });
+
+  it('resolves a notice whose end was still waiting when its pager was removed', async () => {
+    const { world, phone, room } = await inMidIncident(engine);
+    room.respond = answering(404);
+    await world.ping(`${await world.liveAgent('job')}/1`);
+    await live(world, 3);
+    phone.respond = answering(503);
+    await world.api('DELETE', `/channels/${room.channelId}`);
+    await live(world, 2);
+    await world.api('DELETE', `/channels/${phone.channelId}`);
+    phone.respond = answering(202);
+    await live(world, 2);
+    expect(phone.titles()).toEqual([
+      'a is down',
+      'job failed',
+      'The channel chat is broken',
+      'resolve',
+      'resolve',
+      'resolve',
+    ]);
+  });
+
+  it('after a restore keeps a pool down, and resolves an opening that may have arrived', async () => {
+    const world = await startWorld(engine);
+    const phone = await pager(world, 'phone', { selector: { pool: 'w' } });
+    const unsure = await pager(world, 'unsure', { selector: { team: 'pay' } });
+    unsure.respond = answering(504);
+    const token = await world.liveAgent('a', { labels: { team: 'pay' }, graceSeconds: 0 });
+    await world.liveFleet('w', 2, { labels: { pool: 'w' } });
+    await world.api('POST', '/pools', { name: 'w', selector: { pool: 'w' }, minCount: 2, graceSeconds: 5 });
+    for (const seconds of [0, 31, 6]) await world.run(seconds * SECOND);
+    world.clock.advance(HOUR);
+    await world.db.write((tx) => forgetStaleNews(tx, world.replica.audit, 'test'));
+    await world.restart();
+    unsure.respond = answering(202);
+    await world.ping(token);
+    for (const seconds of [0, 10, 10]) await world.run(seconds * SECOND);
+    expect(phone.titles()).toEqual([expect.stringContaining('Pool w is below')]);
+    expect([unsure.titles().at(-1), unsure.incidents()]).toEqual(['resolve', 1]);
+  });
+
   it('sends nothing for a new name, password or signing secret', async () => {
     const { world, phone, hook } = await inMidIncident(engine);
     await world.api('PATCH', `/channels/${phone.channelId}`, { name: 'renamed' });

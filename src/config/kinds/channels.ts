@@ -104,7 +104,7 @@ export const channels: Kind<ChannelItem, string> = {
         );
       },
       // A channel would take along the subscriptions that the file has yet to remove.
-      runLast: ({ tx }) => removeChannels(tx, idsOf(deletes)),
+      runLast: ({ tx }) => removeChannels(tx, keyring, idsOf(deletes)),
     };
   },
 };

@@ -2,12 +2,14 @@ import { sql } from 'kysely';
 import { toJson } from '../../db/json.js';
 import { newId } from '../../support/ids.js';
 import { stopRepeats } from '../deliveries.js';
+import type { MessageTable } from '../tables.js';
 import type { Composing, Drafter } from './draft.js';
 import type { Message } from './message.js';
 
 export interface StoredMessage {
   seq: number;
   attempts: number;
+  blame?: MessageTable['blame'];
   message: Message;
 }
 

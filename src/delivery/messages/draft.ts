@@ -15,7 +15,8 @@ export type DeliveryRow = Selectable<DeliveryTable>;
 export interface Composing extends Moment {
   tx: Transaction;
   channel: ChannelRow;
-
+  /** Set while only a live page may pass the message that is first in line. */
+  isLiveOnly?: boolean;
   publicUrl: string;
 }
 

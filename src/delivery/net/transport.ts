@@ -157,11 +157,18 @@ export class HttpTransport implements Transport {
 const ABOUT_THE_BODY = new Set([400, 413, 422]);
 /** A proxy says these when it has lost track of a request, which may have arrived all the same. */
 const FROM_A_PROXY = new Set([502, 504]);
+const ABOUT_THE_RECEIVER = new Set([...FROM_A_PROXY, 401, 429, 503]);
 
 export function resultOf({ status, retryAfterMs }: HttpReply): SendResult {
   if (status >= 200 && status < 300) return { outcome: 'delivered' };
   const error = `HTTP ${status}`;
   return ABOUT_THE_BODY.has(status)
     ? { outcome: 'rejected', error, isTooLarge: status === 413 }
-    : { outcome: 'unavailable', error, retryAfterMs, isRefusal: !FROM_A_PROXY.has(status) };
+    : {
+        outcome: 'unavailable',
+        error,
+        retryAfterMs,
+        isRefusal: !FROM_A_PROXY.has(status),
+        mayBeOfMessage: !ABOUT_THE_RECEIVER.has(status),
+      };
 }

@@ -1,11 +1,12 @@
 import type { Queries } from '../../db/database.js';
 import type { Drafts } from '../../db/drafts.js';
-import { groupBy, indexBy, pluck } from '../../support/collections.js';
+import { distinct, groupBy, indexBy, pluck } from '../../support/collections.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { HoldKind } from '../holds/hold.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Reviewed, Step } from '../outages/review.js';
 import { isNewFailure, isNewlyConfirmed } from '../outages/review.js';
+import { settleDoubts } from './doubts.js';
 import { Ledger } from './ledger.js';
 import { Placement } from './placement.js';
 import type { FleetView } from './silent-together.js';
@@ -42,6 +43,12 @@ export async function groupOutages(
     ];
     await new Placement(fleetOf(project), ledger, outages).place(own, others);
   }
+  await settleDoubts(
+    db,
+    outages,
+    distinct([...fires, ...pluck(steps.filter(isNewlyConfirmed), 'outage')]),
+    watched.steady,
+  );
   for (const step of steps) {
     if (step.before.reason !== step.episode.reason && step.news !== 'ended') ledger.changeReason(step);
     if (isNewFailure(step) || isNewlyConfirmed(step)) ledger.unacknowledge(step.outage);

@@ -20,3 +20,8 @@ export function nextState(state: OutageState, facts: Facts): OutageState {
 export function subjectOf({ agentKey, poolKey }: Pick<OutageRow, 'agentKey' | 'poolKey'>): string {
   return agentKey === null ? `pool ${poolKey}` : `agent ${agentKey}`;
 }
+
+/** Ends an outage's doubt because of other trouble. Its next review tells its subscribers. */
+export function confirm(outage: OutageRow, steady: number): void {
+  Object.assign(outage, { isUnconfirmed: 0, reviewAt: steady });
+}

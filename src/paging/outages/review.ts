@@ -16,7 +16,7 @@ import { troubleOf } from '../holds/troubles.js';
 import { readSettings } from '../settings.js';
 import type { OutageState } from '../tables.js';
 import type { OutageRow } from './outage.js';
-import { nextState, subjectOf } from './outage.js';
+import { confirm, nextState, subjectOf } from './outage.js';
 import type { Link } from './store.js';
 import { linksOf, openOutagesOf } from './store.js';
 import type { CurrentSubject } from './subjects.js';
@@ -175,7 +175,9 @@ export class Review {
       found = this.#whenOpen(outage, episode, holdAtClaim(own.hold, episode));
     }
     outage.basis = outage.state === 'held' ? settings.bases.held : settings.bases.fired;
-    for (const holder of found?.hold?.holders ?? []) this.outages.add(holder);
+    // A child that is surely silent shows that its parent is.
+    for (const holder of (found?.hold?.holders ?? []).map((each) => this.outages.add(each)))
+      if (holder.isUnconfirmed && !outage.isUnconfirmed) confirm(holder, this.#watched.steady);
     return found && { outage, episode, before, state: outage.state, ...found };
   }
 
@@ -192,6 +194,7 @@ export class Review {
     own.state = 'resolved';
     earlier.episodeSeq = own.episodeSeq;
     earlier.episodeCount++;
+    earlier.isUnconfirmed = own.isUnconfirmed;
     earlier.acknowledgedAt ??= own.acknowledgedAt;
     earlier.acknowledgedBy ??= own.acknowledgedBy;
     return earlier;
@@ -220,8 +223,9 @@ export class Review {
     });
     outage.hold = hold && (state === 'held' || heldBy === 'silence') ? hold.kind : null;
     const doubtMs = untilBeyondDoubt(episode, this.#watched);
-    outage.isUnconfirmed = Number(doubtMs > 0);
-    const timerMs = doubtMs > 0 && doubtMs < Infinity ? Math.min(doubtMs, LONGEST_DOUBT_TIMER_MS) : Infinity;
+    if (doubtMs <= 0) outage.isUnconfirmed = 0;
+    const timerMs =
+      outage.isUnconfirmed && doubtMs < Infinity ? Math.min(doubtMs, LONGEST_DOUBT_TIMER_MS) : Infinity;
     const waitMs = Math.min(hold?.waitMs ?? Infinity, timerMs);
     if (waitMs < Infinity) outage.reviewAt = this.#watched.steady + Math.ceil(waitMs);
 

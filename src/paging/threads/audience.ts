@@ -44,20 +44,27 @@ export async function audienceOf(
   const episodes = await episodesBySeq(db, pluck(steps.flatMap(holdersOf), 'episodeSeq'));
   const notificationsOf = (step: Step): Notification[] => {
     const { outage, episode, news, before } = step;
-    const subscribersOf = ({ project, labels, isUnconfirmed }: OutageRow): Subscriber[] => {
+    /** Those who hear of one outage, at the severity that the outage which they are told of allows. */
+    const subscribersOf = ({ project, labels }: OutageRow, { isUnconfirmed }: OutageRow): Subscriber[] => {
       const subscribers = settingsOf(project).subscribersOf(fromJson(labels));
       return isUnconfirmed
-        ? subscribers.map((each) => ({ ...each, severity: mildly(each.severity) }))
+        ? subscribers.map((each) => Object.assign({}, each, { severity: mildly(each.severity) }))
         : subscribers;
     };
-    const own = subscribersOf(outage);
     const at = before.hold === 'unrouted' ? episode.openedAt : now;
     if (news === 'open')
-      return own.map((subscriber) => ({ outage, episode, subscriber, role: 'told', heardAs: null, at }));
+      return subscribersOf(outage, outage).map((subscriber) => ({
+        outage,
+        episode,
+        subscriber,
+        role: 'told',
+        heardAs: null,
+        at,
+      }));
     const holders = holdersOf(step);
     const told = holders.flatMap((holder) =>
       distinct([episodes.get(holder.episodeSeq)]).flatMap((open) =>
-        own.map(
+        subscribersOf(outage, holder).map(
           (subscriber): Notification => ({
             outage: holder,
             episode: open,
@@ -72,7 +79,10 @@ export async function audienceOf(
     );
     const counting =
       isCounted(step) && outage.state === 'held' && outage.incidentSeq !== null
-        ? [...holders.flatMap(subscribersOf), ...own]
+        ? [
+            ...holders.flatMap((holder) => subscribersOf(holder, holder)),
+            ...subscribersOf(outage, holders[0] ?? outage),
+          ]
         : [];
     return [
       ...told,

@@ -5,7 +5,7 @@ import { linkTo } from '../../delivery/messages/dashboard-url.js';
 import type { DeliveryRow } from '../../delivery/messages/draft.js';
 import { awaitsItsNotice, type Composing, type Draft, draftOf } from '../../delivery/messages/draft.js';
 import type { Message } from '../../delivery/messages/message.js';
-import { pluck } from '../../support/collections.js';
+import { distinct, pluck } from '../../support/collections.js';
 import { shownEpisodesBySeq, toEpisode } from '../outages/episodes.js';
 
 const MAX_EPISODES = 100;
@@ -17,11 +17,12 @@ const awaitsItsOpening = isFound(sql`stillhere_deliveries as earlier
   where earlier."episodeSeq" = delivery."episodeSeq" and earlier."channelId" = delivery."channelId"
     and earlier."messageSeq" + 0 is not null and earlier."deliveredAt" + 0 is null`);
 
-/** A receiver that goes by agents needs each agent's events in their order. */
+/** A receiver that goes by agents needs each agent's events in their order, apart from those that it rejects. */
 const followsOwnNews = isFound(sql`agent_offline_alerts as episode
   join stillhere_deliveries as earlier on earlier."episodeSeq" = episode.seq and earlier."channelId" = delivery."channelId"
   where episode.project = delivery.project and episode."agentId" = delivery."agentId"
-    and earlier.seq + 0 < delivery.seq and earlier."messageSeq" + 0 is null`);
+    and earlier.seq + 0 < delivery.seq and earlier."deliveredAt" + 0 is null
+    and (select "retryAt" from stillhere_messages where seq = earlier."messageSeq") is null`);
 
 function readWaiting({ tx, channel }: Composing, wanted: Expression<SqlBool>): Promise<DeliveryRow[]> {
   return tx.query
@@ -43,21 +44,29 @@ function firstRunOf(deliveries: DeliveryRow[]): DeliveryRow[] {
   const firstOther = deliveries.findIndex(
     ({ event, severity }) => event !== first.event || severity !== first.severity,
   );
-  return deliveries.slice(
-    0,
-    Math.min(first.batchLimit ?? Infinity, firstOther === -1 ? Infinity : firstOther),
-  );
+  return firstOther === -1 ? deliveries : deliveries.slice(0, firstOther);
 }
 
 /** Deliveries go in their order, unless that would keep the opening of a live episode waiting for more than one request. */
 async function nextRun(composing: Composing): Promise<DeliveryRow[]> {
+  const readLive = async (): Promise<DeliveryRow[]> =>
+    firstRunOf(await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`));
+  if (composing.isLiveOnly) return readLive();
   const waiting = await readWaiting(composing, sql`"deliveredAt" is null`);
   const run = firstRunOf(waiting);
   if (run.some(({ isLive }) => isLive) || (run.length === waiting.length && run.length < MAX_EPISODES))
     return run;
-  const live = firstRunOf(await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`));
-  const isNext = live[0]?.seq === waiting[run.length]?.seq;
-  return live.length === 0 || isNext ? run : live;
+  const live = await readLive();
+  if (live.length > 0) return live[0]?.seq === waiting[run.length]?.seq ? run : live;
+  // An opening that follows its own agent's backlog takes that along.
+  const agentIds = distinct(pluck(await readWaiting(composing, sql`"isLive" = 1`), 'agentId'));
+  if (agentIds.length === 0) return run;
+  const episodes = composing.tx.query
+    .selectFrom('agent_offline_alerts')
+    .select('seq')
+    .where('project', '=', composing.channel.project)
+    .where(composing.tx.engine.isAnyOf('agentId', agentIds));
+  return firstRunOf(await readWaiting(composing, composing.tx.engine.isAmong('episodeSeq', episodes)));
 }
 
 /** For machines: one batch of events that are alike. */

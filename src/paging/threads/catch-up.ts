@@ -95,6 +95,7 @@ async function readMissed(
   return {
     parts,
     downAgain: await subjectsOf(outages.where(isDownAgain)),
+    unconfirmed: await subjectsOf(outages.where('isUnconfirmed', '=', 1)),
     removed: await subjectsOf(outages.where('endReason', '=', 'unregistered')),
     from: Math.min(...pluck(counts, 'from')),
     to: Math.max(...pluck(counts, 'to')),

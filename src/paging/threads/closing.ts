@@ -14,13 +14,19 @@ import {
   updateChannels,
 } from '../../delivery/channel-store.js';
 import type { Closing } from '../../delivery/closing.js';
-import { destinationOf, queueClosings } from '../../delivery/closing.js';
-import { forgetDeliveries, stopRepeats } from '../../delivery/deliveries.js';
+import { isSameDestination, queueClosings, withdrawClosings } from '../../delivery/closing.js';
+import {
+  forgetDeliveries,
+  stopRepeats,
+  withdrawMessages,
+  withdrawReminders,
+} from '../../delivery/deliveries.js';
 import type { Thread } from '../../delivery/messages/message.js';
 import type { Severity } from '../../delivery/tables.js';
 import { indexBy, pluck, zip } from '../../support/collections.js';
 import { Keyring } from '../../support/keyring.js';
 import { toIso } from '../../support/time.js';
+import { readMoment } from '../../time/steady-time.js';
 import { noticesOpenAt } from '../notices.js';
 import { reviewAgain } from '../outages/store.js';
 import { formatSample, SAMPLE_NAMES } from '../wording/phrases.js';
@@ -49,13 +55,35 @@ function readOpenThreads(db: Queries, channelId: string): Promise<(ThreadRow & {
     .execute();
 }
 
-async function closeForPeople(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
+/** The keys of the incidents that other channels have open at the same pager, and will resolve when they end. */
+async function sharedKeys(tx: Transaction, keyring: Keyring, channel: ChannelRow): Promise<Set<string>> {
+  const twins = (await channelStore.all(tx, channel.project)).filter(
+    (other) => other.id !== channel.id && isSameDestination(keyring, other, channel),
+  );
+  const threads = await tx.query
+    .selectFrom('stillhere_threads')
+    .select('key')
+    .where(tx.engine.isAnyOf('channelId', pluck(twins, 'id')))
+    .where('state', '=', 'open')
+    .execute();
+  return new Set(pluck(threads, 'key'));
+}
+
+async function closeForPeople(
+  tx: Transaction,
+  keyring: Keyring,
+  channel: ChannelRow,
+  title: string,
+): Promise<number[]> {
   const rows = await readOpenThreads(tx, channel.id);
+  const shared = await sharedKeys(tx, keyring, channel);
   const open: { severity: Severity; thread: Omit<Thread, 'position'> }[] = [
-    ...rows.map(({ key, subject, severity, openedAt }) => ({
-      severity,
-      thread: { key, subject: subject ?? '', startedAt: toIso(openedAt), labels: {} },
-    })),
+    ...rows
+      .filter(({ key }) => !shared.has(key))
+      .map(({ key, subject, severity, openedAt }) => ({
+        severity,
+        thread: { key, subject: subject ?? '', startedAt: toIso(openedAt), labels: {} },
+      })),
     ...(await noticesOpenAt(tx, channel.id)).map((thread) => ({ severity: 'warning' as const, thread })),
   ];
   const closingOf = (severity: Severity, subjects: string[], thread?: Thread): Closing => {
@@ -109,23 +137,50 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<n
   );
 }
 
+/** Has the threads start again under new keys, with what is still down and the news that has not been delivered. */
 async function restartThreads(tx: Transaction, threadSeqs: number[]): Promise<void> {
-  const ofThreads = tx.engine.isAnyOf('threadSeq', threadSeqs);
-  await forgetDeliveries(tx, ofThreads);
+  const { query, engine } = tx;
+  const ofThreads = engine.isAnyOf('threadSeq', threadSeqs);
+  await withdrawMessages(tx, ofThreads);
+  await withdrawReminders(tx, ofThreads);
   await stopRepeats(tx, ofThreads);
-  await tx.query.deleteFrom('stillhere_thread_outages').where(ofThreads).execute();
-  await tx.query
+  const isUnresolved = isFound(
+    sql`stillhere_outages where seq = stillhere_deliveries."episodeSeq" and state <> 'resolved'`,
+  );
+  await query
+    .updateTable('stillhere_deliveries')
+    .set({ messageSeq: null, deliveredAt: null })
+    .where(ofThreads)
+    .where(sql<boolean>`event = 'agent.offline' and ${isUnresolved}`)
+    .execute();
+  const { steady } = await readMoment(tx);
+  await query
     .updateTable('stillhere_threads')
-    .set({ state: 'closed', firingCount: 0, dueAt: null, remindAt: null })
-    .where(tx.engine.isAnyOf('seq', threadSeqs))
+    .set({
+      key: sql`key || '_new'`,
+      state: 'new',
+      messages: 0,
+      subject: null,
+      lastWords: null,
+      dueAt: steady,
+    })
+    .where(engine.isAnyOf('seq', threadSeqs))
     .execute();
 }
 
 /** Closes what is open where the channel has been sending, and forgets that it was told of what is still down. */
-async function closeOpenWork(tx: Transaction, channel: ChannelRow, what: string): Promise<void> {
+async function closeOpenWork(
+  tx: Transaction,
+  keyring: Keyring,
+  channel: ChannelRow,
+  what: string,
+): Promise<void> {
   await interrupt(tx, 'subscriptions');
   if (typeOf(channel).audience === 'people')
-    return restartThreads(tx, await closeForPeople(tx, channel, `The channel ${channel.name} ${what}`));
+    return restartThreads(
+      tx,
+      await closeForPeople(tx, keyring, channel, `The channel ${channel.name} ${what}`),
+    );
   const episodeSeqs = await closeForMachines(tx, channel);
   await forgetDeliveries(
     tx,
@@ -134,9 +189,12 @@ async function closeOpenWork(tx: Transaction, channel: ChannelRow, what: string)
 }
 
 /** Their subscriptions and deliveries go with them. */
-export async function removeChannels(tx: AuditedTransaction, ids: string[]): Promise<void> {
-  for (const channel of await channelStore.lock(tx, ids)) await closeOpenWork(tx, channel, 'was removed');
-  await deleteChannels(tx, ids);
+export async function removeChannels(tx: AuditedTransaction, keyring: Keyring, ids: string[]): Promise<void> {
+  // One at a time, so that the last of several channels on one pager closes what they shared.
+  for (const channel of await channelStore.lock(tx, ids)) {
+    await closeOpenWork(tx, keyring, channel, 'was removed');
+    await deleteChannels(tx, [channel.id]);
+  }
 }
 
 /** A channel that now sends elsewhere is told there of what is still down. */
@@ -149,9 +207,12 @@ export async function editChannels(
   const before = await channelStore.lock(tx, ids);
   const channels = await updateChannels(tx, keyring, changes);
   const moved = zip(before, await channelStore.lock(tx, ids)).filter(
-    ([old, now]) => destinationOf(keyring, old) !== destinationOf(keyring, now),
+    ([old, now]) => !isSameDestination(keyring, old, now),
   );
-  for (const [old] of moved) await closeOpenWork(tx, old, 'now sends elsewhere');
+  for (const [old, now] of moved) {
+    await withdrawClosings(tx, keyring, now);
+    await closeOpenWork(tx, keyring, old, 'now sends elsewhere');
+  }
   if (moved.length > 0) await reviewAgain(tx, sql`project = ${tx.project}`);
   return channels;
 }

@@ -178,7 +178,8 @@ async function draftThread(
   if (!oldest) return null;
   const unnoticedMs = step === 'last' ? await untilNoticed(composing, thread) : 0;
   if (unnoticedMs > 0) return steady + unnoticedMs;
-  if (step === 'update' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
+  // Only a thread that was restarted at a new address can be silenced before its first message.
+  if (step !== 'last' && (await isAllSilenced(tx, thread))) return steady + RECONSIDER_MS;
   const incident = await incidentBySeq(tx, thread.incidentSeq);
   const story = await readStory(tx, thread, incident, outlook);
   if (!story) return null;
@@ -298,10 +299,11 @@ async function prepareForPeople(db: Database, watchClock: WatchClock, channelId:
   await withdrawOutdated(db, channelId, before.steady);
   const outlooks = await lookAhead(db, watchClock, channelId, before.steady);
   return async (composing) => {
-    const { tx, steady } = composing;
+    const { tx, steady, isLiveOnly } = composing;
     // The lock keeps a thread, its outages and its deliveries in step while they are read.
     await lockConsumer(tx, 'subscriptions');
     for (const thread of await readDueThreads(tx, channelId, steady)) {
+      if (isLiveOnly && thread.firingCount === 0) break;
       const outlook = outlooks.get(thread.seq);
       // A thread that has come due since the look ahead gets its turn in the next round.
       if (!outlook) tx.afterCommit('deliveriesReady');
@@ -311,7 +313,7 @@ async function prepareForPeople(db: Database, watchClock: WatchClock, channelId:
       // A thread with nothing to say must not stand in the way of the channel's others.
       await updateThread(tx, thread, { dueAt: next });
     }
-    return (await draftNotice(composing)) ?? draftCatchUp(composing);
+    return isLiveOnly ? undefined : ((await draftNotice(composing)) ?? draftCatchUp(composing));
   };
 }
 

@@ -1,4 +1,4 @@
-import type { RawBuilder, Selectable, SelectQueryBuilder } from 'kysely';
+import type { RawBuilder, Selectable, SelectQueryBuilder, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { Queries } from '../../db/database.js';
 import { isFound } from '../../db/expressions.js';
@@ -50,9 +50,22 @@ export function isFailureFrom(deliverySeq: number): RawBuilder<boolean> {
     select 1 from agent_offline_alerts as episode where episode.seq = "episodeSeq" and episode.reason = 'failure')`;
 }
 
-/** For a query on `outage`: its agent has had another since, which is not over. */
-export const isDownAgain = isFound(sql`stillhere_outages as later
-  where later."agentKey" = outage."agentKey" and later.seq > outage.seq and later."endedAt" is null`);
+function hasOpenSuccessor(subject: 'agentKey' | 'poolKey'): RawBuilder<boolean> {
+  return isFound(sql`stillhere_outages as later
+    where later.${sql.id(subject)} = outage.${sql.id(subject)} and later.seq > outage.seq and later."endedAt" is null`);
+}
+
+/** For a query on deliveries: it is about any episode of these outages. */
+export function isAboutOutages({ query, engine }: Queries, outageSeqs: number[]): RawBuilder<SqlBool> {
+  const episodes = query
+    .selectFrom('stillhere_outage_episodes')
+    .select('episodeSeq')
+    .where(engine.isAnyOf('outageSeq', outageSeqs));
+  return engine.isAmong('episodeSeq', episodes);
+}
+
+/** For a query on `outage`: its subject has had another since, which is not over. */
+export const isDownAgain = sql<boolean>`(${hasOpenSuccessor('agentKey')} or ${hasOpenSuccessor('poolKey')})`;
 
 /** An outage that is still open if there is one, and an agent before a pool or a job. */
 export function readLead(members: Members): Promise<OutageRow | undefined> {

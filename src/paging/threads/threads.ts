@@ -21,7 +21,7 @@ import { isMoreSevere } from '../subscriptions.js';
 import type { ThreadOutageTable } from '../tables.js';
 import type { Notification } from './audience.js';
 import type { ThreadRow } from './members.js';
-import { isWaitingIn } from './members.js';
+import { isAboutOutages, isWaitingIn } from './members.js';
 
 type Member = Selectable<ThreadOutageTable>;
 
@@ -134,10 +134,7 @@ class Threads {
       await withdrawReminders(tx, sql`"threadSeq" = ${thread.seq}`);
       if (thread.state !== 'new') continue;
       thread.firingCount -= seqs.length;
-      await withdrawDeliveries(
-        tx,
-        sql`${isWaitingIn(thread.seq)} and ${tx.engine.isAnyOf('episodeSeq', seqs)}`,
-      );
+      await withdrawDeliveries(tx, sql`${isWaitingIn(thread.seq)} and ${isAboutOutages(tx, seqs)}`);
       await tx.query
         .deleteFrom('stillhere_thread_outages')
         .where('threadSeq', '=', thread.seq)
@@ -163,7 +160,9 @@ class Threads {
       .filter((thread) => thread.incidentSeq === incidentSeq);
   }
 
-  async #threadFor(incidentSeq: number, { channelId, severity, audience }: Subscriber): Promise<ThreadRow> {
+  async #threadFor(incidentSeq: number, subscriber: Subscriber): Promise<ThreadRow> {
+    const { channelId, severity, audience, createdAt } = subscriber;
+    const incident = this.#ledger.require(incidentSeq);
     const ofIncident = remember(this.#byIncident, incidentSeq, () => []);
     const earlier = ofIncident.filter(
       (thread) => thread.channelId === channelId && thread.severity === severity,
@@ -174,8 +173,10 @@ class Threads {
     const suffixes = [
       ...(severity === 'critical' ? [] : [severity]),
       ...(earlier.length > 0 ? [earlier.length + 1] : []),
+      // A channel that joins late may replace one on the same pager, whose removal resolves the usual key.
+      ...(createdAt > incident.openedAt ? [channelId] : []),
     ];
-    const key = [this.#ledger.require(incidentSeq).id, ...suffixes].join('_');
+    const key = [incident.id, ...suffixes].join('_');
     const state = audience === 'people' ? 'new' : 'open';
     const thread = this.#threads.add(
       await this.#tx.query

@@ -17,6 +17,7 @@ export interface Missed {
   moreFailures: number;
   hasSequel: boolean;
   downAgain: Sample;
+  unconfirmed: Sample;
   removed: Sample;
   from: number;
   to: number;
@@ -49,6 +50,7 @@ export function catchUpWords(missed: Missed): Words {
         isNamed || reason === 'failure' ? [] : namesLine(headingOf(reason), subjects),
       ),
       ...failureLines(failures),
+      ...namesLine('Unconfirmed, since a ping may have been lost', missed.unconfirmed),
       ...namesLine('Removed', missed.removed),
       ...(moreFailures === 0
         ? []

@@ -101,7 +101,7 @@ export function troubleLines(story: Story, summary: Summary, outlook: Outlook, h
   const { lead, newlyDown } = story;
   const isNamed = headline.kind !== 'group';
   const pools = shortPools(story, outlook).filter(({ key }) => !(isNamed && key === lead.poolKey));
-  const confirmed = isNamed ? [] : namesLine('Newly confirmed', newlyDown);
+  const confirmed = isNamed || story.isUnconfirmed ? [] : namesLine('Newly confirmed', newlyDown);
   return [
     ...(isNamed ? leadLines(story) : []),
     ...(outlook.parent === undefined ? [] : [`The parent ${outlook.parent} is silent too.`]),

@@ -88,8 +88,7 @@ function countingTitle(
 /** Says so, if the trouble that the words tell of is unconfirmed. */
 export function withDoubt({ title, lines }: Words, { isUnconfirmed, episode, lead }: Story): Words {
   if (episode.doubt === null || episode.reason === 'failure') return { title, lines };
-  if (!lead.isUnconfirmed)
-    return { title, lines: [`${lead.name} has missed its next ping too, so this is confirmed.`, ...lines] };
+  if (!lead.isUnconfirmed) return { title, lines: ['This is confirmed, and is not a lost ping.', ...lines] };
   if (!isUnconfirmed) return { title, lines };
   const doubt =
     fromJson(episode.doubt).afterMs === null

@@ -54,8 +54,7 @@ export function threadTables({ serialKey, keyedTable, project, channelId }: Voca
       seq ${serialKey}, ${project}, ${channelId}, event text not null, severity text not null,
       "episodeSeq" bigint references agent_offline_alerts (seq) on delete cascade, "incidentSeq" bigint,
       "agentId" text, notice text, "messageSeq" bigint, "createdAt" bigint not null, "deliveredAt" bigint,
-      "threadSeq" bigint, revision integer not null default 0, topic text, "isLive" integer not null default 0,
-      "batchLimit" integer
+      "threadSeq" bigint, revision integer not null default 0, topic text, "isLive" integer not null default 0
     );
     insert into stillhere_deliveries (${DELIVERY}, "threadSeq")
       select ${DELIVERY}, (select thread.seq from stillhere_threads as thread where ${isOfThread('delivery')}

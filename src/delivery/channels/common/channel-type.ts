@@ -15,6 +15,8 @@ export type SendResult = {
       moved?: object;
       /** Set if it is certain that the receiver did not take the message, as it is with the two below. */
       isRefusal?: boolean;
+      /** Set if the receiver might take another message all the same. */
+      mayBeOfMessage?: boolean;
     }
   /** The receiver will not take this one message: it is retried, and others pass it meanwhile. */
   | { outcome: 'rejected'; error: string; isTooLarge?: boolean }

@@ -84,7 +84,7 @@ export function channelRoutes(
   );
 
   addRemoval(api, audited, 'channels', 'Remove a channel, with its subscriptions and deliveries', (tx, id) =>
-    removeChannels(tx, [id]),
+    removeChannels(tx, keyring, [id]),
   );
 
   api.post(
