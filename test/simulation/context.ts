@@ -35,11 +35,21 @@ export interface Violation {
   detail: string;
 }
 
+/** Trouble that outlasts the storm, with its share of the seeds. It makes a run several times as long. */
+const ORDEALS = { restart: 0.04, blindness: 0.025, 'dead receiver': 0.005 };
+
+function someOrdeal(random: Random) {
+  return (['restart', 'blindness', 'dead receiver'] as const).find((name) => random.chance(ORDEALS[name]));
+}
+
 /** What all parts of one run share. */
 export class Context {
   readonly clock = new Scheduler();
   readonly random: Random;
   /** Replicas, the database and the clock fail too. That costs time and blurs what is owed, so most seeds are spared. */
+  readonly hasFaults: boolean;
+  readonly ordeal: keyof typeof ORDEALS | undefined;
+  /** There may be times when nobody watches. */
   readonly isRough: boolean;
   /** How late the replicas' polls come, as on a busy host. Polls are most of a run's cost, so mostly they are late. */
   readonly pollsLateMs: number;
@@ -57,9 +67,11 @@ export class Context {
     readonly options: RunOptions,
   ) {
     this.random = new Random(seed);
-    this.isRough = this.random.chance(0.15);
+    this.hasFaults = this.random.chance(0.15);
+    this.ordeal = this.hasFaults ? undefined : someOrdeal(this.random);
+    this.isRough = this.hasFaults || this.ordeal === 'restart' || this.ordeal === 'blindness';
     this.pollsLateMs = this.isRough || this.random.chance(0.1) ? 0 : 1000;
-    this.latencyMs = this.random.pick(this.isRough ? [2, 40, 200] : [0, 0, 20]);
+    this.latencyMs = this.random.pick(this.hasFaults ? [2, 40, 200] : [0, 0, 20]);
   }
 
   note(kind: string, detail = '') {

@@ -13,6 +13,7 @@ import { Fleet } from './workload/fleet.js';
 import { startJobs } from './workload/jobs.js';
 import { startPools, startSilences } from './workload/maintenance.js';
 import { Mishaps } from './workload/mishaps.js';
+import { startOrdeals } from './workload/ordeals.js';
 import { Operator, STORM_MS } from './workload/operator.js';
 import { startRules } from './workload/rules.js';
 import { startSubscriptions } from './workload/subscriptions.js';
@@ -27,7 +28,7 @@ const database = new SharedDatabase();
 await migrate(database.connect());
 
 async function setUp(context: Context) {
-  const { random, clock, isRough, pollsLateMs } = context;
+  const { random, clock, hasFaults, ordeal, pollsLateMs } = context;
   const settings = {
     ...defaultSettings,
     defaults: { timeoutMs: 6 * SECOND, graceMs: random.pick([0, SECOND, 3 * SECOND]) },
@@ -38,7 +39,7 @@ async function setUp(context: Context) {
   const { defaults, sweepMs, ephemeralRetentionMs } = settings;
   context.note(
     'settings',
-    JSON.stringify({ ...defaults, sweepMs, ephemeralRetentionMs, isRough, pollsLateMs }),
+    JSON.stringify({ ...defaults, sweepMs, ephemeralRetentionMs, hasFaults, ordeal, pollsLateMs }),
   );
   const history = new History(context);
   const checker = new Checker(history, (query) => database.read(query), sweepMs);
@@ -55,6 +56,7 @@ async function setUp(context: Context) {
   const fleet = new Fleet(operator);
   await fleet.start();
   new Mishaps(operator, fleet).start();
+  startOrdeals(operator, fleet);
   startSilences(operator);
   context.spawn(() => startPools(operator));
   cluster.start();
@@ -74,7 +76,7 @@ async function play(context: Context) {
     }
     const awaited = checker.tick();
     if (context.stormy || awaited.length > 0) owedAtCalm = history.calmMs;
-    if (clock.now() > GIVE_UP_MS)
+    if (clock.now() > GIVE_UP_MS + (context.ordeal === 'dead receiver' ? 6 * MINUTE : 0))
       return context.fail('rule 7', `the run never came to rest: ${awaited.join(', ')}`);
   }
   await db.write(async (tx) => {

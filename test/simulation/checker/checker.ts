@@ -6,9 +6,13 @@ import { Holds } from './holds.js';
 import type { Request } from './inbox/channel.js';
 import { People } from './inbox/people.js';
 import { Webhook } from './inbox/webhook.js';
+import { CatchUps } from './rules/catch-ups.js';
+import { Doubts } from './rules/doubts.js';
 import { Ends } from './rules/ends.js';
-import type { Evidence } from './rules/evidence.js';
+import { type Evidence, factsSince } from './rules/evidence.js';
 import { checkGrouping } from './rules/incidents.js';
+import { LiveNews } from './rules/live-news.js';
+import { Notices } from './rules/notices.js';
 import { checkOpenings, checkPage } from './rules/pages.js';
 import { Reminders } from './rules/reminders.js';
 import { Sentences } from './rules/sentences.js';
@@ -36,6 +40,9 @@ export class Checker {
   readonly #read: Read;
   readonly #episodes: Episodes;
   readonly #ends: Ends;
+  readonly #catchUps: CatchUps;
+  readonly #doubts: Doubts;
+  readonly #liveNews: LiveNews;
   /** Each says whether nothing more is to come. */
   readonly #checks: Record<string, { check(): boolean }>;
 
@@ -50,9 +57,15 @@ export class Checker {
     this.#read = read;
     this.#episodes = new Episodes(world, sweepMs);
     this.#ends = new Ends(evidence);
+    const told = new Told(evidence);
+    this.#catchUps = new CatchUps(evidence, told);
+    this.#doubts = new Doubts(evidence);
+    this.#liveNews = new LiveNews(evidence, told);
     this.#checks = {
       episodes: this.#episodes,
-      pages: new Told(evidence),
+      pages: told,
+      escalations: this.#doubts,
+      notices: new Notices(evidence),
       failures: new Failures(evidence),
       reminders: this.reminders,
       ends: this.#ends,
@@ -118,12 +131,22 @@ export class Checker {
     const batch = webhook.received(request);
     checkOpenings(this.evidence, webhook, batch);
     this.#ends.sent(webhook, batch);
+    this.#doubts.sent(webhook, batch);
+    const { history } = this.evidence;
+    const since = factsSince(this.evidence, history.now);
+    const isOver = batch.all.every(({ ended }) => ended && (batch.type !== 'agent.offline' || ended.at < since));
+    if (batch.all.length > 0 && isOver) this.#liveNews.sentBacklog(webhook, batch.from, batch.all);
   }
 
   #judgeMessage(channel: People, request: Request) {
     const { evidence } = this;
-    const { message, isNew, take } = channel.received(request);
+    const { letter, from, message, isNew, take } = channel.received(request);
+    const isCatchUp = !message && letter.title?.startsWith('Already over: ');
+    if (isCatchUp || message?.closes) this.#liveNews.sentBacklog(channel, from);
+    if (isCatchUp) this.#catchUps.received(channel, letter, from);
+    if (!message) return;
     if (isNew) {
+      this.#doubts.received(channel, message);
       checkPage(evidence, channel, message);
       if (message.reading) new Sentences(evidence, channel, message, message.reading).check();
       checkGrouping(evidence, channel, message);

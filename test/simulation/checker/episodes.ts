@@ -61,9 +61,10 @@ export class Episodes {
     context.note(`episode opens: ${reason}`, `${name} ${id}`);
     const began = subject.troubleBegan(reason);
     const objection = subject.removed ? 'was removed' : subject.objectionToPaging(reason, at);
-    const wasBlind = [...history.blackouts.map(({ to }) => to), ...history.steps.map((step) => step.at)].some(
-      (time) => time >= began.from - UNNOTICED_MS,
-    );
+    const wasBlind = [
+      ...[...history.blackouts, ...history.blindSpells].map(({ to }) => to),
+      ...history.steps.map((step) => step.at),
+    ].some((time) => time >= began.from - UNNOTICED_MS);
     if (objection) context.fail(wasBlind ? 'rule 8' : 'no false page', `${name} ${objection}`);
     const previous = subject.episodes.at(-1);
     if (subject.episode || (previous && !subject.mayHaveRecoveredSince(previous)))
@@ -108,12 +109,12 @@ export class Episodes {
   }
 
   #checkOpening(subject: Subject) {
-    const { context, calmMs } = this.#world.history;
+    const { context, calmMs, floodedAt } = this.#world.history;
     if (subject.removed || !subject.isDue()) return void this.#dueSince.delete(subject);
     const since = this.#dueSince.get(subject) ?? calmMs;
     this.#dueSince.set(subject, since);
     if (calmMs - since > LATENESS_MS)
-      context.fail('rule 1', `${subject.name} is past its deadline, with no episode`);
+      context.fail(floodedAt > 0 || subject.lostPing ? 'rule 8' : 'rule 1', `${subject.name} is past its deadline, with no episode`);
   }
 
   #checkOpen(episode: Episode) {

@@ -15,6 +15,8 @@ export class Cluster {
   readonly races = new Map<number, () => boolean>();
   /** No replica starts before this. */
   downUntil = 0;
+  /** Until then the database refuses heartbeats, and nothing else. */
+  blindUntil = 0;
 
   constructor(
     readonly context: Context,
@@ -29,9 +31,9 @@ export class Cluster {
 
   start() {
     const { context } = this;
-    const size = context.isRough ? context.random.pick([1, 2, 2, 3]) : 1;
+    const size = context.hasFaults ? context.random.pick([1, 2, 2, 3]) : 1;
     for (let slot = 0; slot < size; slot++) context.spawn(() => this.#supervise(slot));
-    if (context.isRough) this.faults.start();
+    if (context.hasFaults) this.faults.start();
   }
 
   /** Mostly short, so that one replica often overtakes another. */
@@ -50,7 +52,7 @@ export class Cluster {
       const exit = process.exit();
       context.spawn(() => this.#boot(process, address));
       await exit;
-      await clock.sleep(this.faults.durationMs());
+      if (context.hasFaults) await clock.sleep(this.faults.durationMs());
       while (clock.now() < this.downUntil)
         await clock.sleep(this.downUntil - clock.now() + random.between(0, 500));
     }

@@ -17,7 +17,7 @@ export class Faults {
   constructor(cluster: Cluster) {
     const { random } = cluster.context;
     this.#cluster = cluster;
-    this.#stepFaults = cluster.context.isRough ? random.some(STEP_FAULTS) : [];
+    this.#stepFaults = cluster.context.hasFaults ? random.some(STEP_FAULTS) : [];
     this.#rate = random.pick([0.003, 0.01, 0.03]);
   }
 

@@ -9,6 +9,7 @@ import type { StepFault } from './faults.js';
 
 /** Long enough for a heartbeat to get in. */
 const HESITATION_MS = 300;
+const STORES_HEARTBEATS = /^update "?agents"? set "lastSeen"/;
 
 /** An error that the simulation caused. Any other in a replica's log is a fault of the product. */
 class Injected extends Error {
@@ -153,6 +154,7 @@ export class Process implements Clock, Client, Sender {
     if (fault?.when === 'before') this.#suffer(fault.kind, `before ${text.slice(0, 70)}`);
     while (this.#isHalted) await this.#sleep(0);
     if (this.now() < this.#cutOffUntil) throw new Injected('SQLITE_IOERR');
+    if (this.now() < this.#cluster.blindUntil && STORES_HEARTBEATS.test(text)) throw new Injected('SQLITE_ERROR');
     if (context.options.sql) context.note('sql', `${this.name} ${text} ${JSON.stringify(parameters)}`);
     const result = run();
     history.databaseReached();
@@ -167,10 +169,11 @@ export class Process implements Clock, Client, Sender {
 
   /** A mail server is a receiver like any other, under the recipient's name. */
   async #mail({ mail }: MailRequest) {
-    const url = `https://receiver.invalid/${/"address":"(\w+)@team/.exec(JSON.stringify(mail.to))?.[1]}`;
+    const url = `https://receiver.invalid/${/"address":"([\w-]+)@team/.exec(JSON.stringify(mail.to))?.[1]}`;
     const headers = { 'webhook-id': String(mail.messageId) };
     const { status } = await this.#post({ url, headers, body: JSON.stringify(mail) });
-    if (status !== 200) throw Object.assign(new Error('busy'), { code: 'EMESSAGE', responseCode: 451 });
+    const responseCode = status === 400 ? 550 : 451;
+    if (status !== 200) throw Object.assign(new Error('refused'), { code: 'EMESSAGE', responseCode });
   }
 
   async #post(request: HttpRequest): Promise<HttpReply> {

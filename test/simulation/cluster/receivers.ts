@@ -6,10 +6,14 @@ import type { Context } from '../context.js';
 const FAILURES = ['503', '429', '400', 'refused', 'hang', 'answer lost'] as const;
 type Failure = (typeof FAILURES)[number];
 
-/** For a service whose 400 only a person can fix. */
+/** For a service that takes any page which is well formed. */
 export const PASSING_FAILURES = FAILURES.filter((failure) => failure !== '400');
 
+/** How a receiver answers a request that it will not take, whatever its luck. */
+export type Habit = (body: string) => Failure | '413' | '422' | undefined;
+
 interface Receiver {
+  habit: Habit | undefined;
   rate: number;
   failures: readonly Failure[];
   judge: (request: Request) => void;
@@ -25,11 +29,12 @@ export class Receivers {
   }
 
   /** Gives the new receiver's URL. */
-  add(name: string, judge: Receiver['judge'], possible?: readonly Failure[]) {
+  add(name: string, judge: Receiver['judge'], possible?: readonly Failure[], habit?: Habit) {
     const { random } = this.#context;
     const failures = possible ?? random.pick([FAILURES, FAILURES, [random.pick(FAILURES)], ['400'] as const]);
     this.#receivers[name] = {
-      rate: random.chance(this.#context.isRough ? 0.4 : 0.08) ? random.pick([0.4, 0.8, 1]) : 0,
+      habit,
+      rate: random.chance(this.#context.hasFaults ? 0.4 : 0.08) ? random.pick([0.4, 0.8, 1]) : 0,
       failures,
       judge,
     };
@@ -39,13 +44,15 @@ export class Receivers {
   async receive({ url, headers = {}, body }: HttpRequest, sender: Sender): Promise<HttpReply | Error> {
     const { random, clock, stormy } = this.#context;
     const channel = new URL(url).pathname.slice(1);
-    const { rate, failures, judge } = this.#receivers[channel];
-    const outcome = stormy && random.chance(rate) ? random.pick(failures) : 'accepted';
+    const { habit, rate, failures, judge } = this.#receivers[channel];
+    const luck = stormy && random.chance(rate) ? random.pick(failures) : 'accepted';
+    const outcome = luck === 'hang' ? luck : (habit?.(body) ?? luck);
     const taken = outcome === 'accepted' || outcome === 'answer lost';
     judge({ channel, key: headers['webhook-id'] ?? body, body, sender, outcome, taken });
     await clock.sleep(outcome === 'hang' ? SEND_TIMEOUT_MS : random.between(1, 200));
     if (outcome === 'accepted') return { status: 200 };
     if (outcome === '429') return { status: 429, retryAfterMs: random.between(1, 8) * SECOND };
-    return outcome === '503' || outcome === '400' ? { status: Number(outcome) } : new Error(outcome);
+    if (outcome === 'refused') return Object.assign(new Error(outcome), { code: 'ECONNREFUSED' });
+    return outcome === 'hang' || outcome === 'answer lost' ? new Error(outcome) : { status: Number(outcome) };
   }
 }

@@ -49,10 +49,12 @@ export class Agent {
     const isEphemeral = record.retentionMs !== undefined;
     record.saidGoodbye = true;
     context.note('goodbye', record.name);
+    const sentAt = context.clock.now();
     const receipt = await context.random
       .pick(processes)
       .serve(({ ingest }) => ingest.receive({ hash: this.#hash }, { isPost: true, signal: 'goodbye' }))
       .catch(unlessUnavailable);
+    if (!receipt && isEphemeral) record.lostPing = { at: sentAt, nextOwed: Infinity };
     if (receipt && isEphemeral && !record.removed)
       context.fail('no false page', `${record.name} outlives its goodbye`);
   }

@@ -15,19 +15,23 @@ const FATES = [
   'runs',
   'runs',
   'runs',
+  'flaps',
+  'flaps',
   'is late',
   'is regular',
   'is regular',
 ] as const;
-type Fate = (typeof FATES)[number];
+type Fate = (typeof FATES)[number] | 'pings once';
 
 /** Adds jobs that are due each minute, at the start of one. Some then miss the next slot, hang or fail. */
 export async function startJobs(operator: Operator) {
-  const { random } = operator.cluster.context;
+  const { random, ordeal } = operator.cluster.context;
   const isCrowd = random.chance(0.03);
   const shared = random.pick(FATES);
-  for (let number = isCrowd ? 6 : 2; number > 0; number--)
-    await startJob(operator, number, isCrowd || random.chance(0.3) ? shared : random.pick(FATES));
+  for (let number = isCrowd ? 6 : 2; number > 0; number--) {
+    const fate = isCrowd || random.chance(0.3) ? shared : random.pick(FATES);
+    await startJob(operator, number, ordeal === 'restart' && random.chance(0.7) ? 'pings once' : fate);
+  }
 }
 
 async function startJob(operator: Operator, number: number, fate: Fate) {
@@ -78,11 +82,30 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
 
   const untilSlot = () => clock.sleep(MINUTE - (clock.time % MINUTE));
 
+  async function flap() {
+    for (let times = random.between(2, 4); times > 0; times--)
+      for (const kind of ['failure', 'success'] as const) {
+        await report(kind);
+        await clock.sleep(random.between(300, 2 * SECOND));
+      }
+  }
+
+  /** Its success falls in the restart, and is not sent again. It may have reported its start just before. */
+  async function losePing() {
+    await clock.sleep(MINUTE - (clock.time % MINUTE) - 1500);
+    if (random.chance(0.3)) await report('start');
+    await untilSlot();
+    record.lostPing = { at: clock.now(), nextOwed: clock.time + MINUTE };
+    context.note('job success lost', id);
+  }
+
   async function live() {
     await clock.sleep(
       random.between(3 * SECOND, fate === 'hangs' || fate === 'runs' ? 14 * SECOND : 3 * SECOND),
     );
     if (fate === 'hangs') await hang();
+    if (fate === 'flaps') await flap();
+    if (fate === 'pings once') await losePing();
     for (let runs = fate === 'runs' ? random.between(1, 3) : 0; runs > 0 && context.stormy; runs--) {
       await run(`run-${runs}`);
       await clock.sleep(random.between(0, 3 * SECOND));
@@ -92,7 +115,7 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
       await clock.sleep(record.graceMs + random.between(0, 6 * SECOND));
       await report(random.pick(['success', 'failure']));
     }
-    record.stopped = ['never runs', 'stops', 'hangs'].includes(fate);
+    record.stopped = ['never runs', 'stops', 'hangs'].includes(fate) || (fate === 'pings once' && random.chance(0.6));
     record.regular = !record.stopped;
     while (record.regular) {
       await untilSlot();

@@ -10,6 +10,16 @@ const SEND_MS = 15_000;
 /** A message leaves this soon after it was composed, unless its replica is in trouble. */
 const LEAVES_MS = 500;
 
+/** The receiver will not take this one message, and may take others. */
+export function isRejection(outcome: string | undefined) {
+  return outcome === '400' || outcome === '413' || outcome === '422';
+}
+
+/** The sender knows that the message did not arrive. */
+export function isRefusal(outcome: string) {
+  return !['accepted', 'answer lost', 'hang'].includes(outcome);
+}
+
 export interface Sender {
   name: string;
   ended: boolean;
@@ -36,12 +46,28 @@ export interface Subscription {
   until: number;
 }
 
+/** News of Stillhere itself, or a catch-up, which the receiver holds open until it is ended. */
+export interface Notice {
+  /** `watch`, `channel` and a name, or `passing`. */
+  topic: string;
+  state: 'unsent' | 'open' | 'closed';
+  /** Its end was rejected when it was last tried. */
+  isRejected?: boolean;
+}
+
 /** A place that is sent to: what it has asked for, and how its requests have fared. */
 export abstract class Channel {
   readonly subscriptions: Subscription[] = [];
   readonly requests: (Request & { at: number; calmMs: number })[] = [];
   /** The total of the calm time in which nothing stood in the way of a send. Another channel's failures do not. */
   clearMs = 0;
+  /** The same, with the times when heartbeats could not be stored, in which sends must go on. */
+  sendableMs = 0;
+  readonly notices = new Map<string, Notice>();
+  /** When its channel was removed, or pointed elsewhere. */
+  retiredAt = Infinity;
+  /** Where its channel sent before. */
+  predecessor: Channel | undefined;
   #strandedAtCalm = 0;
 
   constructor(
@@ -54,8 +80,24 @@ export abstract class Channel {
   /** Whether it has been told of the episode, and not yet that it is over. */
   abstract knows(episode: Episode): boolean;
 
-  /** Whether a message that it keeps rejecting stands in the way of news of the subject. */
-  abstract isBlockedFor(subject: Subject): boolean;
+  /** Whether a message that it keeps rejecting stands in the way of news of the episode. */
+  abstract isBlockedFor(episode: Episode): boolean;
+
+  get isRetired() {
+    return this.retiredAt < Infinity;
+  }
+
+  /** The subscriptions pass to the successor, if there is one. */
+  retire(successor?: Channel) {
+    const { now } = this.history;
+    this.retiredAt = now;
+    if (successor) successor.predecessor = this;
+    for (const subscription of this.subscriptions) {
+      // What was queued for a subscription that has ended goes to the successor too.
+      successor?.subscriptions.push({ ...subscription, from: now });
+      subscription.until = Math.min(subscription.until, now);
+    }
+  }
 
   isSubscribedTo({ labels }: Subject) {
     return this.subscriptions.some(
@@ -73,22 +115,43 @@ export abstract class Channel {
   tick() {
     const { now, calmMs, disturbedUntil, strandedAt } = this.history;
     if (strandedAt >= now - TICK_MS) this.#strandedAtCalm = calmMs;
-    const last = this.requests.at(-1);
-    const isRetrying = last && !['accepted', '400'].includes(last.outcome) && calmMs - last.calmMs < RETRY_MS;
+    const last = this.requests.at(-1) ?? this.#inherited.at(-1);
+    const isRetrying =
+      last && last.outcome !== 'accepted' && !isRejection(last.outcome) && calmMs - last.calmMs < RETRY_MS;
     const mayBeLeased =
       strandedAt >= (last?.at ?? 0) - LEAVES_MS && calmMs - this.#strandedAtCalm < TAKEOVER_MS;
-    const isPacing = this.requests.length >= 10 && now - (last?.at ?? 0) < this.spacingMs;
-    if (now >= disturbedUntil && !isRetrying && !mayBeLeased && !isPacing) this.clearMs += TICK_MS;
+    const isPacing =
+      this.requests.length + this.#inherited.length >= 10 && now - (last?.at ?? 0) < this.spacingMs;
+    if (isRetrying || mayBeLeased || isPacing) return;
+    if (now >= disturbedUntil) this.clearMs += TICK_MS;
+    if (now >= disturbedUntil || this.history.isBlind) this.sendableMs += TICK_MS;
+  }
+
+  /** The requests that its channel made, or had begun, before it was pointed here. */
+  get #inherited() {
+    const { requests = [], retiredAt = 0 } = this.predecessor ?? {};
+    return requests.filter(({ at }) => at < retiredAt + LEAVES_MS);
+  }
+
+  /** Takes the opening of a notice, or else its end. */
+  protected noticed(key: string, topic: string | undefined, { taken, outcome }: Request) {
+    const known = this.notices.get(key);
+    if (!known && topic === undefined) return;
+    const notice: Notice = known ?? { topic: topic ?? '', state: 'unsent' };
+    this.notices.set(key, notice);
+    notice.isRejected = isRejection(outcome);
+    if (taken) notice.state = topic === undefined ? 'closed' : 'open';
   }
 
   /** Notes a request, and gives the earliest time when its message can have been composed. */
-  protected arrived(request: Request) {
+  protected arrived(request: Request, mayRepeat = false) {
     const { now, calmMs, strandedAt } = this.history;
-    this.#checkRepeat(request);
+    if (!mayRepeat) this.#checkRepeat(request);
     const before = this.requests.findLast(({ sender }) => sender.troubledUntil < 0)?.at ?? 0;
     const mayHaveWaited = strandedAt >= before - LEAVES_MS && calmMs - this.#strandedAtCalm < TAKEOVER_MS;
     this.requests.push({ ...request, at: now, calmMs });
-    return mayHaveWaited ? before : now - LEAVES_MS;
+    const tried = this.predecessor?.requests.find(({ key }) => key === request.key);
+    return Math.min(mayHaveWaited ? before : now - LEAVES_MS, (tried?.at ?? now) - LEAVES_MS);
   }
 
   #checkRepeat({ key, body, sender }: Request) {

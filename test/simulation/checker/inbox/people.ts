@@ -1,7 +1,9 @@
 import { JobRecord } from '../truth/job.js';
 import type { Episode, Subject } from '../truth/subject.js';
 import type { World } from '../truth/world.js';
-import { Channel, type Request } from './channel.js';
+import { Channel, isRejection, type Request } from './channel.js';
+import { fromMail, fromPagerDuty, type Letter } from './letters.js';
+import { readNotice } from './notices.js';
 import { ASIDES, failuresIn, type Reading, read } from './reading.js';
 
 /** One request to people, when it is first seen. */
@@ -22,10 +24,14 @@ export interface Message {
 export interface Thread {
   key: string;
   link: string;
+  severity: string;
   /** When its first message may have been composed. */
   from: number;
-
   state: 'unsent' | 'open' | 'closed';
+  /** Its latest message was rejected when it was last tried. */
+  isRejected?: boolean;
+  /** It was begun where the channel sent before, and is only being finished here. */
+  isInherited?: true;
   /** Each episode that it has named, with the time. */
   named: Map<Episode, number>;
   /** What it may be about, while it has named nothing that is confirmed. */
@@ -40,17 +46,11 @@ export interface Thread {
   lastAtMs: number;
 }
 
-interface Letter {
-  threadKey: string;
-  title?: string;
-  lines: string[];
-  link: string;
-}
-
-function newThread(key: string, link: string, from: number): Thread {
+function newThread({ threadKey: key, link, severity }: Letter, from: number): Thread {
   return {
     key,
     link,
+    severity,
     from,
     state: 'unsent',
     named: new Map(),
@@ -62,25 +62,11 @@ function newThread(key: string, link: string, from: number): Thread {
   };
 }
 
-function fromPagerDuty(body: string): Letter {
-  const { dedup_key: threadKey, payload, client_url: link } = JSON.parse(body);
-  return {
-    threadKey,
-    title: payload?.summary,
-    lines: payload?.custom_details.details.split('\n') ?? [],
-    link,
-  };
-}
-
-function fromMail(body: string): Letter {
-  const { references, text }: { references: string; text: string } = JSON.parse(body);
-  const [title, ...lines] = text.split('\n').filter(Boolean);
-  return { threadKey: references, title, link: lines.pop() ?? '', lines };
-}
-
 /** What a pager or a mailbox has been sent. */
 export class People extends Channel {
   readonly threads = new Map<string, Thread>();
+  /** The episodes that a catch-up may have told of. */
+  readonly caughtUp = new Set<Episode>();
   readonly #world: World;
   readonly #messages = new Map<string, Message & { wasTaken?: true }>();
 
@@ -99,7 +85,7 @@ export class People extends Channel {
 
   /** Each severity is told in a thread of its own. */
   get hasSeverities() {
-    return new Set(this.subscriptions.map(({ severity }) => severity)).size > 1;
+    return new Set([...this.subscriptions, ...this.threads.values()].map(({ severity }) => severity)).size > 1;
   }
 
   knows(episode: Episode) {
@@ -110,7 +96,7 @@ export class People extends Channel {
     return false;
   }
 
-  /** Gives the message, unless it is a repeat. Call the result's `take` once it has been judged. */
+  /** Gives the letter, and its message if it is in an incident's thread. Call `take` once that has been judged. */
   received(request: Request) {
     const { context } = this.history;
     const letter = (this.type === 'email' ? fromMail : fromPagerDuty)(request.body);
@@ -118,16 +104,56 @@ export class People extends Channel {
     const { key, outcome, sender, taken } = request;
     const kind = `${this.type} ${letter.title === undefined ? 'resolve ' : ''}${outcome}`;
     context.note(kind, `${sender.name} to ${this.name}: ${threadKey} ${[title, ...lines].join(' | ')}`);
-    const isNew = !this.#messages.has(key);
-    const from = this.arrived(request);
+    const isNew = !this.requests.some((sent) => sent.key === key);
+    const from = this.arrived(request, this.#awaitsItsResolve(letter));
+    if (!/^<?inc_/.test(threadKey)) {
+      this.#takeNotice(letter, request);
+      return { letter, from, isNew };
+    }
     const message = this.#messages.get(key) ?? this.#read(letter, from);
     this.#messages.set(key, message);
-    return { message, isNew, take: () => taken && this.#take(message) };
+    message.thread.isRejected = isRejection(outcome);
+    return { letter, from, isNew, message, take: () => taken && this.#take(message) };
   }
 
-  #read({ threadKey: key, title, lines, link }: Letter, from: number): Message {
-    const thread = this.threads.get(key) ?? newThread(key, link, from);
-    this.threads.set(key, thread);
+  /** A trigger and its resolve are one send, so both are repeated if the second fails. */
+  #awaitsItsResolve({ threadKey, title }: Letter) {
+    if (title === undefined || this.notices.get(threadKey)?.topic !== 'passing') return false;
+    const last = this.requests.findLast(({ body }) => body.includes(threadKey) && body.includes('"resolve"'));
+    return last !== undefined && last.outcome !== 'accepted';
+  }
+
+  #takeNotice({ threadKey, title, lines }: Letter, request: Request) {
+    if (lines[0]?.startsWith('This does not mean that anything is back.')) return this.#takeClosing(request);
+    const isCatchUp = title?.startsWith('Already over: ');
+    const notice = title === undefined ? { topic: undefined } : isCatchUp ? { topic: 'passing' } : readNotice(title);
+    if (!notice) return this.history.context.fail('rule 3', `"${title}" has no known form`);
+    if (threadKey !== '') this.noticed(threadKey, notice.topic, request);
+  }
+
+  /** One mail closes all that a mailbox has open. */
+  #takeClosing({ taken }: Request) {
+    if (!this.isRetired) this.history.context.fail('rule 7', `${this.name} is closed, and is still in use`);
+    if (taken) for (const each of [...this.threads.values(), ...this.notices.values()]) each.state = 'closed';
+  }
+
+  #threadOf(letter: Letter, from: number) {
+    const { predecessor } = this;
+    const known = this.threads.get(letter.threadKey);
+    // A first message that was refused may be worded anew, about other outages.
+    if (known?.state === 'unsent' && letter.link) known.link = letter.link;
+    if (known) return known;
+    const thread = newThread(letter, from);
+    this.threads.set(thread.key, thread);
+    const before = predecessor instanceof People ? predecessor.threads.get(thread.key) : undefined;
+    if (before && before.state !== 'unsent')
+      Object.assign(thread, { ...before, named: new Map(before.named), state: 'unsent', isInherited: true });
+    return thread;
+  }
+
+  #read(letter: Letter, from: number): Message {
+    const { title, lines } = letter;
+    const thread = this.#threadOf(letter, from);
     const reading = title === undefined ? undefined : read(title, lines);
     if (title !== undefined && !reading) this.history.context.fail('rule 3', `"${title}" has no known form`);
     const closes = title === undefined || reading?.isLast === true;
@@ -149,7 +175,7 @@ export class People extends Channel {
 
   #untold(episodes: Episode[]) {
     const threads = [...this.threads.values()];
-    return episodes.filter((episode) => !threads.some(({ named }) => named.has(episode)));
+    return episodes.filter((episode) => !this.caughtUp.has(episode) && !threads.some(({ named }) => named.has(episode)));
   }
 
   /** A detail that a job has reported only once says which of its episodes is meant. */

@@ -10,6 +10,8 @@ export interface Mention {
 export interface Reading {
   form: 'lone' | 'holder' | 'group' | 'progress' | 'end';
   isReminder: boolean;
+  /** It says that the ping which would have cleared the trouble may have been lost. */
+  isUnconfirmed: boolean;
   /** It says how long the outage lasted, as only a thread's last message does. */
   isLast: boolean;
   /** It admits that the trouble was over before it could be sent. */
@@ -51,7 +53,7 @@ const STATES: Record<string, string> = {
   'were removed': 'removed',
 };
 const STATE = `(${Object.keys(STATES).join('|')})`;
-const NAME = '(?:Pool [a-z]+|[a-z]+-[\\w-]+)';
+export const NAME = '(?:Pool [a-z]+|[a-z]+-[\\w-]+)';
 const LONE = new RegExp(`^(${NAME}) ${STATE}(?:, with (\\d+) (agent|job)s? (?:behind it|silent))?`);
 const GROUP = new RegExp(`^(?:All )?(\\d+) (agent|job|pool)s ${STATE}`);
 const SILENT = /^(\d+) of (\d+) agents silent since/;
@@ -69,7 +71,7 @@ const LISTS: Record<string, string> = {
   'Back, but not yet stable': 'back',
 };
 
-function namesIn(text: string): string[] {
+export function namesIn(text: string): string[] {
   return text.match(new RegExp(NAME, 'g')) ?? [];
 }
 
@@ -127,7 +129,7 @@ function readLine(line: string): Mention[] {
 
 /** Undefined if the title has no form that a reader knows. */
 export function read(fullTitle: string, lines: string[]): Reading | undefined {
-  const title = fullTitle.replace(/^Reminder: /, '');
+  const title = fullTitle.replace(/^(Unconfirmed: )?(Reminder: )?/, '');
   const head = readTitle(title, lines);
   if (!head) return undefined;
   const pairs = /, all ((?:\w+=\w+ ?)+)/.exec(title)?.[1].trim().split(' ') ?? [];
@@ -135,7 +137,8 @@ export function read(fullTitle: string, lines: string[]): Reading | undefined {
   return {
     ...head,
     mentions: [...head.mentions, ...lines.flatMap(readLine)],
-    isReminder: title !== fullTitle,
+    isReminder: fullTitle.includes('Reminder: '),
+    isUnconfirmed: fullTitle.startsWith('Unconfirmed: '),
     isLast: lines.some((line) => line.startsWith('The outage lasted')),
     isLate: lines.some((line) => line.includes('already')),
     shared: Object.fromEntries(pairs.map((pair) => pair.split('='))),

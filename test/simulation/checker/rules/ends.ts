@@ -1,3 +1,4 @@
+import { type Channel, isRejection } from '../inbox/channel.js';
 import { type Message, People, type Thread } from '../inbox/people.js';
 import { type Batch, Webhook } from '../inbox/webhook.js';
 import type { Episode } from '../truth/subject.js';
@@ -5,6 +6,8 @@ import { type Evidence, factsSince, mayBeUnsettled, PROMPT_MS } from './evidence
 
 /** A last message may wait a beat for held agents, and then for the next look at its thread. */
 const LINGER_MS = 10_000;
+/** What closes an old address waits for the lease of a send that was on its way there. */
+export const CLOSING_MS = 20_000;
 
 /** Rule 7: whoever was told of an outage is told that it ended, when it has, and nobody else is. */
 export class Ends {
@@ -17,19 +20,20 @@ export class Ends {
   }
 
   sent(webhook: Webhook, { type, episodes }: Batch) {
+    if (type === 'channel.closed' && !webhook.isRetired) this.#fail(`${webhook.name} is closed, and is still in use`);
     if (type !== 'agent.online') return;
     for (const episode of episodes) {
       if (!episode.ended) this.#fail(`${webhook.name} got the end of ${episode.id}, which is open`);
-      if (!webhook.knows(episode))
+      if (!webhook.knows(episode) && !this.#mayEndUnopened(webhook, episode.opened.at))
         this.#fail(`${webhook.name} got the end of ${episode.id} without its opening`);
     }
   }
 
   received(channel: People, { thread, closes, from }: Message) {
-    if (!closes) return;
+    if (!closes || channel.isRetired) return;
     const { history, holds } = this.#evidence;
     const what = `${thread.key} is closed on ${channel.name}`;
-    if (thread.state === 'unsent') this.#fail(`${what}, and was never opened`);
+    if (thread.state === 'unsent' && !this.#mayEndUnopened(channel, thread.isInherited ? 0 : Infinity)) this.#fail(`${what}, and was never opened`);
     for (const episode of thread.named.keys()) {
       const { subject, ended } = episode;
       // A group's messages name held agents too, and its end does not wait for those.
@@ -56,13 +60,16 @@ export class Ends {
         if (isOwed && waitedMs <= limitMs) settled = false;
         return waitedMs > limitMs;
       };
+      const extraMs = channel.isRetired ? CLOSING_MS : 0;
       if (channel instanceof Webhook)
         for (const episode of channel.openings.keys()) {
-          if (!episode.ended || channel.ends.get(episode)?.takenAtMs !== undefined) continue;
-          const isOwed = channel.knows(episode) && !channel.isBlockedFor(episode.subject);
-          if (!isOwed) settled = false;
-          if (isLate(`${channel.name} ${episode.id}`, isOwed, PROMPT_MS)) {
-            const rule = channel.requests.at(-1)?.outcome === '400' ? 'rule 6' : 'rule 7';
+          const isDue = channel.isRetired ? channel.knows(episode) : episode.ended;
+          if (!isDue || channel.ends.get(episode)?.takenAtMs !== undefined) continue;
+          const isOwed = channel.knows(episode) && (channel.isRetired ? !channel.ends.get(episode)?.rejectedWith : !channel.isBlockedFor(episode));
+          // Rejected news of an agent that is down again waits for the end of that.
+          if (!isOwed && !episode.subject.episode) settled = false;
+          if (isLate(`${channel.name} ${episode.id}`, isOwed, PROMPT_MS + extraMs)) {
+            const rule = isRejection(channel.requests.at(-1)?.outcome) ? 'rule 6' : 'rule 7';
             this.#evidence.history.context.fail(
               rule,
               `${channel.name} still waits for the end of ${episode.id}`,
@@ -71,13 +78,19 @@ export class Ends {
         }
       if (channel instanceof People)
         for (const thread of channel.openThreads) {
-          const isOver = thread.state === 'open' && this.#isOver(channel, thread);
-          if (isLate(thread, isOver, PROMPT_MS + LINGER_MS))
-            this.#fail(`${thread.key} is still open on ${channel.name}, though all that it named is over`);
-          if (thread.state === 'open' && !isOver && this.#isSettling(thread)) settled = false;
+          const isOver = !thread.isRejected && (channel.isRetired || this.#isOver(channel, thread));
+          const why = channel.isRetired ? 'its channel has left' : 'all that it named is over';
+          if (isLate(thread, isOver, PROMPT_MS + LINGER_MS + extraMs))
+            this.#fail(`${thread.key} is still open on ${channel.name}, though ${why}`);
+          if (thread.isRejected || (!isOver && this.#isSettling(thread))) settled = false;
         }
     }
     return settled;
+  }
+
+  /** An old address is sent the end of whatever may have arrived, and a new one the ends that were waiting. */
+  #mayEndUnopened({ isRetired, predecessor }: Channel, openedAt: number) {
+    return isRetired || (predecessor !== undefined && openedAt <= predecessor.retiredAt);
   }
 
   #isSettling({ named }: Thread) {

@@ -1,4 +1,4 @@
-import type { Channel } from '../inbox/channel.js';
+import { type Channel, isRejection } from '../inbox/channel.js';
 import type { Message, People } from '../inbox/people.js';
 import type { Batch, Webhook } from '../inbox/webhook.js';
 import { type Episode, everMatched, type Subject } from '../truth/subject.js';
@@ -19,7 +19,7 @@ function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[]
   return [...found];
 }
 
-function isSubscribed(evidence: Evidence, channel: Channel, { subject, opened }: Episode) {
+export function isSubscribed(evidence: Evidence, channel: Channel, { subject, opened }: Episode) {
   const from = opened.at - 500;
   return spokenFor(evidence, subject, from).some((each) => channel.subscriptionsTo(each, from).length > 0);
 }
@@ -50,6 +50,8 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
   // After an error, events are routed one by one.
   const [first] = episodes;
   if (!first || !history.isSmoothSince(first.opened.at) || holds.mayHaveBeenHeld(first)) return;
+  // A rejected batch is halved.
+  if (webhook.requests.some(({ outcome }) => isRejection(outcome))) return;
   // A request carries one kind of event, so an end in the queue divides the openings around it.
   const hasEndNearby = [...world.episodes.values()].some(
     ({ ended }) => ended && ended.at >= first.opened.at - 2000,
@@ -59,7 +61,7 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
     if (opened.at !== first.opened.at || webhook.openings.has(other) || holds.mayHaveBeenHeld(other))
       continue;
     const isOwed =
-      webhook.isSubscribedTo(subject) && subject.labels.changedAt < 0 && !webhook.isBlockedFor(subject);
+      webhook.isSubscribedTo(subject) && subject.labels.changedAt < 0 && !webhook.isBlockedFor(other);
     if (
       isOwed &&
       other.transaction === first.transaction &&

@@ -1,17 +1,21 @@
 import { LAPSE_MS } from '../holds.js';
-import type { Channel } from '../inbox/channel.js';
+import { type Channel, isRejection } from '../inbox/channel.js';
 import { People } from '../inbox/people.js';
 import { JobRecord } from '../truth/job.js';
 import type { Episode } from '../truth/subject.js';
 import { type Evidence, PROMPT_MS } from './evidence.js';
 
 /** An update waits at most this long for the news to be quiet, if it is a thread's first. */
-const UPDATE_MS = 30_000;
+export const UPDATE_MS = 30_000;
+/** Calm time for an event to be routed. */
+const ROUTING_MS = 2500;
 
 /** One episode, as one channel stands to it. */
 interface Account {
   /** The channel's clear time since which it has been owed a page. */
   owedSinceMs?: number;
+  /** The calm time by which a page of its own, which it is still owed, has surely been queued. */
+  queuedByCalm?: number;
   /** It has not been owed from the start, so the product has first to notice a change. */
   wasExcused?: true;
   wasHeld?: true;
@@ -43,6 +47,20 @@ export class Told {
     return settled;
   }
 
+  /** The live episodes whose first page to the channel has surely been queued, and has not arrived. */
+  queuedFor(channel: Channel) {
+    const { calmMs } = this.#evidence.history;
+    return [...(this.#accounts.get(channel) ?? [])].flatMap(([episode, { queuedByCalm = Infinity }]) =>
+      queuedByCalm <= calmMs && !episode.ended && this.#standing(channel, episode) === 'owed' ? [episode] : [],
+    );
+  }
+
+  /** Whether it has been owed news of the episode from the start, with nothing to excuse it. */
+  wasAlwaysOwed(channel: Channel, episode: Episode) {
+    const account = this.#accounts.get(channel)?.get(episode);
+    return account !== undefined && !account.wasExcused && !account.isClosed;
+  }
+
   #open(channel: Channel, episode: Episode): Account {
     const { subject, opened } = episode;
     const from = opened.at - 500;
@@ -56,6 +74,7 @@ export class Told {
     if (ended && (account.wasExcused || this.#wasEverTold(channel, episode)))
       return (account.isClosed = true);
     const standing = this.#standing(channel, episode);
+    if (standing !== 'owed') account.queuedByCalm = undefined;
     if (standing !== 'owed' && standing !== 'in an update') {
       account.owedSinceMs = undefined;
       account.wasExcused = true;
@@ -64,12 +83,17 @@ export class Told {
     }
     const holders = this.#holdersOf(episode);
     const awaited = [episode, ...holders, ...holders.flatMap((holder) => this.#holdersOf(holder))];
-    if (awaited.some((each) => channel.isBlockedFor(each.subject))) account.owedSinceMs = channel.clearMs;
+    if (awaited.some((each) => channel.isBlockedFor(each))) {
+      account.owedSinceMs = channel.clearMs;
+      account.queuedByCalm = undefined;
+      return ended !== undefined && subject.episode !== undefined;
+    }
     const waitedMs = channel.clearMs - (account.owedSinceMs ??= channel.clearMs);
     // Routing a batch takes some dozens of statements, and is done again if another replica was first.
     const slowMs = 25 * this.#evidence.history.context.latencyMs;
-    const limitMs =
-      PROMPT_MS + slowMs + (account.wasExcused ? LAPSE_MS : 0) + (standing === 'owed' ? 0 : UPDATE_MS);
+    const noticeMs = slowMs + (account.wasExcused ? LAPSE_MS : 0);
+    if (standing === 'owed') account.queuedByCalm ??= this.#evidence.history.calmMs + ROUTING_MS + noticeMs;
+    const limitMs = PROMPT_MS + noticeMs + (standing === 'owed' ? 0 : UPDATE_MS);
     if (waitedMs <= limitMs) return standing !== 'owed';
     const problem = `${channel.name} has not been told of ${subject.name} (${episode.id}) for ${waitedMs} ms`;
     this.#evidence.history.context.fail(this.#ruleBroken(channel, episode, account), problem);
@@ -77,7 +101,7 @@ export class Told {
   }
 
   #ruleBroken(channel: Channel, episode: Episode, { wasHeld }: Account) {
-    if (channel.requests.at(-1)?.outcome === '400') return 'rule 6';
+    if (isRejection(channel.requests.at(-1)?.outcome)) return 'rule 6';
     const hasStaleReason =
       episode.subject.parent?.current?.episode && !this.#evidence.holds.parentEpisodeOf(episode);
     const hasSilentHolder = this.#holdersOf(episode).length > 0;
@@ -127,7 +151,7 @@ export class Told {
 
   #wasEverTold(channel: Channel, episode: Episode) {
     if (!(channel instanceof People)) return channel.knows(episode);
-    return [...channel.threads.values()].some(
+    return channel.caughtUp.has(episode) || [...channel.threads.values()].some(
       (thread) =>
         thread.named.has(episode) ||
         ((thread.sentAt.at(-1) ?? -1) >= episode.opened.at &&

@@ -1,5 +1,5 @@
 import { type History, TICK_MS, UNNOTICED_MS } from './history.js';
-import type { Cause, Episode, Labels, Moment, Subject } from './subject.js';
+import type { Cause, Episode, Labels, LostPing, Moment, Subject } from './subject.js';
 import { Track } from './track.js';
 
 const HOUR_MS = 3_600_000;
@@ -35,6 +35,7 @@ export class AgentRecord implements Subject {
   firstBeatAt = Infinity;
   /** It has said goodbye since it last started. */
   saidGoodbye = false;
+  lostPing: LostPing | undefined;
   diedAt = -Infinity;
   cause: Cause | undefined;
   readonly deaths: Death[] = [];

@@ -20,6 +20,10 @@ export class History {
   readonly steps: { at: number; ms: number }[] = [];
   /** Times when no replica reached the database, so that none can have watched. */
   readonly blackouts: { from: number; to: number }[] = [];
+  /** Times when the replicas ran, and could store no heartbeat. */
+  readonly blindSpells: { from: number; to: number }[] = [];
+  /** When one agent sent more than it may. That is no disturbance, since it must delay nobody else. */
+  floodedAt = -Infinity;
   readonly #disturbances: { from: number; to: number }[] = [];
   /** The true time of each calm tick. */
   readonly #calmTicks: number[] = [];
@@ -54,6 +58,15 @@ export class History {
   replicaTroubled(forMs: number) {
     this.strandedAt = Math.max(this.strandedAt, this.now + forMs);
     this.disturb(forMs);
+  }
+
+  blinded(forMs: number) {
+    this.blindSpells.push({ from: this.now, to: this.now + forMs });
+    this.disturb(forMs);
+  }
+
+  get isBlind() {
+    return this.blindSpells.some(({ to }) => this.now < to);
   }
 
   disturb(forMs: number) {

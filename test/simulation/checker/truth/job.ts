@@ -1,10 +1,12 @@
 import { type History, TICK_MS, UNNOTICED_MS } from './history.js';
-import type { Episode, Labels, Moment, Subject } from './subject.js';
+import type { Episode, Labels, LostPing, Moment, Subject } from './subject.js';
 import { Track } from './track.js';
 
 const MINUTE_MS = 60_000;
 /** A success or a gap can bring a job's deadline nearer, which is noticed within this much calm time. */
 const LOOK_MS = 30_000;
+/** After a gap, a job has the gap's length and this much more to try again. */
+const RETRY_MS = 15_000;
 
 /** A signal, which was stored between its first sending and its acknowledgement. */
 interface Report {
@@ -27,6 +29,7 @@ export class JobRecord implements Subject {
   stopped = false;
   /** It does nothing more than succeed at each slot. */
   regular = false;
+  lostPing: LostPing | undefined;
   readonly #history: History;
   readonly #addedReading: number;
   #success: Report | undefined;
@@ -96,7 +99,13 @@ export class JobRecord implements Subject {
     }
     if (reason !== 'missed_run') return `cannot have ${reason}`;
     const isEarly = context.clock.time < this.#owedSlot(0) + this.graceMs;
-    return isEarly && steps.length === 0 ? 'has missed no slot' : undefined;
+    if (steps.length > 0) return undefined;
+    if (isEarly) return 'has missed no slot';
+    const slotAt = this.troubleBegan(reason).from;
+    const mayStillRetry = this.#history.blackouts.some(
+      ({ from, to }) => from < slotAt + this.graceMs && to > slotAt && now - to < to - from + RETRY_MS,
+    );
+    return mayStillRetry ? 'has had no time to try again since a gap' : undefined;
   }
 
   isDue() {
@@ -118,14 +127,19 @@ export class JobRecord implements Subject {
   }
 
   hasRecoveredSince({ opened }: Episode) {
-    return (this.#confirmedSuccess?.sentAt ?? 0) > opened.at;
+    return this.#hasSucceededSince(opened.at);
   }
 
   isAtRest() {
     if (this.removed) return !this.episode;
+    if (this.lostPing && this.episodes.length === 0 && !this.#hasSucceededSince(this.lostPing.at)) return false;
     if (!this.stopped) return this.regular;
     const isFarOff = this.#surelyMissedAt - this.#history.context.clock.time > MINUTE_MS / 4;
     return this.episode !== undefined || (this.#runs.size === 0 && isFarOff);
+  }
+
+  #hasSucceededSince(time: number) {
+    return (this.#confirmedSuccess?.sentAt ?? 0) > time;
   }
 
   /** A success meets the next slot if that is nearer than the last. A job that never ran owes its first. */
@@ -135,13 +149,15 @@ export class JobRecord implements Subject {
     return (Math.round(reading / MINUTE_MS) + 1) * MINUTE_MS;
   }
 
-  /** Never, where a gap may have earned the job its allowance, which is longer than a run. */
+  /** Never, after a gap in which its success may have been refused, since that earns it longer than a run. */
   get #surelyMissedAt() {
     const { context, steps, disturbedUntil, now } = this.#history;
     const { sentAt = 0, acknowledged } = this.#confirmedSuccess ?? {};
     if (steps.length > 0 || this.#runs.size > 0) return Infinity;
     // A success that took long may have been stored on either side of the half minute.
     const [earliest, latest] = [this.#owedSlot(0), this.#owedSlot((acknowledged?.at ?? 0) - sentAt)];
-    return disturbedUntil > now + earliest - context.clock.time ? Infinity : latest + this.graceMs;
+    const gapMs = disturbedUntil - (now + earliest - context.clock.time);
+    if (gapMs <= 0) return latest + this.graceMs;
+    return this.lostPing ? latest + this.graceMs + 2 * (gapMs + UNNOTICED_MS) + RETRY_MS : Infinity;
   }
 }

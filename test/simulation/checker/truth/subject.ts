@@ -41,6 +41,13 @@ export interface Cause {
   labels?: Labels;
 }
 
+/** A success or a goodbye that was sent only once, and got no answer. */
+export interface LostPing {
+  at: number;
+  /** What the database's clock will read when the next ping is owed. */
+  nextOwed: number;
+}
+
 /** An agent, a job or a pool: whatever can have an episode. One that is removed and added again is another. */
 export interface Subject {
   kind: 'agent' | 'job' | 'pool';
@@ -52,6 +59,7 @@ export interface Subject {
   graceMs: number;
   stableMs?: number;
   cause?: Cause;
+  lostPing?: LostPing;
   removed: boolean;
   episodes: Episode[];
   /** The open one. */
