@@ -67,10 +67,11 @@ async function recordAttempt(
   // There is nothing to record for a repeat, a withdrawn message, or one that another replica has delivered.
   if (!recorded) return;
   const batchLimit = splitSizeOf(lease.message, result);
-  // One that may have arrived before keeps its key, by which the receiver can drop a repeat.
+  // One that may have arrived before keeps its key, by which the receiver can drop a repeat. One that is too large cannot have.
+  const hasNotArrived = result.outcome === 'rejected' && result.isTooLarge ? sql`true` : sql`unanswered = 0`;
   if (
     batchLimit &&
-    (await withdrawMessages(tx, sql`seq = ${lease.seq} and unanswered = 0`, { batchLimit })).length > 0
+    (await withdrawMessages(tx, sql`seq = ${lease.seq} and ${hasNotArrived}`, { batchLimit })).length > 0
   )
     return;
   if (error === null)
