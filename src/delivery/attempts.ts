@@ -22,6 +22,7 @@ function waitAfter(result: SendResult, attempt: number, brokenForMs: number): nu
 }
 
 function isRefusal(result: SendResult): boolean {
+  if (result.outcome === 'rejected') return !result.isPartial;
   return result.outcome === 'unavailable' ? result.isRefusal === true : result.outcome !== 'delivered';
 }
 

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
-import { live } from '../helpers/people.js';
+import { live, pager } from '../helpers/people.js';
 import { answering } from '../helpers/receiver.js';
 import { startWorld } from '../helpers/world.js';
 
@@ -16,5 +16,28 @@ describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
       response.writeHead(json.data.episodes.length > 1 ? 413 : 200).end();
     await live(world, 5);
     expect(hook.events).toEqual(['agent.offline w-0', 'agent.offline w-1']);
+  });
+
+  it('lets a live page pass when PagerDuty rejects the resolve of a catch-up', async () => {
+    const world = await startWorld(engine);
+    const paged = await pager(world);
+    paged.respond = answering(503);
+    const token = await world.liveAgent('early', { graceSeconds: 0 });
+    const late = await world.liveAgent('late', { timeoutSeconds: 3600 });
+    await world.run(61 * SECOND);
+    await world.ping(token);
+    paged.respond = ({ json }, response) =>
+      response.writeHead(json.event_action === 'resolve' ? 400 : 202).end();
+    await live(world, 10);
+    await world.ping(`${late}/fail`);
+    await world.run(SECOND);
+    expect(paged.titles()).toContain('late failed');
+
+    paged.respond = answering(202);
+    await live(world, 20);
+    const [catchUp] = paged.accepted;
+    expect(catchUp?.json.payload.summary).toBe('Already over: early was down');
+    const resolves = paged.accepted.filter(({ json }) => json.event_action === 'resolve');
+    expect(resolves.map(({ json }) => json.dedup_key)).toEqual([catchUp?.json.dedup_key]);
   });
 });

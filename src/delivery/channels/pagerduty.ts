@@ -75,6 +75,7 @@ export const pagerduty: ChannelType<typeof PagerDutyConfig> = {
     if (message.thread || result.outcome !== 'delivered') return result;
     // Nothing follows this message, so it is resolved at once. If that fails, the alert is open and both are repeated.
     const end = await enqueue(RESOLVE);
+    if (end.outcome === 'rejected') return { ...end, isPartial: true };
     return end.outcome === 'delivered'
       ? end
       : { outcome: 'unavailable', error: end.error, retryAfterMs: end.retryAfterMs };

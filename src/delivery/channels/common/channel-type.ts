@@ -17,7 +17,13 @@ export type SendResult = {
       isRefusal?: boolean;
     }
   /** The receiver will not take this one message: it is retried, and others pass it meanwhile. */
-  | { outcome: 'rejected'; error: string; isTooLarge?: boolean }
+  | {
+      outcome: 'rejected';
+      error: string;
+      isTooLarge?: boolean;
+      /** Set if it took a part of the message, which is then no refusal. */
+      isPartial?: boolean;
+    }
   /** A person must fix the channel. It is tried now and then meanwhile, unless the service forbids that. */
   | { outcome: 'broken'; error: string; stopTrying?: boolean }
 );
