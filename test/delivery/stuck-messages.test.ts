@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { live, pager } from '../helpers/people.js';
-import { answering } from '../helpers/receiver.js';
+import { answering, startReceiver } from '../helpers/receiver.js';
 import { startWorld } from '../helpers/world.js';
 
 describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
@@ -39,5 +39,21 @@ describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
     expect(catchUp?.json.payload.summary).toBe('Already over: early was down');
     const resolves = paged.accepted.filter(({ json }) => json.event_action === 'resolve');
     expect(resolves.map(({ json }) => json.dedup_key)).toEqual([catchUp?.json.dedup_key]);
+  });
+
+  it('reaches the new address if its channel is repointed while it is on its way', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const next = await startReceiver();
+    hook.respond = async (_request, response) => {
+      hook.respond = answering(200);
+      await world.api('PATCH', `/channels/${hook.channelId}`, { config: { url: next.url } });
+      response.end();
+    };
+    await world.liveAgent('a');
+    await world.run(91 * SECOND);
+    await live(world, 25);
+    expect(hook.events).toEqual(['agent.offline a', 'channel.closed a']);
+    expect(next.events).toEqual(['agent.offline a']);
   });
 });

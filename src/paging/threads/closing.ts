@@ -82,7 +82,7 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<n
     .selectFrom('stillhere_deliveries as opening')
     .innerJoin('stillhere_messages as message', 'message.seq', 'opening.messageSeq')
     .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'opening.episodeSeq')
-    .select(['episode.seq', 'episode.agentId', 'episode.endedAt', 'opening.severity', 'opening.deliveredAt'])
+    .select(['episode.seq', 'episode.agentId', 'episode.endedAt', 'opening.severity'])
     .where('opening.project', '=', channel.project)
     .where('opening.channelId', '=', channel.id)
     .where('opening.event', '=', 'agent.offline')
@@ -104,7 +104,7 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<n
     })),
   );
   return pluck(
-    episodes.filter(({ endedAt, deliveredAt }) => endedAt === null && deliveredAt !== null),
+    episodes.filter(({ endedAt }) => endedAt === null),
     'seq',
   );
 }
