@@ -40,6 +40,7 @@ export async function withdrawMessages(
     .where(wanted)
     .returning('seq')
     .execute();
+  if (messages.length === 0) return [];
   return query
     .updateTable('stillhere_deliveries')
     .set({ ...changes, messageSeq: null })

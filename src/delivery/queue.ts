@@ -5,7 +5,7 @@ import { fromJson } from '../db/json.js';
 import { SECOND } from '../support/time.js';
 import { readMoment } from '../time/steady-time.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
-import { hasWorkBy, isOvertaken } from './deliveries.js';
+import { hasWorkBy, isOvertaken, withdrawMessages } from './deliveries.js';
 import { composeMessage, type StoredMessage } from './messages/compose.js';
 import type { Composing, Drafter } from './messages/draft.js';
 import type { Message } from './messages/message.js';
@@ -86,6 +86,14 @@ async function repeatedMessage({ tx, channel, steady }: Composing): Promise<Stor
   return { seq: row.seq, attempts: 0, message: fromJson<Message>(row.content) };
 }
 
+/** Takes apart the rejected batches that wait for an agent which is down again, so that other agents' news does not. */
+async function splitOvertaken({ tx, channel }: Composing): Promise<void> {
+  const isShared = sql`(select count(*) from stillhere_deliveries where "messageSeq" = stillhere_messages.seq) > 1`;
+  const wanted = sql<boolean>`"channelId" = ${channel.id} and "retryAt" is not null
+    and ${isShared} and ${isOvertaken('stillhere_messages.seq')}`;
+  if ((await withdrawMessages(tx, wanted, { batchLimit: 1 })).length > 0) tx.afterCommit('deliveriesReady');
+}
+
 export interface Sender {
   replicaId: string;
   publicUrl: () => string;
@@ -113,7 +121,10 @@ export async function takeLease(
       sql`"retryAt" <= ${steady} and not ${isOvertaken('stillhere_messages.seq')}`,
     )) ??
     (await repeatedMessage(composing));
-  if (!stored) return undefined;
+  if (!stored) {
+    await splitOvertaken(composing);
+    return undefined;
+  }
   await tx.query
     .updateTable('stillhere_channels')
     .set({ leasedBy: replicaId, leasedUntil: steady + LEASE_MS })

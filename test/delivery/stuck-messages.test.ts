@@ -56,4 +56,24 @@ describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
     expect(hook.events).toEqual(['agent.offline a', 'channel.closed a']);
     expect(next.events).toEqual(['agent.offline a']);
   });
+
+  it("gives up the other agents' ends when one of its agents is down again", async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const beat = await world.liveFleet('w', 2);
+    await world.run(91 * SECOND);
+    hook.respond = ({ json }, response) => response.writeHead(json.type === 'agent.online' ? 422 : 200).end();
+    await beat();
+    await world.run(50 * SECOND);
+    await beat(1);
+    await world.run(41 * SECOND);
+    hook.respond = answering(200);
+    await world.run(30 * SECOND);
+    await world.run(SECOND);
+    expect(hook.events.slice(2)).toEqual(['agent.offline w-0', 'agent.online w-1']);
+
+    await beat();
+    await live(world, 2);
+    expect(hook.events.slice(4)).toEqual(['agent.online w-0', 'agent.online w-0']);
+  });
 });

@@ -23,6 +23,12 @@ const followsOwnNews = isFound(sql`agent_offline_alerts as episode
   where episode.project = delivery.project and episode."agentId" = delivery."agentId"
     and earlier.seq + 0 < delivery.seq and earlier."messageSeq" + 0 is null`);
 
+/** News that was rejected, and has been passed by its agent's next opening, waits for the end of that. */
+const wasPassed = sql`(delivery."batchLimit" is not null and ${isFound(sql`agent_offline_alerts as own
+  join agent_offline_alerts as later on later."agentKey" = own."agentKey" and later."endedAt" is null
+  join stillhere_deliveries as sent on sent."episodeSeq" = later.seq and sent."channelId" = delivery."channelId"
+  where own.seq = delivery."episodeSeq" and later.seq > own.seq and sent."messageSeq" + 0 is not null`)})`;
+
 function readWaiting({ tx, channel }: Composing, wanted: Expression<SqlBool>): Promise<DeliveryRow[]> {
   return tx.query
     .selectFrom('stillhere_deliveries as delivery')
@@ -30,7 +36,7 @@ function readWaiting({ tx, channel }: Composing, wanted: Expression<SqlBool>): P
     .where('channelId', '=', channel.id)
     .where('messageSeq', 'is', null)
     .where(wanted)
-    .where(sql<boolean>`not ${awaitsItsOpening} and not ${awaitsItsNotice}`)
+    .where(sql<boolean>`not ${awaitsItsOpening} and not ${awaitsItsNotice} and not ${wasPassed}`)
     .orderBy('seq')
     .limit(MAX_EPISODES)
     .execute();
