@@ -57,6 +57,23 @@ describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
     expect(next.events).toEqual(['agent.offline a']);
   });
 
+  it('is resolved when its channel is removed, if it is a catch-up that PagerDuty still has open', async () => {
+    const world = await startWorld(engine);
+    const paged = await pager(world);
+    paged.respond = answering(503);
+    const token = await world.liveAgent('a');
+    await world.run(91 * SECOND);
+    await world.ping(token);
+    paged.respond = ({ json }, response) =>
+      response.writeHead(json.event_action === 'resolve' ? 503 : 202).end();
+    await world.run(SECOND);
+    paged.respond = answering(202);
+    await world.api('DELETE', `/channels/${paged.channelId}`);
+    await live(world, 2);
+    expect(paged.titles()).toEqual(['Already over: a was down', 'resolve']);
+    expect(paged.incidents()).toBe(1);
+  });
+
   it("gives up the other agents' ends when one of its agents is down again", async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();

@@ -2,7 +2,7 @@ import type { Expression, RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { AuditedTransaction, Queries, Transaction } from '../../db/database.js';
 import { isFound } from '../../db/expressions.js';
-import { toJson } from '../../db/json.js';
+import { fromJson, toJson } from '../../db/json.js';
 import { interrupt } from '../../db/outbox.js';
 import type { ChannelRow } from '../../delivery/channel-store.js';
 import {
@@ -16,7 +16,7 @@ import {
 import type { Closing } from '../../delivery/closing.js';
 import { destinationOf, queueClosings } from '../../delivery/closing.js';
 import { forgetDeliveries, stopRepeats } from '../../delivery/deliveries.js';
-import type { Thread } from '../../delivery/messages/message.js';
+import type { Message, Thread } from '../../delivery/messages/message.js';
 import type { Severity } from '../../delivery/tables.js';
 import { indexBy, pluck, zip } from '../../support/collections.js';
 import { Keyring } from '../../support/keyring.js';
@@ -49,6 +49,22 @@ function readOpenThreads(db: Queries, channelId: string): Promise<(ThreadRow & {
     .execute();
 }
 
+/** Messages in no thread, such as catch-ups, which a pager may have opened and has not resolved. */
+async function readUnresolved(db: Queries, channel: ChannelRow): Promise<Omit<Thread, 'position'>[]> {
+  if (!typeOf(channel).holdsIncidents) return [];
+  const rows = await db.query
+    .selectFrom('stillhere_messages')
+    .select('content')
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .where('unanswered', '>', 0)
+    .execute();
+  return rows
+    .flatMap(({ content }) => (content ? fromJson<Message>(content) : []))
+    .filter(({ thread }) => thread === null)
+    .map(({ key, title, timestamp }) => ({ key, subject: title, startedAt: timestamp, labels: {} }));
+}
+
 async function closeForPeople(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
   const rows = await readOpenThreads(tx, channel.id);
   const open: { severity: Severity; thread: Omit<Thread, 'position'> }[] = [
@@ -56,7 +72,10 @@ async function closeForPeople(tx: Transaction, channel: ChannelRow, title: strin
       severity,
       thread: { key, subject: subject ?? '', startedAt: toIso(openedAt), labels: {} },
     })),
-    ...(await noticesOpenAt(tx, channel.id)).map((thread) => ({ severity: 'warning' as const, thread })),
+    ...[...(await noticesOpenAt(tx, channel.id)), ...(await readUnresolved(tx, channel))].map((thread) => ({
+      severity: 'warning' as const,
+      thread,
+    })),
   ];
   const closingOf = (severity: Severity, subjects: string[], thread?: Thread): Closing => {
     const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
