@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { RULES, type Rule } from './context.js';
+import { Context, RULES, type Rule } from './context.js';
 import { MUTANTS } from './mutants.js';
 import { loadMutant } from './mutate.js';
 import { simulate } from './run.js';
@@ -71,6 +71,7 @@ async function catchMutant(name: string) {
   const mutant = MUTANTS[name];
   const simulateMutant = await loadMutant(mutant);
   for (const seed of seeds) {
+    if (mutant.ordeal && new Context(seed, {}).ordeal !== mutant.ordeal) continue;
     const [violation] = (await simulateMutant(seed, runOptions)).violations;
     // A seed that fails without the mutation too proves nothing.
     if (violation?.rule !== mutant.breaks || (await simulate(seed)).violations.length > 0) continue;

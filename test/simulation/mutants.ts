@@ -1,4 +1,4 @@
-import type { Rule } from './context.js';
+import type { Context, Rule } from './context.js';
 
 export interface Mutant {
   file: string;
@@ -7,6 +7,8 @@ export interface Mutant {
   replace: string;
   /** The rule that the checker must find broken first. */
   breaks: Rule;
+  /** Only seeds with this ordeal can catch it, so no others are played. */
+  ordeal?: Context['ordeal'];
 }
 
 /** Each takes one safeguard out of the product. */
@@ -29,6 +31,12 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: '',
     breaks: 'rule 1',
   },
+  'new-address-untold': {
+    file: 'src/paging/threads/closing.ts',
+    find: 'rows.filter(({ firingCount }) => firingCount > 0)',
+    replace: '[]',
+    breaks: 'rule 1',
+  },
   'parent-explains-all': {
     file: 'src/paging/holds/by-parent.ts',
     find: 'if (!TROUBLES[parent.reason].isSilence) return false;',
@@ -37,8 +45,8 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'endless-holds': {
     file: 'src/paging/outages/review.ts',
-    find: 'hold && hold.waitMs < Infinity',
-    replace: 'false',
+    find: 'hold?.waitMs ?? Infinity, timerMs',
+    replace: 'timerMs',
     breaks: 'rule 2',
   },
   'no-drift-scan': {
@@ -75,6 +83,18 @@ export const MUTANTS: Record<string, Mutant> = {
     file: 'src/paging/threads/drafting.ts',
     find: 'incident.size > 1 :',
     replace: 'false :',
+    breaks: 'rule 3',
+  },
+  'catch-up-miscounts': {
+    file: 'src/paging/wording/catch-up.ts',
+    find: "sumOf(parts, 'outages')",
+    replace: 'parts.length',
+    breaks: 'rule 3',
+  },
+  'catch-up-says-down-again': {
+    file: 'src/paging/threads/catch-up.ts',
+    find: 'outages.where(isDownAgain)',
+    replace: 'outages',
     breaks: 'rule 3',
   },
   'no-batching': {
@@ -115,13 +135,13 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'reminds-after-ack': {
     file: 'src/paging/threads/reminders.ts',
-    find: ' and outage."acknowledgedAt" is null',
-    replace: '',
+    find: 'outage."acknowledgedAt" is null or',
+    replace: 'true or',
     breaks: 'rule 5',
   },
   'ack-covers-all': {
     file: 'src/paging/acknowledgements.ts',
-    find: '.where(wanted)',
+    find: '.where(wanted)\n',
     replace: '',
     breaks: 'rule 5',
   },
@@ -131,9 +151,59 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: "result.outcome === 'delivered' ? 0 : backoffMs(attempt + 3)",
     breaks: 'rule 6',
   },
+  'backlog-first': {
+    file: 'src/paging/threads/batches.ts',
+    find: 'live.length === 0 || isNext ? run : live',
+    replace: 'run',
+    breaks: 'rule 6',
+  },
+  'ends-first': {
+    file: 'src/paging/threads/drafting.ts',
+    find: "sql`state = 'new'`, 'desc')",
+    replace: 'sql`"firingCount" = 0`, \'desc\')',
+    breaks: 'rule 6',
+  },
+  'no-halving': {
+    file: 'src/delivery/attempts.ts',
+    find: 'splits && episodes.length > 1',
+    replace: 'false',
+    breaks: 'rule 6',
+  },
+  'catch-up-left-open': {
+    file: 'src/delivery/channels/pagerduty.ts',
+    find: "message.thread || result.outcome !== 'delivered'",
+    replace: 'true',
+    breaks: 'rule 7',
+  },
+  'withdraws-what-arrived': {
+    file: 'src/delivery/attempts.ts',
+    find: 'Number(isRefusal(result))',
+    replace: '1',
+    breaks: 'rule 7',
+  },
+  'removal-closes-nothing': {
+    file: 'src/delivery/closing.ts',
+    find: 'closings.length === 0',
+    replace: 'true',
+    breaks: 'rule 7',
+  },
+  'notice-never-ends': {
+    file: 'src/paging/notices.ts',
+    find: 'end(tx, standing.topic)',
+    replace: 'undefined',
+    breaks: 'rule 7',
+    ordeal: 'blindness',
+  },
+  'failing-unannounced': {
+    file: 'src/delivery/channel-health.ts',
+    find: 'steady - ANNOUNCE_AFTER_MS',
+    replace: 'steady - 2 * ANNOUNCE_AFTER_MS',
+    breaks: 'rule 7',
+    ordeal: 'dead receiver',
+  },
   'end-before-opening': {
     file: 'src/paging/threads/batches.ts',
-    find: '.where((eb) => eb.not(awaitsEarlierNews))',
+    find: 'not ${awaitsItsOpening} and',
     replace: '',
     breaks: 'rule 7',
   },
@@ -178,6 +248,66 @@ export const MUTANTS: Record<string, Mutant> = {
     find: 'if (endedAt < startedAt) {',
     replace: 'if (false) {',
     breaks: 'rule 8',
+  },
+  'no-job-allowance': {
+    file: 'src/detection/detectors/missed-run.ts',
+    find: 'gapMs + RETRY_SLACK_MS',
+    replace: '0',
+    breaks: 'rule 8',
+    ordeal: 'restart',
+  },
+  'lost-success-pages': {
+    file: 'src/detection/detectors/doubt.ts',
+    find: 'if (blindAt === undefined) return undefined;',
+    replace: 'return undefined;',
+    breaks: 'rule 8',
+    ordeal: 'restart',
+  },
+  'lost-goodbye-pages': {
+    file: 'src/detection/detectors/doubt.ts',
+    find: 'agent.ephemeral && mayHaveLeft',
+    replace: 'false',
+    breaks: 'rule 8',
+    ordeal: 'restart',
+  },
+  'doubts-every-run': {
+    file: 'src/detection/detectors/doubt.ts',
+    find: 'const blindAt = lastBlindAt(agent, watched, since);',
+    replace: 'const blindAt = since;',
+    breaks: 'rule 8',
+  },
+  'no-escalation': {
+    file: 'src/detection/detectors/doubt.ts',
+    find: '(afterMs ?? Infinity) -',
+    replace: 'Infinity -',
+    breaks: 'rule 8',
+    ordeal: 'restart',
+  },
+  'refusal-blinds-all': {
+    file: 'src/time/watch.ts',
+    find: '|| isIncomplete;',
+    replace: '|| agentKeys.length > 0;',
+    breaks: 'rule 8',
+  },
+  'no-signal-limit': {
+    file: 'src/ingest/admission.ts',
+    find: 'MAX_SIGNALS_PER_AGENT = 100',
+    replace: 'MAX_SIGNALS_PER_AGENT = Infinity',
+    breaks: 'rule 8',
+  },
+  'silent-blindness': {
+    file: 'src/time/lag.ts',
+    find: 'ANNOUNCED_FROM_MS = 30 * SECOND',
+    replace: 'ANNOUNCED_FROM_MS = Infinity',
+    breaks: 'rule 8',
+    ordeal: 'blindness',
+  },
+  'time-stops-when-blind': {
+    file: 'src/time/watch.ts',
+    find: '!this.#listening || this.ageMs <= SECOND',
+    replace: 'true',
+    breaks: 'rule 8',
+    ordeal: 'blindness',
   },
   'no-recheck': {
     file: 'src/detection/sweep/claim.ts',

@@ -13,8 +13,8 @@ import { Fleet } from './workload/fleet.js';
 import { startJobs } from './workload/jobs.js';
 import { startPools, startSilences } from './workload/maintenance.js';
 import { Mishaps } from './workload/mishaps.js';
-import { startOrdeals } from './workload/ordeals.js';
 import { Operator, STORM_MS } from './workload/operator.js';
+import { startOrdeals } from './workload/ordeals.js';
 import { startRules } from './workload/rules.js';
 import { startSubscriptions } from './workload/subscriptions.js';
 

@@ -134,7 +134,9 @@ export class Checker {
     this.#doubts.sent(webhook, batch);
     const { history } = this.evidence;
     const since = factsSince(this.evidence, history.now);
-    const isOver = batch.all.every(({ ended }) => ended && (batch.type !== 'agent.offline' || ended.at < since));
+    const isOver = batch.all.every(
+      ({ ended }) => ended && (batch.type !== 'agent.offline' || ended.at < since),
+    );
     if (batch.all.length > 0 && isOver) this.#liveNews.sentBacklog(webhook, batch.from, batch.all);
   }
 

@@ -114,7 +114,10 @@ export class Episodes {
     const since = this.#dueSince.get(subject) ?? calmMs;
     this.#dueSince.set(subject, since);
     if (calmMs - since > LATENESS_MS)
-      context.fail(floodedAt > 0 || subject.lostPing ? 'rule 8' : 'rule 1', `${subject.name} is past its deadline, with no episode`);
+      context.fail(
+        floodedAt > 0 || subject.lostPing ? 'rule 8' : 'rule 1',
+        `${subject.name} is past its deadline, with no episode`,
+      );
   }
 
   #checkOpen(episode: Episode) {

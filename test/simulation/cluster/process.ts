@@ -154,7 +154,8 @@ export class Process implements Clock, Client, Sender {
     if (fault?.when === 'before') this.#suffer(fault.kind, `before ${text.slice(0, 70)}`);
     while (this.#isHalted) await this.#sleep(0);
     if (this.now() < this.#cutOffUntil) throw new Injected('SQLITE_IOERR');
-    if (this.now() < this.#cluster.blindUntil && STORES_HEARTBEATS.test(text)) throw new Injected('SQLITE_ERROR');
+    if (this.now() < this.#cluster.blindUntil && STORES_HEARTBEATS.test(text))
+      throw new Injected('SQLITE_ERROR');
     if (context.options.sql) context.note('sql', `${this.name} ${text} ${JSON.stringify(parameters)}`);
     const result = run();
     history.databaseReached();

@@ -115,7 +115,8 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
       await clock.sleep(record.graceMs + random.between(0, 6 * SECOND));
       await report(random.pick(['success', 'failure']));
     }
-    record.stopped = ['never runs', 'stops', 'hangs'].includes(fate) || (fate === 'pings once' && random.chance(0.6));
+    record.stopped =
+      ['never runs', 'stops', 'hangs'].includes(fate) || (fate === 'pings once' && random.chance(0.6));
     record.regular = !record.stopped;
     while (record.regular) {
       await untilSlot();

@@ -50,5 +50,6 @@ async function flood(operator: Operator) {
     Promise.all(Array.from({ length: FLOOD_SIZE }, () => ingest.receive({ hash }, ping).catch(count))),
   );
   context.note('flood', `${refused} signals refused`);
-  if (refused === 0) context.fail('rule 8', `one agent had ${FLOOD_SIZE} signals waiting, and none was refused`);
+  if (refused === 0)
+    context.fail('rule 8', `one agent had ${FLOOD_SIZE} signals waiting, and none was refused`);
 }

@@ -31,12 +31,7 @@ export async function startSubscriptions(operator: Operator) {
   await startChannel(operator, 'hook', 'webhook', someSelector(random));
 }
 
-async function startChannel(
-  operator: Operator,
-  name: string,
-  type: ChannelType,
-  selector: Labels,
-) {
+async function startChannel(operator: Operator, name: string, type: ChannelType, selector: Labels) {
   const { context, keyring } = operator.cluster;
   const { random, ordeal } = context;
   const isDead = ordeal === 'dead receiver' && name === 'desk';

@@ -85,7 +85,9 @@ export class People extends Channel {
 
   /** Each severity is told in a thread of its own. */
   get hasSeverities() {
-    return new Set([...this.subscriptions, ...this.threads.values()].map(({ severity }) => severity)).size > 1;
+    return (
+      new Set([...this.subscriptions, ...this.threads.values()].map(({ severity }) => severity)).size > 1
+    );
   }
 
   knows(episode: Episode) {
@@ -126,7 +128,8 @@ export class People extends Channel {
   #takeNotice({ threadKey, title, lines }: Letter, request: Request) {
     if (lines[0]?.startsWith('This does not mean that anything is back.')) return this.#takeClosing(request);
     const isCatchUp = title?.startsWith('Already over: ');
-    const notice = title === undefined ? { topic: undefined } : isCatchUp ? { topic: 'passing' } : readNotice(title);
+    const notice =
+      title === undefined ? { topic: undefined } : isCatchUp ? { topic: 'passing' } : readNotice(title);
     if (!notice) return this.history.context.fail('rule 3', `"${title}" has no known form`);
     if (threadKey !== '') this.noticed(threadKey, notice.topic, request);
   }
@@ -175,7 +178,9 @@ export class People extends Channel {
 
   #untold(episodes: Episode[]) {
     const threads = [...this.threads.values()];
-    return episodes.filter((episode) => !this.caughtUp.has(episode) && !threads.some(({ named }) => named.has(episode)));
+    return episodes.filter(
+      (episode) => !this.caughtUp.has(episode) && !threads.some(({ named }) => named.has(episode)),
+    );
   }
 
   /** A detail that a job has reported only once says which of its episodes is meant. */

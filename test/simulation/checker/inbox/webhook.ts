@@ -31,7 +31,12 @@ export interface Batch {
 
 interface Body {
   type: string;
-  data: { severity: string; title?: string; channelId?: string; episodes: { id: string; unconfirmed?: true }[] };
+  data: {
+    severity: string;
+    title?: string;
+    channelId?: string;
+    episodes: { id: string; unconfirmed?: true }[];
+  };
 }
 
 /** What a webhook has been sent. */
@@ -68,7 +73,8 @@ export class Webhook extends Channel {
     const { key, sender, outcome } = request;
     const { type, data }: Body = JSON.parse(request.body);
     const { severity, title } = data;
-    const among = (shown: Body['data']['episodes']) => shown.flatMap(({ id }) => this.#world.episodes.get(id) ?? []);
+    const among = (shown: Body['data']['episodes']) =>
+      shown.flatMap(({ id }) => this.#world.episodes.get(id) ?? []);
     const all = among(data.episodes);
     const names = all.map(({ subject }) => subject.name).join(', ');
     context.note(`send ${outcome}`, `${sender.name} to ${this.name}: ${type} ${severity} ${names} ${key}`);
@@ -90,8 +96,9 @@ export class Webhook extends Channel {
     if (!tellings.has(episode)) batch[tellings === this.escalations ? 'escalated' : 'episodes'].push(episode);
     const telling = tellings.get(episode) ?? { key, severity };
     tellings.set(episode, telling);
-    // What closes an old address is sent apart from what was waiting for it.
-    if (telling.key !== key && telling.mayHaveArrived && !this.isRetired)
+    // What closes an old address has a key of its own, and so has each part of a batch that a new outage overtook.
+    const mayBeTakenApart = telling.rejectedWith?.some((each) => each.subject.episodes.at(-1) !== each);
+    if (telling.key !== key && telling.mayHaveArrived && !this.isRetired && !mayBeTakenApart)
       this.history.context.fail('one page', `${this.name} got ${type} of ${episode.id} under two keys`);
     telling.key = key;
     if (taken) telling.takenAtMs ??= this.clearMs;

@@ -24,7 +24,8 @@ export class CatchUps {
   /** Takes the channel's latest request, which was composed since that time. */
   received(channel: People, letter: Letter, from: number) {
     const { key, taken } = channel.requests[channel.requests.length - 1];
-    const contents = this.#contents.get(key) ?? this.#judge(channel, letter, factsSince(this.#evidence, from));
+    const contents =
+      this.#contents.get(key) ?? this.#judge(channel, letter, factsSince(this.#evidence, from));
     this.#contents.set(key, contents);
     if (!taken) return;
     for (const episode of contents.possible) channel.caughtUp.add(episode);
@@ -41,7 +42,9 @@ export class CatchUps {
     const possible = untold.filter(
       ({ subject, reason }) =>
         catchUp?.isCut ||
-        catchUp?.entries.some((entry) => entry.name === subject.name && reason.ever(-Infinity, (each) => each === entry.reason)),
+        catchUp?.entries.some(
+          (entry) => entry.name === subject.name && reason.ever(-Infinity, (each) => each === entry.reason),
+        ),
     );
     const sure = possible.filter((episode) => this.#isSurelyUntold(channel, episode, since));
     const objection = catchUp
@@ -77,20 +80,33 @@ export class CatchUps {
     );
   }
 
-  #objectionToNames({ entries, inTitle, downAgain, removed, isCut }: CatchUp, possible: Episode[], since: number) {
+  #objectionToNames(
+    { entries, inTitle, downAgain, removed, isCut }: CatchUp,
+    possible: Episode[],
+    since: number,
+  ) {
     const { byName } = this.#evidence.world;
     for (const { name, reason, details } of entries) {
       const subject = byName.get(name);
-      if (!possible.some((each) => each.subject === subject && each.reason.ever(-Infinity, (its) => its === reason)))
+      if (
+        !possible.some(
+          (each) => each.subject === subject && each.reason.ever(-Infinity, (its) => its === reason),
+        )
+      )
         return `${name} has no untold ${reason} that is over`;
       const reported = subject instanceof JobRecord ? subject.failures.map(({ detail }) => detail) : [];
       if (details.some((detail) => !reported.includes(detail))) return `${name} did not report that`;
       if (reason === 'failure' && details.length === 0) return `${name} has no detail`;
     }
-    const stray = [...inTitle, ...downAgain, ...removed].find((name) => !entries.some((each) => each.name === name));
+    const stray = [...inTitle, ...downAgain, ...removed].find(
+      (name) => !entries.some((each) => each.name === name),
+    );
     if (stray && !isCut) return `${stray} is not one of them`;
     const isDownAgain = (name: string) =>
-      byName.get(name)?.episodes.slice(1).some(({ ended }) => !ended || ended.at >= since);
+      byName
+        .get(name)
+        ?.episodes.slice(1)
+        .some(({ ended }) => !ended || ended.at >= since);
     const up = downAgain.find((name) => !isDownAgain(name));
     if (up) return `${up} is not down again`;
     const kept = removed.find((name) => !byName.get(name)?.removed);

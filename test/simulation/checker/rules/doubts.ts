@@ -7,6 +7,7 @@ import { UNNOTICED_MS } from '../truth/history.js';
 import { JobRecord } from '../truth/job.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
 import { type Evidence, PROMPT_MS } from './evidence.js';
+import { spokenFor } from './pages.js';
 
 const MINUTE_MS = 60_000;
 
@@ -27,7 +28,8 @@ export class Doubts {
     const { context } = this.#evidence.history;
     for (const episode of escalated) {
       context.note('escalation', webhook.name);
-      if (!this.#mayBeInDoubt(episode)) context.fail('one page', `${webhook.name} got two openings of ${episode.id}`);
+      if (!this.#mayBeInDoubt(episode))
+        context.fail('one page', `${webhook.name} got two openings of ${episode.id}`);
     }
     for (const episode of [...episodes, ...escalated])
       this.#judge(webhook, [episode], [episode], severity, unconfirmed.includes(episode));
@@ -35,7 +37,9 @@ export class Doubts {
 
   received(channel: People, { thread, reading, named }: Message) {
     if (!reading || thread.state !== 'unsent' || thread.isInherited) return;
-    const isWhole = !reading.isCut && reading.mentions.every(({ name }) => named.some(({ subject }) => subject.name === name));
+    const isWhole =
+      !reading.isCut &&
+      reading.mentions.every(({ name }) => named.some(({ subject }) => subject.name === name));
     const meant = [...this.#evidence.world.episodes.values()].filter(
       (episode) => !isWhole || reading.count || named.some(({ subject }) => subject === episode.subject),
     );
@@ -51,10 +55,17 @@ export class Doubts {
         const isAwaited = this.#awaitsFullPage(channel, episode);
         // Only a ping that is known to be lost is worth the minute until a job's next slot.
         if (isAwaited && (episode.subject.lostPing || episode.subject.kind === 'agent')) settled = false;
-        if (!isAwaited || !this.#hasMissedNext(episode) || channel.isBlockedFor(episode) || !this.#owedSinceMs.has(key))
+        if (
+          !isAwaited ||
+          !this.#hasMissedNext(episode) ||
+          channel.isBlockedFor(episode) ||
+          !this.#owedSinceMs.has(key)
+        )
           this.#owedSinceMs.set(key, channel.clearMs);
         if (channel.clearMs - (this.#owedSinceMs.get(key) ?? 0) > PROMPT_MS + LAPSE_MS)
-          this.#fail(`${episode.subject.name} has missed its next ping too, and ${channel.name} is not paged in full`);
+          this.#fail(
+            `${episode.subject.name} has missed its next ping too, and ${channel.name} is not paged in full`,
+          );
       }
     return settled;
   }
@@ -62,19 +73,33 @@ export class Doubts {
   /** Takes a first page, with all that it is surely about, and all that it may be. */
   #judge(channel: Channel, sure: Episode[], possible: Episode[], severity: string, isUnconfirmed: boolean) {
     const what = `${channel.name} is told of ${(sure[0] ?? possible[0])?.subject.name}`;
-    const isLowered = severity !== 'critical' && channel.subscriptions.every((each) => each.severity === 'critical');
+    const isLowered =
+      severity !== 'critical' && channel.subscriptions.every((each) => each.severity === 'critical');
     if ((isUnconfirmed || isLowered) && !possible.some((episode) => this.#mayBeInDoubt(episode)))
       this.#fail(`${what} mildly, though no ping can have been lost`);
     const isLost = sure.length > 0 && sure.every((episode) => this.#isSurelyInDoubt(episode));
-    if (isLost && (severity === 'critical' || !isUnconfirmed)) this.#fail(`${what} in full, though its ping was lost`);
+    if (isLost && (severity === 'critical' || !isUnconfirmed))
+      this.#fail(`${what} in full, though its ping was lost`);
     if (!isUnconfirmed) return;
     this.#evidence.history.context.note('unconfirmed page', channel.name);
     this.#doubted.set(channel, new Set([...(this.#doubted.get(channel) ?? []), ...sure]));
   }
 
-  #mayBeInDoubt({ subject, began, opened, reason }: Episode) {
+  /** A parent or a pool is told at the severity of what it stands in for. */
+  #mayBeInDoubt({ subject, opened }: Episode) {
+    const from = opened.at - 500;
+    return spokenFor(this.#evidence, subject, from).some(({ episodes }) =>
+      episodes.some((each) => (each.ended?.at ?? Infinity) >= from && this.#mayHaveLostPing(each)),
+    );
+  }
+
+  #mayHaveLostPing({ subject, began, opened, reason }: Episode) {
     const { history } = this.#evidence;
-    if (!history.context.isRough || subject.kind === 'pool' || !reason.ever(-Infinity, (each) => each !== 'failure'))
+    if (
+      !history.context.isRough ||
+      subject.kind === 'pool' ||
+      !reason.ever(-Infinity, (each) => each !== 'failure')
+    )
       return false;
     // A run's start is not known here, and is within the storm.
     const from = reason.ever(-Infinity, (each) => each === 'overrun') ? UNNOTICED_MS : began.from;
@@ -85,7 +110,8 @@ export class Doubts {
   #isSurelyInDoubt({ subject, opened, ended, reason, began }: Episode) {
     const { steps, blackouts, context } = this.#evidence.history;
     const { lostPing } = subject;
-    if (!lostPing || ended || steps.length > 0 || reason.current === 'failure' || lostPing.at > opened.at) return false;
+    if (!lostPing || ended || steps.length > 0 || reason.current === 'failure' || lostPing.at > opened.at)
+      return false;
     // An agent that had been silent for its timeout before the gap did not leave in good order.
     const isTimely = (from: number) => subject.kind === 'job' || from - began.from < subject.timeoutMs - 500;
     return (
@@ -104,11 +130,15 @@ export class Doubts {
         severity === 'critical' && until === Infinity && alwaysMatched(subject, selector, opened.at - 500),
     );
     if (channel instanceof Webhook) {
-      const full = channel.openings.get(episode)?.severity === 'critical' ? channel.openings : channel.escalations;
+      const full =
+        channel.openings.get(episode)?.severity === 'critical' ? channel.openings : channel.escalations;
       return isWanted && full.get(episode)?.takenAtMs === undefined;
     }
     const threads = channel instanceof People ? channel.openThreads : [];
-    return isWanted && !threads.some((thread) => thread.severity === 'critical' && causes.kinOf(thread).has(episode));
+    return (
+      isWanted &&
+      !threads.some((thread) => thread.severity === 'critical' && causes.kinOf(thread).has(episode))
+    );
   }
 
   #hasMissedNext({ subject, opened, timeoutMs, graceMs }: Episode) {

@@ -20,7 +20,8 @@ export class Ends {
   }
 
   sent(webhook: Webhook, { type, episodes }: Batch) {
-    if (type === 'channel.closed' && !webhook.isRetired) this.#fail(`${webhook.name} is closed, and is still in use`);
+    if (type === 'channel.closed' && !webhook.isRetired)
+      this.#fail(`${webhook.name} is closed, and is still in use`);
     if (type !== 'agent.online') return;
     for (const episode of episodes) {
       if (!episode.ended) this.#fail(`${webhook.name} got the end of ${episode.id}, which is open`);
@@ -33,7 +34,8 @@ export class Ends {
     if (!closes || channel.isRetired) return;
     const { history, holds } = this.#evidence;
     const what = `${thread.key} is closed on ${channel.name}`;
-    if (thread.state === 'unsent' && !this.#mayEndUnopened(channel, thread.isInherited ? 0 : Infinity)) this.#fail(`${what}, and was never opened`);
+    if (thread.state === 'unsent' && !this.#mayEndUnopened(channel, thread.isInherited ? 0 : Infinity))
+      this.#fail(`${what}, and was never opened`);
     for (const episode of thread.named.keys()) {
       const { subject, ended } = episode;
       // A group's messages name held agents too, and its end does not wait for those.
@@ -65,7 +67,9 @@ export class Ends {
         for (const episode of channel.openings.keys()) {
           const isDue = channel.isRetired ? channel.knows(episode) : episode.ended;
           if (!isDue || channel.ends.get(episode)?.takenAtMs !== undefined) continue;
-          const isOwed = channel.knows(episode) && (channel.isRetired ? !channel.ends.get(episode)?.rejectedWith : !channel.isBlockedFor(episode));
+          const isOwed =
+            channel.knows(episode) &&
+            (channel.isRetired ? !channel.ends.get(episode)?.rejectedWith : !channel.isBlockedFor(episode));
           // Rejected news of an agent that is down again waits for the end of that.
           if (!isOwed && !episode.subject.episode) settled = false;
           if (isLate(`${channel.name} ${episode.id}`, isOwed, PROMPT_MS + extraMs)) {

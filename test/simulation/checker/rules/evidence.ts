@@ -20,8 +20,11 @@ export interface Evidence {
 }
 
 /** The earliest time whose facts a message that was composed since then can rest on. */
-export function factsSince({ history }: Evidence, from: number) {
-  return Math.min(from - LAG_MS, history.calmAgo(history.now - from + LAG_MS));
+export function factsSince({ history, world }: Evidence, from: number) {
+  // A job can flap faster than a slow replica routes, and each batch takes some dozens of statements.
+  const hasFlapped = world.subjects.some(({ kind, episodes }) => kind === 'job' && episodes.length > 1);
+  const lagMs = LAG_MS + (hasFlapped ? 25 * history.context.latencyMs : 0);
+  return Math.min(from - lagMs, history.calmAgo(history.now - from + lagMs));
 }
 
 /** The last episode that may belong to the same outage, which a stable period can make of several. */

@@ -15,7 +15,13 @@ export function checkGrouping(evidence: Evidence, channel: People, message: Mess
   // A name that is said to be back may mean any of the subject's episodes that have ended.
   const meanings = (episode: Episode) =>
     episode.ended ? episode.subject.episodes.filter(({ ended }) => ended) : [episode];
-  const stranger = kin && others.find((episode) => !meanings(episode).some((each) => kin.has(each)));
+  // It may also mean a later silence, which is not confirmed yet.
+  const isSilentAgain = ({ ended, subject }: Episode) =>
+    ended &&
+    [...(kin ?? [])].some((each) => !each.id && each.subject === subject && each.opened.at >= ended.at);
+  const stranger =
+    kin &&
+    others.find((episode) => !meanings(episode).some((each) => kin.has(each)) && !isSilentAgain(episode));
   if (stranger) fail(`${first.subject.name} and ${stranger.subject.name} have two causes and one incident`);
   if (!channel.hasSeverities) for (const episode of named) checkApart(evidence, channel, message, episode);
   // With the last message, a third would make four. A delayed opening shortens the minute that the receiver sees.

@@ -32,7 +32,10 @@ export class LiveNews {
       if (this.#followsOwnNews(channel, episode, about)) continue;
       const wait = `${channel.name} ${episode.id}`;
       if (this.#passed.has(wait))
-        history.context.fail('rule 6', `on ${channel.name}, ${episode.subject.name} waits behind two sends of old news`);
+        history.context.fail(
+          'rule 6',
+          `on ${channel.name}, ${episode.subject.name} waits behind two sends of old news`,
+        );
       this.#passed.add(wait);
     }
   }
@@ -42,7 +45,8 @@ export class LiveNews {
     if (!(channel instanceof Webhook)) return false;
     return [...this.#evidence.world.episodes.values()].some((other) => {
       const end = channel.ends.get(other);
-      const isOut = end !== undefined && (end.takenAtMs !== undefined || end.rejectedWith) && !about.includes(other);
+      const isOut =
+        end !== undefined && (end.takenAtMs !== undefined || end.rejectedWith) && !about.includes(other);
       return other !== live && idOf(other) === idOf(live) && !isOut;
     });
   }

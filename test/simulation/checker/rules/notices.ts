@@ -32,10 +32,14 @@ export class Notices {
     for (const channel of channels) {
       if (history.isBlind) this.#checkRetry(channel);
       for (const topic of this.#topicsOwedTo(channel)) {
-        if ([...channel.notices.values()].some((each) => each.topic === topic && each.state !== 'unsent')) continue;
+        if ([...channel.notices.values()].some((each) => each.topic === topic && each.state !== 'unsent'))
+          continue;
         settled = false;
         if (this.#waitedMs(`${channel.name} ${topic}`, channel.sendableMs) > PROMPT_MS)
-          history.context.fail(topic === 'watch' ? 'rule 8' : 'rule 7', `${channel.name} is not told of trouble with the ${topic}`);
+          history.context.fail(
+            topic === 'watch' ? 'rule 8' : 'rule 7',
+            `${channel.name} is not told of trouble with the ${topic}`,
+          );
       }
       for (const notice of channel.notices.values()) {
         this.#checkCause(channel, notice);

@@ -5,7 +5,7 @@ import { type Episode, everMatched, type Subject } from '../truth/subject.js';
 import { type Evidence, factsSince } from './evidence.js';
 
 /** The subject, and whatever its page may stand in for. */
-function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[] {
+export function spokenFor(evidence: Evidence, holder: Subject, from: number): Subject[] {
   const { subjects, pools } = evidence.world;
   const pool = pools.find((each) => each === holder);
   const found = new Set([holder]);
@@ -59,6 +59,12 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
   for (const other of hasEndNearby ? [] : world.episodes.values()) {
     const { subject, opened } = other;
     if (opened.at !== first.opened.at || webhook.openings.has(other) || holds.mayHaveBeenHeld(other))
+      continue;
+    // After a gap, one of the two may be unconfirmed, and so have another severity.
+    if (
+      !history.isSmoothSince(Math.min(first.began.from, other.began.from)) ||
+      (history.context.isRough && [first, other].some(({ reason }) => reason.current === 'overrun'))
+    )
       continue;
     const isOwed =
       webhook.isSubscribedTo(subject) && subject.labels.changedAt < 0 && !webhook.isBlockedFor(other);

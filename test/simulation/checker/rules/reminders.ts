@@ -2,6 +2,7 @@ import { type Message, People, type Thread } from '../inbox/people.js';
 import { JobRecord } from '../truth/job.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
 import { type Evidence, factsSince, PROMPT_MS } from './evidence.js';
+import { spokenFor } from './pages.js';
 
 /** Rule 5: reminders stop for what was acknowledged or silenced, and for nothing else. */
 export class Reminders {
@@ -46,8 +47,10 @@ export class Reminders {
         subject instanceof JobRecord && subject.failures.some(({ sentAt }) => sentAt > opened.at);
       const isSame =
         thread.named.has(episode) && !holds.mayHaveLapsed(episode) && reason.changedAt < 0 && !hasFailedAgain;
-      if (isSame && (this.#acknowledgedAt.get(episode) ?? Infinity) < since)
-        fail(`${name}, which was acknowledged`);
+      // A new address has not seen what an acknowledged parent or pool holds, just as a new subscriber has not.
+      const acknowledgedAt = this.#acknowledgedAt.get(episode) ?? Infinity;
+      const isUnseen = channel.predecessor && spokenFor(this.#evidence, subject, opened.at).length > 1;
+      if (isSame && !isUnseen && acknowledgedAt < since) fail(`${name}, which was acknowledged`);
     }
   }
 
@@ -70,7 +73,7 @@ export class Reminders {
           Math.max(this.#owedSinceMs.get(thread) ?? 0, ...alike.map(({ lastAtMs }) => lastAtMs));
         // The run goes on until it shows that an acknowledgement has not stopped the wrong reminders.
         const acknowledgedAt = this.#acknowledgements.at(-1)?.at ?? -Infinity;
-        const isUnproven = (this.#remindedAt.get(thread) ?? 0) < acknowledgedAt + 1000;
+        const isUnproven = alike.every((each) => (this.#remindedAt.get(each) ?? 0) < acknowledgedAt + 1000);
         // One reminder may be skipped, if it comes due while another message is on its way.
         if (waitedMs <= 2 * intervalMs + PROMPT_MS) settled &&= intervalMs === Infinity || !isUnproven;
         else

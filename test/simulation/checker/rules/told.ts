@@ -51,7 +51,9 @@ export class Told {
   queuedFor(channel: Channel) {
     const { calmMs } = this.#evidence.history;
     return [...(this.#accounts.get(channel) ?? [])].flatMap(([episode, { queuedByCalm = Infinity }]) =>
-      queuedByCalm <= calmMs && !episode.ended && this.#standing(channel, episode) === 'owed' ? [episode] : [],
+      queuedByCalm <= calmMs && !episode.ended && this.#standing(channel, episode) === 'owed'
+        ? [episode]
+        : [],
     );
   }
 
@@ -151,11 +153,14 @@ export class Told {
 
   #wasEverTold(channel: Channel, episode: Episode) {
     if (!(channel instanceof People)) return channel.knows(episode);
-    return channel.caughtUp.has(episode) || [...channel.threads.values()].some(
-      (thread) =>
-        thread.named.has(episode) ||
-        ((thread.sentAt.at(-1) ?? -1) >= episode.opened.at &&
-          this.#evidence.causes.kinOf(thread).has(episode)),
+    return (
+      channel.caughtUp.has(episode) ||
+      [...channel.threads.values()].some(
+        (thread) =>
+          thread.named.has(episode) ||
+          ((thread.sentAt.at(-1) ?? -1) >= episode.opened.at &&
+            this.#evidence.causes.kinOf(thread).has(episode)),
+      )
     );
   }
 }

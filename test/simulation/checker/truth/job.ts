@@ -132,7 +132,8 @@ export class JobRecord implements Subject {
 
   isAtRest() {
     if (this.removed) return !this.episode;
-    if (this.lostPing && this.episodes.length === 0 && !this.#hasSucceededSince(this.lostPing.at)) return false;
+    if (this.lostPing && this.episodes.length === 0 && !this.#hasSucceededSince(this.lostPing.at))
+      return false;
     if (!this.stopped) return this.regular;
     const isFarOff = this.#surelyMissedAt - this.#history.context.clock.time > MINUTE_MS / 4;
     return this.episode !== undefined || (this.#runs.size === 0 && isFarOff);
