@@ -1,9 +1,39 @@
 import { describe, expect, it } from 'vitest';
+import { pagerduty } from '../../src/delivery/channels/pagerduty.js';
+import type { Message } from '../../src/delivery/messages/message.js';
 import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { live, pager } from '../helpers/people.js';
 import { answering, startReceiver } from '../helpers/receiver.js';
 import { startWorld } from '../helpers/world.js';
+
+it('does not count a catch-up as refused when PagerDuty takes its trigger and then no connection', async () => {
+  const message: Message = {
+    key: 'msg_1',
+    event: 'agent.catch_up',
+    severity: 'warning',
+    timestamp: '2030-01-01T00:00:00.000Z',
+    project: 'default',
+    title: 'Already over: a was down',
+    lines: [],
+    url: 'http://stillhere.test',
+    thread: null,
+    episodes: [],
+    data: {},
+  };
+  const result = await pagerduty.send(
+    message,
+    { routingKey: 'R'.repeat(32), region: 'us' },
+    {
+      async post({ body }) {
+        if (body.includes('"trigger"')) return { status: 202 };
+        throw Object.assign(new Error('refused'), { code: 'ECONNREFUSED' });
+      },
+      async mail() {},
+    },
+  );
+  expect(result).toEqual({ outcome: 'unavailable', error: 'Could not send: ECONNREFUSED' });
+});
 
 describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
   it('is halved if it is too large, even though an earlier try had no clear answer', async () => {

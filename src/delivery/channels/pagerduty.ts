@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { HttpUrl } from '../../support/fields.js';
 import { SECOND } from '../../support/time.js';
 import type { Message } from '../messages/message.js';
+import { resultOfFailure } from '../net/transport.js';
 import type { ChannelType, SendResult } from './common/channel-type.js';
 import { asSecret, hostOf } from './common/fields.js';
 import { type Faults, judge } from './common/replies.js';
@@ -74,7 +75,7 @@ export const pagerduty: ChannelType<typeof PagerDutyConfig> = {
     const result = await enqueue(message.thread?.position === 'last' ? RESOLVE : triggerOf(message));
     if (message.thread || result.outcome !== 'delivered') return result;
     // Nothing follows this message, so it is resolved at once. If that fails, the alert is open and both are repeated.
-    const end = await enqueue(RESOLVE);
+    const end = await enqueue(RESOLVE).catch(resultOfFailure);
     if (end.outcome === 'rejected') return { ...end, isPartial: true };
     return end.outcome === 'delivered'
       ? end
