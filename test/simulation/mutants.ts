@@ -157,10 +157,10 @@ export const MUTANTS: Record<string, Mutant> = {
     replace: 'run',
     breaks: 'rule 6',
   },
-  'ends-first': {
+  'oldest-thread-first': {
     file: 'src/paging/threads/drafting.ts',
-    find: "sql`state = 'new'`, 'desc')",
-    replace: 'sql`"firingCount" = 0`, \'desc\')',
+    find: '.where((eb) => eb.not(isMissed))',
+    replace: ".orderBy('seq')",
     breaks: 'rule 6',
   },
   'no-halving': {

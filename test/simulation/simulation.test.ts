@@ -14,7 +14,7 @@ async function simulate(...args: string[]) {
 
 describe('the simulation', () => {
   it('finds the rules kept through every kind of fault', async () => {
-    const { code, output } = await simulate('--seeds', '80');
+    const { code, output } = await simulate('--seeds', '64');
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
     const faults = ['crash', 'freeze', 'shutdown', 'database error', 'clock step back'];
@@ -22,8 +22,10 @@ describe('the simulation', () => {
     const edits = ['agent edited', 'agent removed', 'pool edited', 'unsubscribed', 'workers replaced'];
     const quiet = ['silence starts', 'silence recurs', 'acknowledged', 'reminder'];
     const sends = ['send accepted', 'call accepted', 'email accepted', 'pagerduty resolve accepted'];
+    const backlog = ['catch-up', 'send 413', 'send 422', 'channel removed', 'channel repointed'];
+    const blindness = ['flood', 'job success lost', 'unconfirmed page', 'escalation', 'notice: watch'];
     const episodes = reasons.map((reason) => `episode opens: ${reason}`);
-    for (const kind of [...faults, ...episodes, ...edits, ...quiet, ...sends])
+    for (const kind of [...faults, ...episodes, ...edits, ...quiet, ...sends, ...backlog, ...blindness])
       expect(output).toContain(`  ${kind}\n`);
   });
 

@@ -144,7 +144,12 @@ export class Checker {
     const { evidence } = this;
     const { letter, from, message, isNew, take } = channel.received(request);
     const isCatchUp = !message && letter.title?.startsWith('Already over: ');
-    if (isCatchUp || message?.closes) this.#liveNews.sentBacklog(channel, from);
+    const since = factsSince(evidence, from);
+    const isPast =
+      message?.reading?.isLate &&
+      message.reading.mentions.length === 1 &&
+      message.named.some(({ ended }) => ended && ended.at < since);
+    if (isCatchUp || isPast || message?.closes) this.#liveNews.sentBacklog(channel, from);
     if (isCatchUp) this.#catchUps.received(channel, letter, from);
     if (!message) return;
     if (isNew) {

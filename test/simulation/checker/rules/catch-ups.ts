@@ -65,7 +65,7 @@ export class CatchUps {
     return mayHaveTwoThreads || !(wasPaged || this.#spent.has(`${channel.name} ${episode.id}`));
   }
 
-  /** A job's failures are incidents of their own unless they are alike, so each is over as soon as it has ended. */
+  /** An outage that shares its cause with no other has a thread of its own, which is over as soon as it has ended. */
   #isSurelyUntold(channel: People, episode: Episode, since: number) {
     const { subject, ended, opened, reason } = episode;
     const { history, causes } = this.#evidence;

@@ -3,8 +3,8 @@ import type { Channel } from '../inbox/channel.js';
 import { type Message, People } from '../inbox/people.js';
 import { type Batch, Webhook } from '../inbox/webhook.js';
 import { AgentRecord } from '../truth/agents.js';
-import { UNNOTICED_MS } from '../truth/history.js';
 import { JobRecord } from '../truth/job.js';
+import { hasSurelyLostPing, mayHaveLostPing } from '../truth/lost-pings.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
 import { type Evidence, PROMPT_MS } from './evidence.js';
 import { spokenFor } from './pages.js';
@@ -77,7 +77,8 @@ export class Doubts {
       severity !== 'critical' && channel.subscriptions.every((each) => each.severity === 'critical');
     if ((isUnconfirmed || isLowered) && !possible.some((episode) => this.#mayBeInDoubt(episode)))
       this.#fail(`${what} mildly, though no ping can have been lost`);
-    const isLost = sure.length > 0 && sure.every((episode) => this.#isSurelyInDoubt(episode));
+    const isLost =
+      sure.length > 0 && sure.every((episode) => hasSurelyLostPing(this.#evidence.history, episode));
     if (isLost && (severity === 'critical' || !isUnconfirmed))
       this.#fail(`${what} in full, though its ping was lost`);
     if (!isUnconfirmed) return;
@@ -89,34 +90,9 @@ export class Doubts {
   #mayBeInDoubt({ subject, opened }: Episode) {
     const from = opened.at - 500;
     return spokenFor(this.#evidence, subject, from).some(({ episodes }) =>
-      episodes.some((each) => (each.ended?.at ?? Infinity) >= from && this.#mayHaveLostPing(each)),
-    );
-  }
-
-  #mayHaveLostPing({ subject, began, opened, reason }: Episode) {
-    const { history } = this.#evidence;
-    if (
-      !history.context.isRough ||
-      subject.kind === 'pool' ||
-      !reason.ever(-Infinity, (each) => each !== 'failure')
-    )
-      return false;
-    // A run's start is not known here, and is within the storm.
-    const from = reason.ever(-Infinity, (each) => each === 'overrun') ? UNNOTICED_MS : began.from;
-    return history.steps.length > 0 || history.wasDisturbed(from, opened.at + UNNOTICED_MS);
-  }
-
-  /** Its one ping fell in a time when no replica ran, and no other has been owed since. */
-  #isSurelyInDoubt({ subject, opened, ended, reason, began }: Episode) {
-    const { steps, blackouts, context } = this.#evidence.history;
-    const { lostPing } = subject;
-    if (!lostPing || ended || steps.length > 0 || reason.current === 'failure' || lostPing.at > opened.at)
-      return false;
-    // An agent that had been silent for its timeout before the gap did not leave in good order.
-    const isTimely = (from: number) => subject.kind === 'job' || from - began.from < subject.timeoutMs - 500;
-    return (
-      context.clock.time < lostPing.nextOwed &&
-      blackouts.some(({ from, to }) => from <= lostPing.at && lostPing.at < to && isTimely(from))
+      episodes.some(
+        (each) => (each.ended?.at ?? Infinity) >= from && mayHaveLostPing(this.#evidence.history, each),
+      ),
     );
   }
 

@@ -1,6 +1,7 @@
 import { type Channel, isRejection } from '../inbox/channel.js';
 import type { Message, People } from '../inbox/people.js';
 import type { Batch, Webhook } from '../inbox/webhook.js';
+import { mayHaveLostPing } from '../truth/lost-pings.js';
 import { type Episode, everMatched, type Subject } from '../truth/subject.js';
 import { type Evidence, factsSince } from './evidence.js';
 
@@ -61,11 +62,7 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
     if (opened.at !== first.opened.at || webhook.openings.has(other) || holds.mayHaveBeenHeld(other))
       continue;
     // After a gap, one of the two may be unconfirmed, and so have another severity.
-    if (
-      !history.isSmoothSince(Math.min(first.began.from, other.began.from)) ||
-      (history.context.isRough && [first, other].some(({ reason }) => reason.current === 'overrun'))
-    )
-      continue;
+    if ([first, other].some((episode) => mayHaveLostPing(history, episode))) continue;
     const isOwed =
       webhook.isSubscribedTo(subject) && subject.labels.changedAt < 0 && !webhook.isBlockedFor(other);
     if (

@@ -130,13 +130,15 @@ export class Sentences {
       openedAt < cause.at + timeoutMs / 2 &&
       episode &&
       this.#evidence.holds.poolsOf(episode).some((pool) => !pool.episode);
+    // Silence is known only up to the watch's last advance, which is a poll.
+    const knownUntil = this.#message.from - 700 - history.context.pollsLateMs;
     const silent = world.agents.filter(
       (agent) =>
         !isEarlySpare(agent) &&
         agent.cause === cause &&
         !agent.running &&
         agent.acknowledged &&
-        agent.lastAnswer.at + agent.timeoutMs < this.#message.from - 700 &&
+        agent.lastAnswer.at + agent.timeoutMs < knownUntil &&
         this.#channel.subscriptions.some(
           ({ selector, from, until }) =>
             from < cause.at && until === Infinity && alwaysMatched(agent, selector, 0),

@@ -6,7 +6,7 @@ import type { Episode } from '../truth/subject.js';
 import { type Evidence, PROMPT_MS } from './evidence.js';
 
 /** An update waits at most this long for the news to be quiet, if it is a thread's first. */
-export const UPDATE_MS = 30_000;
+const UPDATE_MS = 30_000;
 /** Calm time for an event to be routed. */
 const ROUTING_MS = 2500;
 
