@@ -107,7 +107,9 @@ export class People extends Channel {
     const kind = `${this.type} ${letter.title === undefined ? 'resolve ' : ''}${outcome}`;
     context.note(kind, `${sender.name} to ${this.name}: ${threadKey} ${[title, ...lines].join(' | ')}`);
     const isNew = !this.requests.some((sent) => sent.key === key);
-    const from = this.arrived(request, this.#awaitsItsResolve(letter));
+    // A resolve that was on its way when the channel left is sent again with those that close the address.
+    const isClosing = this.isRetired && letter.title === undefined;
+    const from = this.arrived(request, isClosing || this.#awaitsItsResolve(letter));
     if (!/^<?inc_/.test(threadKey)) {
       this.#takeNotice(letter, request);
       return { letter, from, isNew };

@@ -51,6 +51,8 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
   // After an error, events are routed one by one.
   const [first] = episodes;
   if (!first || !history.isSmoothSince(first.opened.at) || holds.mayHaveBeenHeld(first)) return;
+  // A request has one severity.
+  if (new Set(webhook.subscriptions.map(({ severity }) => severity)).size > 1) return;
   // A rejected batch is halved.
   if (webhook.requests.some(({ outcome }) => isRejection(outcome))) return;
   // A request carries one kind of event, so an end in the queue divides the openings around it.
