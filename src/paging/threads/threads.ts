@@ -39,6 +39,7 @@ class Threads {
   readonly #threads = new Drafts<ThreadRow>('stillhere_threads', 'seq');
   readonly #forPeople = new Set<number>();
   readonly #added: Member[] = [];
+  readonly #withEnds = new Set<number>();
   readonly #deliveries: Insertable<DeliveryTable>[] = [];
   #members = new Map<number, Member[]>();
   #byIncident = new Map<number | null, ThreadRow[]>();
@@ -117,6 +118,7 @@ class Threads {
 
   tellEnd({ outage, episode, news }: Step): void {
     const at = (news === 'ended' && episode.endedAt) || this.#moment.now;
+    for (const { threadSeq } of this.#members.get(outage.seq) ?? []) this.#withEnds.add(threadSeq);
     for (const thread of this.#threadsOf(outage, 'told')) {
       thread.firingCount--;
       this.#deliver(thread, 'agent.online', outage.seq, episode, at);
@@ -150,6 +152,9 @@ class Threads {
     for (const some of chunks(this.#added, ROWS_PER_STATEMENT))
       await this.#tx.query.insertInto('stillhere_thread_outages').values(some).execute();
     await queueDeliveries(this.#tx, this.#deliveries);
+    // A reminder is worded when it is queued, so one that is still waiting would call down what is back.
+    if (this.#withEnds.size > 0)
+      await withdrawReminders(this.#tx, this.#tx.engine.isAnyOf('threadSeq', [...this.#withEnds]));
   }
 
   saveThreads(): Promise<void> {
