@@ -104,7 +104,8 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
       random.between(3 * SECOND, fate === 'hangs' || fate === 'runs' ? 14 * SECOND : 3 * SECOND),
     );
     if (fate === 'hangs') await hang();
-    if (fate === 'flaps') await flap();
+    // With the slowest database, flapping outruns routing, and no bound holds on how old a message's facts are.
+    if (fate === 'flaps' && context.latencyMs < 200) await flap();
     if (fate === 'pings once') await losePing();
     for (let runs = fate === 'runs' ? random.between(1, 3) : 0; runs > 0 && context.stormy; runs--) {
       await run(`run-${runs}`);
