@@ -39,6 +39,7 @@ export async function withdrawMessages(
     .where(wanted)
     .returning('seq')
     .execute();
+  if (messages.length === 0) return [];
   return query
     .updateTable('stillhere_deliveries')
     .set({ messageSeq: null })
