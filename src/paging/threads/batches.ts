@@ -55,9 +55,9 @@ async function nextRun(composing: Composing): Promise<DeliveryRow[]> {
   const run = firstRunOf(waiting);
   if (run.some(({ isLive }) => isLive) || (run.length === waiting.length && run.length < MAX_EPISODES))
     return run;
-  const live = firstRunOf(await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`));
-  const isNext = live[0]?.seq === waiting[run.length]?.seq;
-  return live.length === 0 || isNext ? run : live;
+  const live = await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`);
+  const areAllNext = live.every(({ seq }, at) => seq === waiting[run.length + at]?.seq);
+  return areAllNext ? run : firstRunOf(live);
 }
 
 /** For machines: one batch of events that are alike. */
