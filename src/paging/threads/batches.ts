@@ -41,7 +41,7 @@ function firstRunOf(deliveries: DeliveryRow[]): DeliveryRow[] {
   const [first] = deliveries;
   if (!first || first.notice) return deliveries.slice(0, 1);
   const firstOther = deliveries.findIndex(
-    ({ event, severity }) => event !== first.event || severity !== first.severity,
+    ({ event, severity, notice }) => event !== first.event || severity !== first.severity || notice !== null,
   );
   return deliveries.slice(
     0,

@@ -49,6 +49,12 @@ function readOpenThreads(db: Queries, channelId: string): Promise<(ThreadRow & {
     .execute();
 }
 
+function closingOf(title: string, severity: Severity, subjects: string[], thread?: Thread): Closing {
+  const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
+  const text = `This does not mean that anything is back. No more will be said here of: ${formatSample(sample)}.`;
+  return { event: EVENT, severity, notice: toJson({ title, text, data: {}, thread }) };
+}
+
 async function closeForPeople(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
   const rows = await readOpenThreads(tx, channel.id);
   const open: { severity: Severity; thread: Omit<Thread, 'position'> }[] = [
@@ -58,17 +64,12 @@ async function closeForPeople(tx: Transaction, channel: ChannelRow, title: strin
     })),
     ...(await noticesOpenAt(tx, channel.id)).map((thread) => ({ severity: 'warning' as const, thread })),
   ];
-  const closingOf = (severity: Severity, subjects: string[], thread?: Thread): Closing => {
-    const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
-    const text = `This does not mean that anything is back. No more will be said here of: ${formatSample(sample)}.`;
-    return { event: EVENT, severity, notice: toJson({ title, text, data: {}, thread }) };
-  };
   const subjects = open.map(({ thread }) => thread.subject);
   const closings = typeOf(channel).holdsIncidents
     ? open.map(({ severity, thread }) =>
-        closingOf(severity, [thread.subject], { ...thread, position: 'last' }),
+        closingOf(title, severity, [thread.subject], { ...thread, position: 'last' }),
       )
-    : [closingOf('warning', subjects)];
+    : [closingOf(title, 'warning', subjects)];
   if (open.length > 0) await queueClosings(tx, channel, closings);
   return pluck(
     rows.filter(({ firingCount }) => firingCount > 0),
@@ -76,8 +77,8 @@ async function closeForPeople(tx: Transaction, channel: ChannelRow, title: strin
   );
 }
 
-/** An episode that has ended gets its end, and any other is listed as closed. */
-async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<number[]> {
+/** An episode that has ended gets its end, and any other is listed as closed. So is each notice. */
+async function closeForMachines(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
   const rows = await tx.query
     .selectFrom('stillhere_deliveries as opening')
     .innerJoin('stillhere_messages as message', 'message.seq', 'opening.messageSeq')
@@ -93,16 +94,16 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<n
     .orderBy('opening.seq')
     .execute();
   const episodes = [...indexBy(rows, ({ seq }) => seq).values()];
-  await queueClosings(
-    tx,
-    channel,
-    episodes.map(({ seq, agentId, endedAt, severity }) => ({
+  const notices = await noticesOpenAt(tx, channel.id);
+  await queueClosings(tx, channel, [
+    ...episodes.map(({ seq, agentId, endedAt, severity }) => ({
       event: endedAt === null ? EVENT : 'agent.online',
       episodeSeq: seq,
       agentId,
       severity,
     })),
-  );
+    ...notices.map(({ subject }) => closingOf(title, 'warning', [subject])),
+  ]);
   return pluck(
     episodes.filter(({ endedAt, deliveredAt }) => endedAt === null && deliveredAt !== null),
     'seq',
@@ -124,9 +125,10 @@ async function restartThreads(tx: Transaction, threadSeqs: number[]): Promise<vo
 /** Closes what is open where the channel has been sending, and forgets that it was told of what is still down. */
 async function closeOpenWork(tx: Transaction, channel: ChannelRow, what: string): Promise<void> {
   await interrupt(tx, 'subscriptions');
+  const title = `The channel ${channel.name} ${what}`;
   if (typeOf(channel).audience === 'people')
-    return restartThreads(tx, await closeForPeople(tx, channel, `The channel ${channel.name} ${what}`));
-  const episodeSeqs = await closeForMachines(tx, channel);
+    return restartThreads(tx, await closeForPeople(tx, channel, title));
+  const episodeSeqs = await closeForMachines(tx, channel, title);
   await forgetDeliveries(
     tx,
     sql`"channelId" = ${channel.id} and ${tx.engine.isAnyOf('episodeSeq', episodeSeqs)}`,

@@ -60,9 +60,15 @@ export async function createFormat2(tx: Transaction): Promise<void> {
     'alter table stillhere_outbox_consumers add column turn bigint not null default 0',
     ...OLD_INDEXES.map((index) => `drop index ${index}`),
     ...REBUILT.map((table) => `alter table ${table} rename to ${table}_1`),
-    ...[watchTables, episodeTables, outageTables, incidentTables, threadTables, retiredTokenTable, quotaTables].map((part) =>
-      part(vocabulary),
-    ),
+    ...[
+      watchTables,
+      episodeTables,
+      outageTables,
+      incidentTables,
+      threadTables,
+      retiredTokenTable,
+      quotaTables,
+    ].map((part) => part(vocabulary)),
     CHANNEL_TABLES,
     ...REBUILT.toReversed().map((table) => `drop table ${table}_1`),
   ];
