@@ -86,15 +86,17 @@ export async function startCluster(routes: Route[], settings: Environment, defer
   }
   await Promise.all(replicas.map((replica) => replica.start()));
 
+  const api = async (method: string, path: string, body?: object) => {
+    const reply = await call(method, replicas[0].url + P + path, body, bearer(ADMIN_TOKEN));
+    if (reply.status >= 300) throw new Error(`${method} ${path} gave ${reply.status}: ${reply.text}`);
+    return reply.json;
+  };
   return {
     postgres,
     replicas,
     sql: (text: string) => runSql(postgres.url, text),
-    async create(path: string, body: object) {
-      const reply = await call('POST', replicas[0].url + P + path, body, bearer(ADMIN_TOKEN));
-      if (reply.status !== 201) throw new Error(`POST ${path} gave ${reply.status}: ${reply.text}`);
-      return reply.json;
-    },
+    api,
+    create: (path: string, body: object) => api('POST', path, body),
     verifyAudit: () => launch(process.execPath, [CLI, 'audit', 'verify'], settingsFor(postgres.port)).exited,
   };
 }

@@ -1,8 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../../src/support/time.js';
-import * as faults from './faults.js';
-import type { Scenario, Stage } from './run.js';
+import * as blindness from './faults/blindness.js';
+import { changeChannels } from './faults/channels.js';
+import * as faults from './faults/crashes.js';
+import * as receivers from './faults/receivers.js';
+import type { Scenario } from './run.js';
+import type { Stage } from './stage.js';
 import { anyOf, until } from './waiting.js';
+
+const SMALL_FLEET = 300;
+const WAITING = { agents: 150, mostlyWaits: true } as const;
 
 async function times(count: number, fault: () => Promise<unknown>) {
   for (let done = 0; done < count; done++) await fault();
@@ -34,7 +41,10 @@ export const SCENARIOS: Record<string, Scenario> = {
       (stage) => faults.freeze(stage, stage.replicas, 2 * stage.windowMs),
     ),
   },
-  overload: { faults: inTurn((stage) => faults.throttle(stage, 4 * stage.windowMs)) },
+  overload: {
+    notices: ['server.blind'],
+    faults: inTurn((stage) => faults.throttle(stage, 4 * stage.windowMs)),
+  },
   'postgres-restart': {
     faults: inTurn(
       (stage) => faults.restartPostgres(stage, 0),
@@ -43,6 +53,7 @@ export const SCENARIOS: Record<string, Scenario> = {
   },
   'half-open': {
     routes: ['proxy', 'proxy', 'proxy'],
+    notices: ['server.blind'],
     faults: inTurn(
       async (stage) => {
         faults.goHalfOpen(stage, [anyOf(stage.replicas)]);
@@ -65,5 +76,19 @@ export const SCENARIOS: Record<string, Scenario> = {
     ),
   },
   races: { faults: (stage) => faults.race(stage, 100, 20 * SECOND) },
-  receivers: { faults: inTurn((stage) => faults.failReceivers(stage, 25 * SECOND)) },
+  receivers: { faults: inTurn((stage) => receivers.failReceivers(stage, 25 * SECOND)) },
+  'locked-rows': { agents: SMALL_FLEET, faults: (stage) => blindness.lockRows(stage, 3 * stage.windowMs) },
+  flood: { agents: SMALL_FLEET, faults: (stage) => blindness.floodFailures(stage, 2.5 * stage.windowMs) },
+  thaw: { ...WAITING, faults: blindness.thawOnStaleHeartbeats },
+  'lost-success': { ...WAITING, faults: blindness.loseSuccesses },
+  blind: { ...WAITING, notices: ['server.blind'], faults: blindness.lockTable },
+  backlog: {
+    ...WAITING,
+    faults: (stage) => Promise.all([inTurn(receivers.buildBacklogs)(stage), receivers.flapUnheard(stage)]),
+  },
+  channels: {
+    ...WAITING,
+    notices: ['channel.broken', 'channel.closed', 'channel.test'],
+    faults: inTurn(changeChannels),
+  },
 };

@@ -6,11 +6,14 @@ const PATIENCE_MS = 2 * MINUTE;
 
 export class GaveUp extends Error {}
 
-export async function until(what: string, condition: () => unknown) {
+/** Gives what the condition found. */
+export async function until<Found>(what: string, condition: () => Found | Promise<Found>, everyMs = 100) {
   const giveUpAt = Date.now() + PATIENCE_MS;
-  while (!(await condition())) {
+  for (;;) {
+    const found = await condition();
+    if (found) return found;
     if (Date.now() > giveUpAt) throw new GaveUp(`gave up waiting until ${what}`);
-    await sleep(100);
+    await sleep(everyMs);
   }
 }
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SECOND } from '../../src/support/time.js';
-import type { ReplicaProcess } from './cluster.js';
-import { isRacer } from './fleet.js';
-import { accept, hang, refuse, type Send } from './pager.js';
-import type { Stage } from './run.js';
-import { anyOf, sleepUpTo, until } from './waiting.js';
+import { SECOND } from '../../../src/support/time.js';
+import type { ReplicaProcess } from '../cluster.js';
+import { isRacer } from '../fleet/fleet.js';
+import type { Send } from '../receivers/pager.js';
+import { accept } from '../receivers/receiver.js';
+import type { Stage } from '../stage.js';
+import { anyOf, sleepUpTo, until } from '../waiting.js';
 
 const TAKEOVER_LIMIT_MS = 30 * SECOND;
-const RETRY_AFTER_SECONDS = 5;
 
 function kill(stage: Stage, replica: ReplicaProcess) {
   stage.crashes++;
@@ -110,28 +110,11 @@ export async function restartInTurn(replicas: ReplicaProcess[]) {
 /** Goes on until sweeps have won some of the races, or it would show nothing. */
 export async function race({ fleet, pagers }: Stage, racers: number, forMs: number) {
   let isOver = false;
-  const won = until('a racer is paged', () => [...pagers[0].anchors.keys()].some(isRacer));
+  const won = until('a racer is paged', () =>
+    pagers[0].sends.some(({ episodes }) => episodes.some(({ agentId }) => isRacer(agentId))),
+  );
   await Promise.all([
     fleet.race(racers, () => isOver),
     Promise.all([won, sleep(forMs)]).finally(() => (isOver = true)),
   ]);
-}
-
-/** Three receivers fail, each in its own way, and the first must not notice. */
-export async function failReceivers(stage: Stage, forMs: number) {
-  const [steady, unavailable, limiting, hanging] = stage.pagers;
-  unavailable.behaviour = refuse(503);
-  limiting.behaviour = refuse(429, { 'retry-after': RETRY_AFTER_SECONDS });
-  hanging.behaviour = hang;
-  await sleep(forMs);
-  for (const pager of stage.pagers) pager.behaviour = accept;
-
-  const hung = hanging.sends.filter(({ taken }) => !taken);
-  const passed = (from: Send, to: Send) => steady.sends.filter(({ at }) => from.at < at && at < to.at).length;
-  // Behind a hanging send it would manage one of its own for each of those.
-  if (hung.length < 2 || passed(hung[0], hung[1]) < 5)
-    stage.breaches.push('a failing receiver held up another');
-  const isEarly = (send: Send, at: number) =>
-    !send.taken && limiting.sends[at + 1]?.at - send.at < RETRY_AFTER_SECONDS * SECOND;
-  if (limiting.sends.some(isEarly)) stage.breaches.push('a send came before its Retry-After');
 }

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type Agent, request } from 'node:http';
 import { WebSocket } from 'ws';
-import { bearer } from '../helpers/http.js';
+import { bearer } from '../../helpers/http.js';
 
 /** A way to send heartbeats. `beat` resolves to an HTTP status, or to 0 if no answer came in time. */
 export interface Link {

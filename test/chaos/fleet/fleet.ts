@@ -1,9 +1,9 @@
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ADMIN_TOKEN, bearer, call, P } from '../helpers/http.js';
-import type { Cluster } from './cluster.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../../helpers/http.js';
+import type { Cluster } from '../cluster.js';
+import { anyOf, sleepUpTo, until } from '../waiting.js';
 import { httpLink, type Link, socketLink } from './links.js';
-import { anyOf, sleepUpTo, until } from './waiting.js';
 
 /** Times are by this machine's clock, which is the database's too. */
 export interface Span {
@@ -17,16 +17,21 @@ export interface Death extends Span {
   diedAt: number;
 }
 
+/** A dead agent returns when this resolves. */
+export type Fate = (death: Death) => Promise<void>;
+
 interface Member {
   id: string;
+  path: string;
   link: Link;
-  /** Set while it is to be dead. It returns when this resolves. */
-  fate?: (death: Death) => Promise<void>;
+  /** Set while it is to be dead. */
+  fate?: Fate;
 }
 
 const TICK_MS = 50;
 const STALL_MS = 200;
 const RACER_TIMEOUT_MS = 300;
+const RETRY_MS = 250;
 
 export function isRacer(agentId: string) {
   return agentId.startsWith('racer-');
@@ -39,11 +44,15 @@ export class Fleet {
   readonly deaths: Death[] = [];
   /** When this process got no time to run, and so every agent really was silent. */
   readonly stalls: Span[] = [];
+  /** The agents that a pool or a parent pages for. */
+  readonly held = new Set<string>();
   readonly badAnswers = new Set<string>();
   readonly #cluster: Cluster;
   readonly #urls: string[];
   readonly #intervalMs: number;
-  readonly #members: Member[] = [];
+  readonly #members = new Map<string, Member>();
+  /** The agents that may be picked to die at random. */
+  readonly #mortals = new Set<string>();
   readonly #connections = new Agent({ keepAlive: true });
   readonly #ticker: NodeJS.Timeout;
   #stopped = false;
@@ -67,26 +76,70 @@ export class Fleet {
       const id = `agent-${index}`;
       const token = index % 5 === 0 && (await this.#cluster.create('/agents', { id })).token;
       const path = token ? `/ping/${token}` : `/ping/${key}/${id}?create=1`;
-      const member = { id, link: index % 10 === 0 ? socketLink(token) : httpLink(path, this.#connections) };
-      this.#members.push(member);
-      void this.#live(member, index);
+      this.#launch({ id, path, link: index % 10 === 0 ? socketLink(token) : this.linkTo(path) });
+      this.#mortals.add(id);
     }
-    await this.allHeardSince(0);
   }
 
-  allHeardSince(time: number) {
+  /** Adds an agent that dies only when it is named. */
+  async add(id: string, fields: object, { isHeld }: { isHeld: boolean }) {
+    const path = `/ping/${(await this.#cluster.create('/agents', { id, ...fields })).token}`;
+    if (isHeld) this.held.add(id);
+    this.#launch({ id, path, link: this.linkTo(path) });
+  }
+
+  linkTo(path: string) {
+    return httpLink(path, this.#connections);
+  }
+
+  /** Sends a job's signal to one replica after another, until it is acknowledged. */
+  async report(path: string, patienceMs: number) {
+    for (let route = this.#urls.indexOf(anyOf(this.#urls)); !this.#stopped; route++) {
+      const status = await this.linkTo(path).beat(this.#urls[route % this.#urls.length], patienceMs);
+      if (status === 200) return;
+      if (status !== 0 && status !== 503) this.badAnswers.add(`a signal was answered with ${status}`);
+      await sleep(RETRY_MS);
+    }
+  }
+
+  /** Sends one more heartbeat of that agent, and gives the answer however long it takes. */
+  lastGasp(id: string, url: string) {
+    return this.linkTo(this.#member(id).path).beat(url, 0);
+  }
+
+  /** A sleep that does not keep this process running once the run is over. */
+  rest(ms: number) {
+    return sleep(Math.max(0, ms), undefined, { ref: false });
+  }
+
+  allHeardSince(time: number, ids = [...this.#members.keys()]) {
     return until('every agent has had a heartbeat acknowledged', () =>
-      this.#members.every(({ id }) => (this.acknowledged.get(id)?.at(-1)?.from ?? -1) >= time),
+      ids.every((id) => (this.acknowledged.get(id)?.at(-1)?.from ?? -1) >= time),
     );
   }
 
   /** Has some living agent die at its next heartbeat or retry. */
-  killOne(fate: NonNullable<Member['fate']>) {
-    anyOf(this.#members).fate ??= fate;
+  killOne(fate: Fate) {
+    this.kill(anyOf([...this.#mortals]), fate);
+  }
+
+  kill(id: string, fate: Fate) {
+    this.#member(id).fate ??= fate;
+  }
+
+  /** Picks living agents, which from now on die only when they are named. */
+  setAside(count: number) {
+    const ids = [...this.#mortals].filter((id) => !this.#member(id).fate).slice(0, count);
+    for (const id of ids) this.#mortals.delete(id);
+    return ids;
+  }
+
+  get isStopped() {
+    return this.#stopped;
   }
 
   get isAnyoneDead() {
-    return this.#members.some(({ fate }) => fate);
+    return [...this.#members.values()].some(({ fate }) => fate);
   }
 
   /**
@@ -106,7 +159,7 @@ export class Fleet {
       if (status !== 204 && status !== 404) this.badAnswers.add(`a delete was answered with ${status}`);
     };
     const run = async (id: string) => {
-      const racer = { id, link: httpLink(`/ping/${key}/${id}?create=1`, this.#connections) };
+      const racer = { id, link: this.linkTo(`/ping/${key}/${id}?create=1`) };
       while (!isOver() && !this.#stopped) {
         const beats = this.#urls.map(async (url) => {
           // A heartbeat that loses to a delete gets 404.
@@ -125,11 +178,22 @@ export class Fleet {
   stop() {
     this.#stopped = true;
     clearInterval(this.#ticker);
-    for (const { link } of this.#members) link.close();
+    for (const { link } of this.#members.values()) link.close();
     this.#connections.destroy();
   }
 
-  async #beat({ id, link }: Member, url: string, patienceMs: number) {
+  #member(id: string) {
+    const member = this.#members.get(id);
+    if (!member) throw new Error(`There is no agent ${id}.`);
+    return member;
+  }
+
+  #launch(member: Member) {
+    this.#members.set(member.id, member);
+    void this.#live(member, this.#members.size);
+  }
+
+  async #beat({ id, link }: Pick<Member, 'id' | 'link'>, url: string, patienceMs: number) {
     const from = Date.now();
     const status = await link.beat(url, patienceMs);
     if (status === 200 || status === 201) {
@@ -171,7 +235,7 @@ export class Fleet {
     }
   }
 
-  async #die(member: Member, fate: NonNullable<Member['fate']>) {
+  async #die(member: Member, fate: Fate) {
     member.link.close();
     const from = this.acknowledged.get(member.id)?.at(-1)?.from ?? 0;
     const death = { agentId: member.id, from, diedAt: Date.now(), to: Infinity };
