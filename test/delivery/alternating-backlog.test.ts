@@ -7,7 +7,7 @@ describe.each(ENGINES)("a webhook's backlog on %s", (engine) => {
   it('delays no live page by more than one send, when ends and pages alternate in it', async () => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
-    const tokens = [];
+    const tokens: string[][] = [];
     for (const index of [0, 1, 2, 3])
       tokens.push([await world.liveAgent(`old-${index}`), await world.liveAgent(`new-${index}`)]);
     for (const [old] of tokens) await world.ping(`${old}/fail`);

@@ -31,7 +31,9 @@ async function pagingOnTime(stage: Stage, fault: () => Promise<unknown>) {
     (death) => (pageOfDeath(stage.pagers[0], death)?.at ?? Infinity) > death.from + limitMs,
   );
   if (due.length === 0) stage.breaches.push('inconclusive: no page came due during the fault');
-  if (late.length > 0) stage.breaches.push(`${late.length} of ${due.length} pages were late`);
+  if (late.length === 0) return;
+  const gaps = await stage.sql(`select from stillhere_gaps where "endedAt" > ${startedAt}`);
+  stage.breaches.push(`${late.length} of ${due.length} pages were late, with ${gaps.length} gaps meanwhile`);
 }
 
 async function inOpenTransaction({ postgres }: Stage, statement: string, meanwhile: () => Promise<unknown>) {
@@ -83,7 +85,7 @@ export async function floodFailures(stage: Stage, forMs: number) {
       if (status !== 200) await sleep(FLOOD_PAUSE_MS);
     }
   };
-  const urls = stage.replicas.flatMap(({ url }) => new Array<string>(FLOOD_CONNECTIONS).fill(url));
+  const urls = stage.replicas.flatMap(({ url }) => Array.from({ length: FLOOD_CONNECTIONS }, () => url));
   const cause = () => pagingOnTime(stage, () => Promise.all(urls.map(flood)));
   await goThrough(stage, { agentId, reason: 'failure', cause, remedy: job.succeed });
   if (!statuses.has(429)) stage.breaches.push('the flood was never answered with 429');

@@ -19,14 +19,14 @@ function groupOf({ fleet, sql }: Stage, ids: string[]) {
   let release = () => {};
   return {
     /** No receiver hears of a held agent, so only its episode shows that it has had its chance to page. */
-    async die() {
+    die: async () => {
       const released = new Promise<void>((resolve) => (release = resolve));
       for (const id of ids) fleet.kill(id, () => released);
       const query = `select from agent_offline_alerts where "endedAt" is null and "agentId" = any('{${ids.join()}}')`;
       const areConfirmed = async () => (await sql(query).catch(() => [])).length === ids.length;
       await until(`${ids[0]} and the rest are confirmed down`, areConfirmed, 500);
     },
-    async revive() {
+    revive: async () => {
       release();
       await fleet.allHeardSince(Date.now(), ids);
     },
