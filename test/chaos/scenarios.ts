@@ -34,7 +34,7 @@ function inTurn(...steps: ((stage: Stage) => unknown)[]) {
 
 export const SCENARIOS: Record<string, Scenario> = {
   kill: { faults: inTurn((stage) => times(10, () => faults.killAtRandom(stage))) },
-  takeover: { faults: inTurn(faults.killForGood) },
+  takeover: { ...WAITING, faults: inTurn(faults.killForGood) },
   'all-stopped': {
     faults: inTurn(
       (stage) => faults.killAll(stage, 2 * stage.windowMs),
@@ -76,7 +76,7 @@ export const SCENARIOS: Record<string, Scenario> = {
     ),
   },
   races: { faults: (stage) => faults.race(stage, 100, 20 * SECOND) },
-  receivers: { faults: inTurn((stage) => receivers.failReceivers(stage, 25 * SECOND)) },
+  receivers: { ...WAITING, faults: inTurn((stage) => receivers.failReceivers(stage, 25 * SECOND)) },
   'locked-rows': { agents: SMALL_FLEET, faults: (stage) => blindness.lockRows(stage, 3 * stage.windowMs) },
   flood: { agents: SMALL_FLEET, faults: (stage) => blindness.floodFailures(stage, 2.5 * stage.windowMs) },
   thaw: { ...WAITING, faults: blindness.thawOnStaleHeartbeats },

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE } from '../../src/support/time.js';
 
-/** Generous, because it only ends a run that is stuck. */
-const PATIENCE_MS = 2 * MINUTE;
+/** It only ends a run that is stuck. A missed run is paged late by twice the gaps since its slot. */
+const PATIENCE_MS = 3 * MINUTE;
 
 export class GaveUp extends Error {}
 
