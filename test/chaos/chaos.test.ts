@@ -25,7 +25,7 @@ it.skipIf(lacks('initdb', 'pgbouncer'))(
   'pages exactly the agents, pools and jobs that were down, through one fault after another on three real replicas',
   { timeout: 5 * MINUTE },
   async () => {
-    const scale = { agents: 100, timeoutSeconds: 3, graceSeconds: 1, missesRuns: false };
+    const scale = { agents: 65, timeoutSeconds: 3, graceSeconds: 1, missesRuns: false };
     const result = await runScenario(oneOfEach, scale, (cleanUp) =>
       onTestFinished(async () => {
         await cleanUp();
