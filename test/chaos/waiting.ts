@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE } from '../../src/support/time.js';
 
-/** Generous, because it only ends a run that is stuck. */
-const PATIENCE_MS = 2 * MINUTE;
+/** It only ends a run that is stuck. A missed run is paged late by twice the gaps since its slot. */
+const PATIENCE_MS = 3 * MINUTE;
 
 export class GaveUp extends Error {}
 
-export async function until(what: string, condition: () => unknown) {
+/** Gives what the condition found. */
+export async function until<Found>(what: string, condition: () => Found | Promise<Found>, everyMs = 100) {
   const giveUpAt = Date.now() + PATIENCE_MS;
-  while (!(await condition())) {
+  for (;;) {
+    const found = await condition();
+    if (found) return found;
     if (Date.now() > giveUpAt) throw new GaveUp(`gave up waiting until ${what}`);
-    await sleep(100);
+    await sleep(everyMs);
   }
 }
 
