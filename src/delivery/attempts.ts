@@ -21,6 +21,7 @@ function waitAfter(result: SendResult, attempt: number, brokenForMs: number): nu
 }
 
 function isRefusal(result: SendResult): boolean {
+  if (result.outcome === 'rejected') return !result.isPartial;
   return result.outcome === 'unavailable' ? result.isRefusal === true : result.outcome !== 'delivered';
 }
 

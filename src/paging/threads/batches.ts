@@ -42,22 +42,23 @@ function firstRunOf(deliveries: DeliveryRow[]): DeliveryRow[] {
   const [first] = deliveries;
   if (!first || first.notice) return deliveries.slice(0, 1);
   const firstOther = deliveries.findIndex(
-    ({ event, severity }) => event !== first.event || severity !== first.severity,
+    ({ event, severity, notice }) => event !== first.event || severity !== first.severity || notice !== null,
   );
   return firstOther === -1 ? deliveries : deliveries.slice(0, firstOther);
 }
 
 /** Deliveries go in their order, unless that would keep the opening of a live episode waiting for more than one request. */
 async function nextRun(composing: Composing): Promise<DeliveryRow[]> {
-  const readLive = async (): Promise<DeliveryRow[]> =>
-    firstRunOf(await readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`));
-  if (composing.isLiveOnly) return readLive();
+  const readLive = (): Promise<DeliveryRow[]> =>
+    readWaiting(composing, sql`"isLive" = 1 and not ${followsOwnNews}`);
+  if (composing.isLiveOnly) return firstRunOf(await readLive());
   const waiting = await readWaiting(composing, sql`"deliveredAt" is null`);
   const run = firstRunOf(waiting);
   if (run.some(({ isLive }) => isLive) || (run.length === waiting.length && run.length < MAX_EPISODES))
     return run;
   const live = await readLive();
-  if (live.length > 0) return live[0]?.seq === waiting[run.length]?.seq ? run : live;
+  const areAllNext = live.every(({ seq }, at) => seq === waiting[run.length + at]?.seq);
+  if (live.length > 0) return areAllNext ? run : firstRunOf(live);
   // An opening that follows its own agent's backlog takes that along.
   const agentIds = distinct(pluck(await readWaiting(composing, sql`"isLive" = 1`), 'agentId'));
   if (agentIds.length === 0) return run;

@@ -2,7 +2,7 @@ import type { Expression, RawBuilder } from 'kysely';
 import { sql } from 'kysely';
 import type { AuditedTransaction, Queries, Transaction } from '../../db/database.js';
 import { isFound } from '../../db/expressions.js';
-import { toJson } from '../../db/json.js';
+import { fromJson, toJson } from '../../db/json.js';
 import { interrupt } from '../../db/outbox.js';
 import type { ChannelRow } from '../../delivery/channel-store.js';
 import {
@@ -21,7 +21,7 @@ import {
   withdrawMessages,
   withdrawReminders,
 } from '../../delivery/deliveries.js';
-import type { Thread } from '../../delivery/messages/message.js';
+import type { Message, Thread } from '../../delivery/messages/message.js';
 import type { Severity } from '../../delivery/tables.js';
 import { indexBy, pluck, zip } from '../../support/collections.js';
 import { Keyring } from '../../support/keyring.js';
@@ -55,6 +55,28 @@ function readOpenThreads(db: Queries, channelId: string): Promise<(ThreadRow & {
     .execute();
 }
 
+/** Messages in no thread, such as catch-ups, which a pager may have opened and has not resolved. */
+async function readUnresolved(db: Queries, channel: ChannelRow): Promise<Omit<Thread, 'position'>[]> {
+  if (!typeOf(channel).holdsIncidents) return [];
+  const rows = await db.query
+    .selectFrom('stillhere_messages')
+    .select('content')
+    .where('channelId', '=', channel.id)
+    .where('deliveredAt', 'is', null)
+    .where('unanswered', '>', 0)
+    .execute();
+  return rows
+    .flatMap(({ content }) => (content ? fromJson<Message>(content) : []))
+    .filter(({ thread }) => thread === null)
+    .map(({ key, title, timestamp }) => ({ key, subject: title, startedAt: timestamp, labels: {} }));
+}
+
+function closingOf(title: string, severity: Severity, subjects: string[], thread?: Thread): Closing {
+  const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
+  const text = `This does not mean that anything is back. No more will be said here of: ${formatSample(sample)}.`;
+  return { event: EVENT, severity, notice: toJson({ title, text, data: {}, thread }) };
+}
+
 /** The keys of the incidents that other channels have open at the same pager, and will resolve when they end. */
 async function sharedKeys(tx: Transaction, keyring: Keyring, channel: ChannelRow): Promise<Set<string>> {
   const twins = (await channelStore.all(tx, channel.project)).filter(
@@ -84,19 +106,17 @@ async function closeForPeople(
         severity,
         thread: { key, subject: subject ?? '', startedAt: toIso(openedAt), labels: {} },
       })),
-    ...(await noticesOpenAt(tx, channel.id)).map((thread) => ({ severity: 'warning' as const, thread })),
+    ...[...(await noticesOpenAt(tx, channel.id)), ...(await readUnresolved(tx, channel))].map((thread) => ({
+      severity: 'warning' as const,
+      thread,
+    })),
   ];
-  const closingOf = (severity: Severity, subjects: string[], thread?: Thread): Closing => {
-    const sample = { names: subjects.slice(0, SAMPLE_NAMES), count: subjects.length };
-    const text = `This does not mean that anything is back. No more will be said here of: ${formatSample(sample)}.`;
-    return { event: EVENT, severity, notice: toJson({ title, text, data: {}, thread }) };
-  };
   const subjects = open.map(({ thread }) => thread.subject);
   const closings = typeOf(channel).holdsIncidents
     ? open.map(({ severity, thread }) =>
-        closingOf(severity, [thread.subject], { ...thread, position: 'last' }),
+        closingOf(title, severity, [thread.subject], { ...thread, position: 'last' }),
       )
-    : [closingOf('warning', subjects)];
+    : [closingOf(title, 'warning', subjects)];
   if (open.length > 0) await queueClosings(tx, channel, closings);
   return pluck(
     rows.filter(({ firingCount }) => firingCount > 0),
@@ -104,13 +124,13 @@ async function closeForPeople(
   );
 }
 
-/** An episode that has ended gets its end, and any other is listed as closed. */
-async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<number[]> {
+/** An episode that has ended gets its end, and any other is listed as closed. So is each notice. */
+async function closeForMachines(tx: Transaction, channel: ChannelRow, title: string): Promise<number[]> {
   const rows = await tx.query
     .selectFrom('stillhere_deliveries as opening')
     .innerJoin('stillhere_messages as message', 'message.seq', 'opening.messageSeq')
     .innerJoin('agent_offline_alerts as episode', 'episode.seq', 'opening.episodeSeq')
-    .select(['episode.seq', 'episode.agentId', 'episode.endedAt', 'opening.severity', 'opening.deliveredAt'])
+    .select(['episode.seq', 'episode.agentId', 'episode.endedAt', 'opening.severity'])
     .where('opening.project', '=', channel.project)
     .where('opening.channelId', '=', channel.id)
     .where('opening.event', '=', 'agent.offline')
@@ -121,18 +141,18 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow): Promise<n
     .orderBy('opening.seq')
     .execute();
   const episodes = [...indexBy(rows, ({ seq }) => seq).values()];
-  await queueClosings(
-    tx,
-    channel,
-    episodes.map(({ seq, agentId, endedAt, severity }) => ({
+  const notices = await noticesOpenAt(tx, channel.id);
+  await queueClosings(tx, channel, [
+    ...episodes.map(({ seq, agentId, endedAt, severity }) => ({
       event: endedAt === null ? EVENT : 'agent.online',
       episodeSeq: seq,
       agentId,
       severity,
     })),
-  );
+    ...notices.map(({ subject }) => closingOf(title, 'warning', [subject])),
+  ]);
   return pluck(
-    episodes.filter(({ endedAt, deliveredAt }) => endedAt === null && deliveredAt !== null),
+    episodes.filter(({ endedAt }) => endedAt === null),
     'seq',
   );
 }
@@ -176,12 +196,10 @@ async function closeOpenWork(
   what: string,
 ): Promise<void> {
   await interrupt(tx, 'subscriptions');
+  const title = `The channel ${channel.name} ${what}`;
   if (typeOf(channel).audience === 'people')
-    return restartThreads(
-      tx,
-      await closeForPeople(tx, keyring, channel, `The channel ${channel.name} ${what}`),
-    );
-  const episodeSeqs = await closeForMachines(tx, channel);
+    return restartThreads(tx, await closeForPeople(tx, keyring, channel, title));
+  const episodeSeqs = await closeForMachines(tx, channel, title);
   await forgetDeliveries(
     tx,
     sql`"channelId" = ${channel.id} and ${tx.engine.isAnyOf('episodeSeq', episodeSeqs)}`,

@@ -149,7 +149,7 @@ class Threads {
     for (const some of chunks(this.#added, ROWS_PER_STATEMENT))
       await this.#tx.query.insertInto('stillhere_thread_outages').values(some).execute();
     await queueDeliveries(this.#tx, this.#deliveries);
-    // A reminder is worded when it is queued, so one that is still waiting would call down what is back.
+    // A reminder is worded when it is queued, so one that is still waiting would say that what is back is down.
     if (this.#withEnds.size > 0)
       await withdrawReminders(this.#tx, this.#tx.engine.isAnyOf('threadSeq', [...this.#withEnds]));
   }
