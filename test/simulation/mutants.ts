@@ -153,7 +153,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'backlog-first': {
     file: 'src/paging/threads/batches.ts',
-    find: 'live.length === 0 || isNext ? run : live',
+    find: 'areAllNext ? run : firstRunOf(live)',
     replace: 'run',
     breaks: 'rule 6',
   },
@@ -165,7 +165,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'no-halving': {
     file: 'src/delivery/attempts.ts',
-    find: 'splits && episodes.length > 1',
+    find: 'lease.message.episodes.length > 1',
     replace: 'false',
     breaks: 'rule 6',
   },

@@ -5,7 +5,10 @@ import { distinct, groupBy, pluck } from '../../support/collections.js';
 import type { OutageRow } from '../outages/outage.js';
 import { confirm } from '../outages/outage.js';
 
-/** An outage is no longer in doubt once its incident has an agent that is surely silent, since they have one cause. */
+/**
+ * A silent agent is no longer in doubt once its incident has another that is surely silent, since they have one cause.
+ * A job stays in doubt, because only a label ties it to them.
+ */
 export async function settleDoubts(
   db: Queries,
   outages: Drafts<OutageRow>,
@@ -20,7 +23,9 @@ export async function settleDoubts(
     .where(sql<boolean>`"isUnconfirmed" = 1 and state || '' = 'firing'`)
     .execute();
   for (const outage of stored) outages.add(outage);
-  const inDoubt = outages.rows.filter(({ isUnconfirmed, state }) => isUnconfirmed && state === 'firing');
+  const inDoubt = outages.rows.filter(
+    ({ isUnconfirmed, state, reason }) => isUnconfirmed && state === 'firing' && reason === 'silence',
+  );
   for (const [incidentSeq, ofIncident] of groupBy(inDoubt, (outage) => outage.incidentSeq)) {
     const sure = { incidentSeq, isUnconfirmed: 0, reason: 'silence', state: 'firing' } as const;
     const isSure = (outage: OutageRow): boolean =>

@@ -69,7 +69,7 @@ function retire(operator: Operator, channel: Channel, id: string, type: ChannelT
   return operator.run(async (tx) => {
     const next = context.random.chance(0.6) ? addAddress(operator, `${channel.name}-2`, type) : undefined;
     if (next) await editChannels(tx, keyring, [{ id, config: next.config }]);
-    else await removeChannels(tx, [id]);
+    else await removeChannels(tx, keyring, [id]);
     channel.retire(next?.channel);
     context.note(next ? 'channel repointed' : 'channel removed', channel.name);
   });

@@ -78,12 +78,30 @@ export class Doubts {
     if ((isUnconfirmed || isLowered) && !possible.some((episode) => this.#mayBeInDoubt(episode)))
       this.#fail(`${what} mildly, though no ping can have been lost`);
     const isLost =
-      sure.length > 0 && sure.every((episode) => hasSurelyLostPing(this.#evidence.history, episode));
+      sure.length > 0 &&
+      sure.every(
+        (episode) => hasSurelyLostPing(this.#evidence.history, episode) && !this.#mayBeBorneOut(episode),
+      );
     if (isLost && (severity === 'critical' || !isUnconfirmed))
       this.#fail(`${what} in full, though its ping was lost`);
     if (!isUnconfirmed) return;
     this.#evidence.history.context.note('unconfirmed page', channel.name);
     this.#doubted.set(channel, new Set([...(this.#doubted.get(channel) ?? []), ...sure]));
+  }
+
+  /** An agent that left just as another fell silent for real cannot be told apart from it. */
+  #mayBeBorneOut({ subject, began, timeoutMs, graceMs }: Episode) {
+    const { world, history } = this.#evidence;
+    return (
+      subject.kind === 'agent' &&
+      [...world.episodes.values()].some(
+        (other) =>
+          other.subject.kind !== 'job' &&
+          !hasSurelyLostPing(history, other) &&
+          other.began.from <= began.to + timeoutMs + graceMs &&
+          other.began.to >= began.from - timeoutMs - graceMs,
+      )
+    );
   }
 
   /** A parent or a pool is told at the severity of what it stands in for. */
