@@ -65,6 +65,7 @@ async function readUnsent(
     .where(wanted)
     .orderBy('retryAt')
     .orderBy('attempts')
+    .orderBy(sql`blame is not null`)
     .orderBy('seq')
     .limit(1)
     .executeTakeFirst();
@@ -84,10 +85,7 @@ async function resend({ tx }: Composing, stored: StoredMessage): Promise<StoredM
 async function unsentMessage(composing: Composing, drafter: Drafter): Promise<StoredMessage | undefined> {
   const first = await readUnsent(composing, sql`"retryAt" is null`);
   if (!first) return undefined;
-  const live =
-    first.blame === 'suspected'
-      ? await composeMessage({ ...composing, isLiveOnly: true }, drafter)
-      : undefined;
+  const live = first.blame ? await composeMessage({ ...composing, isLiveOnly: true }, drafter) : undefined;
   return live ?? resend(composing, first);
 }
 

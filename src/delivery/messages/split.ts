@@ -19,16 +19,25 @@ export async function splitMessage(
   if (!whole) return;
   const deliveries = await query
     .selectFrom('stillhere_deliveries')
-    .select('seq')
+    .select(['seq', 'isLive'])
     .where('messageSeq', '=', seq)
     .orderBy('seq')
     .execute();
   const size = Math.ceil(deliveries.length / 2);
   for (const [episodes, members] of zip([...chunks(message.episodes, size)], [...chunks(deliveries, size)])) {
     const key = newId('msg');
+    // Live pages pass a half that has none of its own.
+    const blame = members.some(({ isLive }) => isLive) ? null : 'suspected';
     const half = await query
       .insertInto('stillhere_messages')
-      .values({ ...whole, key, content: toJson({ ...message, key, episodes }), retryAt, unanswered: 0 })
+      .values({
+        ...whole,
+        key,
+        content: toJson({ ...message, key, episodes }),
+        retryAt,
+        blame,
+        unanswered: 0,
+      })
       .returning('seq')
       .executeTakeFirstOrThrow();
     await query

@@ -40,6 +40,8 @@ export interface Thread {
   details: Set<string>;
   /** The subjects that were offline when it counted more than it named. */
   counted: Set<Subject>;
+  /** The episodes of the pools whose figures it has given. */
+  figured: Set<Episode | undefined>;
   /** When each message but reminders came. */
   sentAt: number[];
   /** The channel's clear time at its last message. */
@@ -57,6 +59,7 @@ function newThread({ threadKey: key, link, severity }: Letter, from: number): Th
     implied: [],
     details: new Set(),
     counted: new Set(),
+    figured: new Set(),
     sentAt: [],
     lastAtMs: 0,
   };
@@ -91,7 +94,7 @@ export class People extends Channel {
   }
 
   knows(episode: Episode) {
-    return this.openThreads.some(({ named }) => named.has(episode));
+    return this.openThreads.some(({ named, figured }) => named.has(episode) || figured.has(episode));
   }
 
   isBlockedFor() {
@@ -230,6 +233,8 @@ export class People extends Channel {
     thread.state = closes ? 'closed' : 'open';
     for (const { name, detail } of reading?.mentions ?? [])
       for (const failure of detail ? failuresIn(detail) : []) thread.details.add(`${name}: ${failure}`);
+    for (const { name, says } of reading?.mentions ?? [])
+      if (says === 'pool figures') thread.figured.add(this.#world.byName.get(name)?.episode);
     if (!reading?.count) return;
     for (const subject of this.#world.subjects) if (subject.offlineAt >= from) thread.counted.add(subject);
   }

@@ -89,8 +89,10 @@ export function checkPage(evidence: Evidence, channel: People, { thread, reading
     heard.flatMap(({ subject, opened }) => spokenFor(evidence, subject, opened.at - 500).slice(1)),
   );
   for (const episode of named.filter(({ subject }) => !behind.has(subject))) {
-    // A name that is said to be back may mean any of the subject's episodes that have ended.
-    const meant = episode.ended ? episode.subject.episodes.filter(({ ended }) => ended) : [episode];
+    // A name that is said to be back may mean any of the subject's episodes that have ended, and a stable period
+    // makes several episodes one outage.
+    const { episodes, stableMs } = episode.subject;
+    const meant = episodes.filter((each) => each === episode || (each.ended && (episode.ended || stableMs)));
     if (!meant.some((each) => isSubscribed(evidence, channel, each)))
       checkSubscribed(evidence, channel, episode);
   }

@@ -1,5 +1,6 @@
 import { type Message, People, type Thread } from '../inbox/people.js';
 import { JobRecord } from '../truth/job.js';
+import { mayHaveLostPing } from '../truth/lost-pings.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
 import { type Evidence, factsSince, PROMPT_MS } from './evidence.js';
 import { spokenFor } from './pages.js';
@@ -47,9 +48,13 @@ export class Reminders {
         subject instanceof JobRecord && subject.failures.some(({ sentAt }) => sentAt > opened.at);
       const isSame =
         thread.named.has(episode) && !holds.mayHaveLapsed(episode) && reason.changedAt < 0 && !hasFailedAgain;
-      // A new address has not seen what an acknowledged parent or pool holds, just as a new subscriber has not.
+      // A channel that is first told afterwards has not seen what an acknowledged parent or pool holds.
       const acknowledgedAt = this.#acknowledgedAt.get(episode) ?? Infinity;
-      const isUnseen = channel.predecessor && spokenFor(this.#evidence, subject, opened.at).length > 1;
+      const isLate = channel.predecessor || thread.sentAt[0] >= acknowledgedAt;
+      // An outage that is confirmed is worse than the unconfirmed one that was acknowledged.
+      const isUnseen =
+        (isLate && spokenFor(this.#evidence, subject, opened.at).length > 1) ||
+        mayHaveLostPing(history, episode);
       if (isSame && !isUnseen && acknowledgedAt < since) fail(`${name}, which was acknowledged`);
     }
   }
