@@ -48,6 +48,15 @@ export async function withdrawMessages(
     .execute();
 }
 
+export async function deliverAgain(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
+  await tx.query
+    .updateTable('stillhere_deliveries')
+    .set({ messageSeq: null, deliveredAt: null })
+    .where(wanted)
+    .execute();
+  tx.afterCommit('deliveriesReady');
+}
+
 /** Drops all record of the deliveries that meet the condition, so that they can be queued again. */
 export async function forgetDeliveries(tx: Transaction, wanted: Expression<SqlBool>): Promise<void> {
   await withdrawDeliveries(tx, wanted);

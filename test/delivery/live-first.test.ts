@@ -227,3 +227,16 @@ it('names every failure of a large catch-up, a minute apart', async () => {
   ]).toEqual([3, 40]);
   expect(await world.list('/deliveries?status=pending')).toEqual([]);
 });
+
+it('pages nobody for an outage whose end is recorded and has not been routed yet', async () => {
+  const world = await startWorld('sqlite');
+  const phone = await pager(world);
+  const token = await addJob(world, 'job');
+  await world.ping(`${token}/3`);
+  await world.replica.route();
+  await world.ping(token);
+  await world.replica.sweep();
+  await world.replica.deliver();
+  await world.run();
+  expect(phone.titles()).toEqual(['Already over: job failed', 'resolve']);
+});

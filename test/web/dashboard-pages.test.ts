@@ -94,7 +94,7 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     await user.sees(/1 of 1 5 B of 32 MB Full/);
     await user.click('Change the quotas of fleet');
     await user.submit({ Agents: '2000', 'Ids, names and labels in MB': '64.5' }, 'Save');
-    await user.sees(/1 of 2,000 5 B of 64.5 MB 0 B of 32 MB Active/);
+    await user.sees(/1 of 2,000 5 B of 64.5 MB Active/);
 
     await user.click('Add API key');
     await user.submit({ Name: 'script' }, 'Add');

@@ -15,7 +15,8 @@ import type { FleetView } from './silent-together.js';
 const COUNTED: (HoldKind | undefined)[] = ['parent_down', 'pool_enough', 'pool_down'];
 
 export function isCounted({ state, hold }: Step): boolean {
-  return state === 'held' && COUNTED.includes(hold?.kind);
+  const awaitsParent = hold?.kind === 'parent_down' && hold.holders.length === 0;
+  return state === 'held' && COUNTED.includes(hold?.kind) && !awaitsParent;
 }
 
 /** Works out what a review means for incidents: which outages join which, and which incidents end. */

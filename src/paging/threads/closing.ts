@@ -16,6 +16,7 @@ import {
 import type { Closing } from '../../delivery/closing.js';
 import { isSameDestination, queueClosings, withdrawClosings } from '../../delivery/closing.js';
 import {
+  deliverAgain,
   forgetDeliveries,
   stopRepeats,
   withdrawMessages,
@@ -167,12 +168,7 @@ async function restartThreads(tx: Transaction, threadSeqs: number[]): Promise<vo
   const isUnresolved = isFound(
     sql`stillhere_outages where seq = stillhere_deliveries."episodeSeq" and state <> 'resolved'`,
   );
-  await query
-    .updateTable('stillhere_deliveries')
-    .set({ messageSeq: null, deliveredAt: null })
-    .where(ofThreads)
-    .where(sql<boolean>`event = 'agent.offline' and ${isUnresolved}`)
-    .execute();
+  await deliverAgain(tx, sql`${ofThreads} and event = 'agent.offline' and ${isUnresolved}`);
   const { steady } = await readMoment(tx);
   await query
     .updateTable('stillhere_threads')

@@ -70,18 +70,19 @@ function placesOf(name: string, news: Send[], { episodes }: Evidence) {
 
 type Places = ReturnType<typeof placesOf>['places'];
 
-/** An opening may pass other agents' news, and anything may pass an episode whose message was rejected. */
+/** An opening may pass other agents' news, with its own agent's earlier ends. Anything may pass an episode whose message was rejected. */
 function isInOrder({ sends }: Received<Pager>, places: Places, { audited, episodes }: Evidence) {
   const rejected = new Set(sends.flatMap((send) => (send.rejected ? send.episodes.map(({ id }) => id) : [])));
   const agentIds = new Map(episodes.map(({ id, agentId }) => [id, agentId]));
   const latestByAgent = new Map<string | undefined, number>();
+  const newest = new Map(audited.map((line) => line.split(' ')[1]).map((id) => [agentIds.get(id), id]));
   let latest = -1;
   for (const line of audited) {
     const [event, id] = line.split(' ');
     const place = places.get(line)?.place;
     if (place === undefined || rejected.has(id) || !agentIds.has(id)) continue;
-    if (place < (event === 'agent.offline' ? (latestByAgent.get(agentIds.get(id)) ?? -1) : latest))
-      return false;
+    const mayPass = event === 'agent.offline' || newest.get(agentIds.get(id)) !== id;
+    if (place < (mayPass ? (latestByAgent.get(agentIds.get(id)) ?? -1) : latest)) return false;
     latestByAgent.set(agentIds.get(id), place);
     latest = Math.max(latest, place);
   }

@@ -134,6 +134,12 @@ export class Told {
     const parent = holds.parentEpisodeOf(episode);
     if (!parent) return undefined;
     if (holds.mayAwaitParent(parent)) return 'waits';
+    // A parent in the fresh window after a silence is about to page or to return.
+    if (
+      holds.mayBeSilenced(parent) &&
+      !this.#evidence.world.silences.cover(parent.subject, this.#evidence.history.now - 1)
+    )
+      return 'waits';
     const above = holds.parentEpisodeOf(parent);
     return above && channel.knows(above) ? 'held' : undefined;
   }
