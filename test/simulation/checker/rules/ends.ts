@@ -119,7 +119,9 @@ export class Ends {
     return ![...causes.kinOf(thread)].some((episode) => {
       if (!episode.id) return !episode.subject.episode && episode.subject.offlineAt >= now;
       return (
-        !channel.knows(episode) && mayBeUnsettled(this.#evidence, episode, now) && !holds.sureHold(episode)
+        (thread.figured.has(episode) || !channel.knows(episode)) &&
+        mayBeUnsettled(this.#evidence, episode, now) &&
+        !holds.sureHold(episode)
       );
     });
   }
