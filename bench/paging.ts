@@ -103,7 +103,7 @@ export async function benchFloods(backend: Backend): Promise<void> {
       await until(() => delays.length >= PROBES, 180_000);
       report(
         `Deadline to webhook beside ${name}, ${formatCount(Math.round(load.perSecond))} requests/s, ${backend.name}`,
-        `median ${median(delays)} ms, slowest ${percentile(delays, 1)} ms`,
+        `median ${Math.round(median(delays))} ms, slowest ${Math.round(percentile(delays, 1))} ms`,
       );
     });
   }
