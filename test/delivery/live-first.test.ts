@@ -240,3 +240,16 @@ it('pages nobody for an outage whose end is recorded and has not been routed yet
   await world.run();
   expect(phone.titles()).toEqual(['Already over: job failed', 'resolve']);
 });
+
+it('names nobody as down whose return is recorded and has not been routed yet', async () => {
+  const world = await startWorld('sqlite');
+  const phone = await pager(world);
+  const beat = await world.liveFleet('web', 3, { labels: { zone: 'b' } });
+  await world.pass(2 * MINUTE);
+  await world.replica.sweep();
+  await world.replica.route();
+  await beat(0, 1);
+  await world.replica.sweep();
+  await world.replica.deliver();
+  expect(phone.accepted.map(({ body }) => body).join()).toMatch(/1 already came back.*Down: web-1, web-2\./);
+});

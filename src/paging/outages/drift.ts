@@ -70,7 +70,7 @@ function readSlice(
   // The sweep ends the open episode of an agent that was removed, and that brings its own review.
   const awaitsItsEnd = sql`(state <> 'settling' and not ${isFound(sql`agents where key = outage."agentKey"`)})`;
   const hasDrifted = sql<number>`case
-    when coalesce(basis, '') <> case when state = 'held' then ${bases.held} else ${bases.fired} end
+    when coalesce(basis, '') not in (${bases.held}, ${bases.fired})
       or ("agentKey" is not null and not ${isSameAgent})
     then cast(not ${hasUnroutedEvent} and ("agentKey" is null or not ${awaitsItsEnd}) as integer) else 0 end`;
   return db.query

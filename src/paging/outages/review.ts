@@ -33,7 +33,10 @@ export interface Step {
   outage: OutageRow;
   episode: EpisodeRow;
   /** The outage just before. */
-  before: Pick<OutageRow, 'state' | 'hold' | 'reason' | 'detail' | 'incidentSeq' | 'isUnconfirmed'>;
+  before: Pick<
+    OutageRow,
+    'state' | 'hold' | 'reason' | 'detail' | 'incidentSeq' | 'isUnconfirmed' | 'endedAt'
+  >;
   /** Its state just after. A later step of the same batch can move the outage on. */
   state: OutageState;
   hold: Hold | undefined;
@@ -174,7 +177,8 @@ export class Review {
     } else if (event) {
       found = this.#whenOpen(outage, episode, holdAtClaim(own.hold, episode));
     }
-    outage.basis = outage.state === 'held' ? settings.bases.held : settings.bases.fired;
+    // One that has fired can have a hold too, which decides what a channel that subscribes later is told.
+    outage.basis = outage.state === 'held' || found?.hold ? settings.bases.held : settings.bases.fired;
     // A child that is surely silent shows that its parent is.
     for (const holder of (found?.hold?.holders ?? []).map((each) => this.outages.add(each)))
       if (holder.isUnconfirmed && !outage.isUnconfirmed) confirm(holder, this.#watched.steady);

@@ -41,14 +41,14 @@ export async function linksOf(db: Queries, episodeSeqs: number[]): Promise<Link[
     .execute();
 }
 
-/** Has the held children of these agents reviewed, since their parents' outages may have changed. */
+/** Has the children of these agents that are down reviewed, since their parents' outages may have changed. */
 export async function reviewChildrenOf(tx: Transaction, agentKeys: number[], steady: number): Promise<void> {
   if (agentKeys.length === 0) return;
   await tx.query
     .updateTable('stillhere_outages')
     .set({ reviewAt: steady })
     .where(tx.engine.isAnyOf('parentKey', agentKeys))
-    .where(sql<boolean>`state = 'held' and "parentKey" is not null`)
+    .where(sql<boolean>`state in ('held', 'firing') and "parentKey" is not null`)
     .execute();
 }
 

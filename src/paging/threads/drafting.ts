@@ -183,10 +183,8 @@ async function draftThread(
   const incident = await incidentBySeq(tx, thread.incidentSeq);
   const story = await readStory(tx, thread, incident, outlook);
   if (!story) return null;
-  // Its only outage has ended, and routing is about to say so, as when both wait for a restart.
-  const hasJustEnded =
-    thread.firingCount === 1 && story.lead.state === 'firing' && story.episode.endedAt !== null;
-  if (step === 'first' && hasJustEnded) return steady + SECOND;
+  // The lead is one that has ended only if all have. Routing is about to say so, as when both wait for a restart.
+  if (story.lead.state === 'firing' && story.episode.endedAt !== null) return steady + SECOND;
   if (step === 'last' && isLingering(story, thread, incident, composing)) return steady + SECOND;
   const isNaming = step === 'last' && (await mayNameMore(tx, story, now));
   if (isNaming && steady < namingDueAt(thread)) return namingDueAt(thread);

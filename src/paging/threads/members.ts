@@ -33,6 +33,10 @@ export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean
       and news."messageSeq" + 0 is null and news.event in (${sql.join(events)})`);
 }
 
+/** For a query on `outage`: its episode is over, and routing has yet to get that far. */
+export const isEnding = isFound(sql`stillhere_outbox
+  where "episodeSeq" = outage."episodeSeq" and event = 'agent.online' and consumer || '' = 'subscriptions'`);
+
 const isWaiting = sql`"threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
 
 /** The deliveries of a thread that are in no message yet. */
@@ -73,6 +77,7 @@ export function readLead(members: Members): Promise<OutageRow | undefined> {
     .selectAll('outage')
     .where(isTold)
     .orderBy(sql`case outage.state when 'firing' then 0 when 'settling' then 1 else 2 end`)
+    .orderBy(isEnding)
     .orderBy(sql`outage.reason <> 'silence'`)
     .orderBy('member.outageSeq')
     .limit(1)

@@ -24,7 +24,16 @@ import { failuresThatFit } from '../wording/failures.js';
 import type { Sample } from '../wording/phrases.js';
 import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
 import type { Members, ThreadRow } from './members.js';
-import { hasNews, isDownAgain, isSilenced, isTold, isWaitingIn, readLead, selectMembers } from './members.js';
+import {
+  hasNews,
+  isDownAgain,
+  isEnding,
+  isSilenced,
+  isTold,
+  isWaitingIn,
+  readLead,
+  selectMembers,
+} from './members.js';
 import type { Outlook } from './outlook.js';
 
 /** A thread's outages that have one reason. */
@@ -76,7 +85,7 @@ export interface Story {
 const isBack = sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'heartbeat'`;
 
 const STANDINGS = {
-  down: sql<boolean>`outage.state || '' in ('held', 'firing')`,
+  down: sql<boolean>`outage.state || '' in ('held', 'firing') and not ${isEnding}`,
   settling: sql<boolean>`outage.state = 'settling'`,
   back: isBack,
   downAgain: sql<boolean>`${isBack} and ${isDownAgain}`,

@@ -113,7 +113,21 @@ class Threads {
 
   tellFailure({ outage, episode }: Step): void {
     for (const thread of this.#threadsOf(outage, 'told'))
-      this.#deliver(thread, 'job.failed', episode.seq, episode, this.#moment.now);
+      this.#deliver(
+        thread,
+        'job.failed',
+        episode.seq,
+        episode,
+        this.#moment.now,
+        fromJson(episode.laterDetails).length,
+      );
+  }
+
+  /** A relapse is no news, except to a thread whose latest message was worded while the subject was back. */
+  tellRelapse({ outage, episode, before }: Step): void {
+    for (const thread of this.#threadsOf(outage, 'told'))
+      if (thread.state === 'open' && (thread.countedAt ?? 0) >= (before.endedAt ?? Infinity))
+        this.#deliver(thread, 'agent.offline', outage.seq, episode, episode.openedAt, outage.episodeCount);
   }
 
   tellEnd({ outage, episode, news }: Step): void {
@@ -199,8 +213,9 @@ class Threads {
     thread: ThreadRow,
     event: string,
     episodeSeq: number,
-    { project, agentId, laterDetails }: EpisodeRow,
+    { project, agentId }: EpisodeRow,
     createdAt: number,
+    revision = 0,
   ): void {
     const { seq: threadSeq, incidentSeq, channelId, severity } = thread;
     if (!this.#forPeople.has(threadSeq)) return;
@@ -212,7 +227,7 @@ class Threads {
       event,
       severity,
       episodeSeq,
-      revision: event === 'job.failed' ? fromJson(laterDetails).length : 0,
+      revision,
       incidentSeq,
       threadSeq,
       agentId,
@@ -237,6 +252,7 @@ export async function tellThreads(
   await threads.read(outages);
   for (const [step, notifications] of audience) {
     if (isNewFailure(step)) threads.tellFailure(step);
+    else if (step.before.state === 'settling' && step.state === 'firing') threads.tellRelapse(step);
     for (const notification of notifications.filter(needsThread)) await threads.notify(notification);
     if (step.state === 'resolved') threads.tellEnd(step);
   }

@@ -42,6 +42,7 @@ export class Firings {
   readonly #wasHeld = new Set<Episode>();
   readonly #history: History;
   readonly #evidence: Evidence;
+  #lastFiredCalmMs = -Infinity;
 
   constructor(evidence: Evidence) {
     this.#history = evidence.history;
@@ -90,7 +91,8 @@ export class Firings {
         const event = this.#owedSince(rule, episode);
         if (!event || this.all.has(`${rule.id} ${episode.id}`)) continue;
         if (this.#stops.some(({ to }) => to >= episode.opened.at)) continue;
-        if (calmMs - event.calmMs <= PROMPT_MS) settled = false;
+        // Firings are made one at a time, so on a slow database one waits for those before it.
+        if (calmMs - Math.max(event.calmMs, this.#lastFiredCalmMs) <= PROMPT_MS) settled = false;
         else context.fail('governed rules', `${rule.name} has not fired for ${episode.id}`);
       }
     }
@@ -149,6 +151,7 @@ export class Firings {
     context.note(`firing ${outcome}`, `${rule.name} ${episodeId}`);
     const earlier = [...this.all.values()].filter((other) => other.ruleId === ruleId);
     this.all.set(`${ruleId} ${episodeId}`, { ...row, at: now });
+    this.#lastFiredCalmMs = this.#history.calmMs;
     const fail = (detail: string) => context.fail('governed rules', `${rule.name} ${detail}`);
     if (!this.#mayFire(rule, episode)) fail(`fires for ${episodeId}, which is held or does not match`);
     if (this.#stops.at(-1)?.to === Infinity) fail('fires under the kill switch');

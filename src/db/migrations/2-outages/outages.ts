@@ -46,7 +46,7 @@ export function outageTables({ numberKey, project }: Vocabulary): string {
     create index stillhere_outages_by_agent on stillhere_outages ("agentKey", seq);
     create index stillhere_outages_by_pool on stillhere_outages ("poolKey", seq) where "poolKey" is not null;
     create index stillhere_outages_by_incident on stillhere_outages ("incidentSeq", seq);
-    create index stillhere_outages_behind on stillhere_outages ("parentKey") where state = 'held' and "parentKey" is not null;
+    create index stillhere_outages_behind on stillhere_outages ("parentKey") where state in ('held', 'firing') and "parentKey" is not null;
     create index stillhere_outages_to_review on stillhere_outages ("reviewAt", seq) where "reviewAt" is not null;
     create index stillhere_outages_in_doubt on stillhere_outages ("incidentSeq") where "isUnconfirmed" = 1;
     create index stillhere_outages_resolved on stillhere_outages ("endedAt") where state = 'resolved';

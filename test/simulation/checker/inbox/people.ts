@@ -27,6 +27,8 @@ export interface Thread {
   severity: string;
   /** When its first message may have been composed. */
   from: number;
+  /** The same for its latest, apart from reminders. */
+  lastFrom: number;
   state: 'unsent' | 'open' | 'closed';
   /** Its latest message was rejected when it was last tried. */
   isRejected?: boolean;
@@ -54,6 +56,7 @@ function newThread({ threadKey: key, link, severity }: Letter, from: number): Th
     link,
     severity,
     from,
+    lastFrom: from,
     state: 'unsent',
     named: new Map(),
     implied: [],
@@ -93,8 +96,25 @@ export class People extends Channel {
     );
   }
 
-  knows(episode: Episode) {
-    return this.openThreads.some(({ named, figured }) => named.has(episode) || figured.has(episode));
+  knows(episode: Episode): boolean {
+    if (this.openThreads.some(({ named, figured }) => named.has(episode) || figured.has(episode)))
+      return true;
+    // People are not told of a return that does not last, so to them the earlier outage goes on.
+    const { subject, opened } = episode;
+    const previous = subject.episodes[subject.episodes.indexOf(episode) - 1];
+    const backAt = previous?.ended?.at ?? -Infinity;
+    const mayNotKnowOfReturn = this.openThreads.some(
+      ({ named, lastFrom }) => lastFrom <= backAt && subject.episodes.some((each) => named.has(each)),
+    );
+    return opened.at - backAt < (subject.stableMs ?? 0) && mayNotKnowOfReturn && this.knows(previous);
+  }
+
+  /** Whether all of its latest minute's messages were taken, at the most that email allows. */
+  get isSaturated() {
+    const recent = this.requests.slice(-20);
+    return (
+      recent.length === 20 && recent.every(({ taken }) => taken) && this.history.now - recent[0].at < 62_000
+    );
   }
 
   isBlockedFor() {
@@ -230,6 +250,7 @@ export class People extends Channel {
     thread.lastAtMs = this.clearMs;
     if (reading?.isReminder) return;
     thread.sentAt.push(now);
+    thread.lastFrom = from;
     thread.state = closes ? 'closed' : 'open';
     for (const { name, detail } of reading?.mentions ?? [])
       for (const failure of detail ? failuresIn(detail) : []) thread.details.add(`${name}: ${failure}`);

@@ -2,7 +2,7 @@ import { type Channel, isRejection } from '../inbox/channel.js';
 import { type Message, People, type Thread } from '../inbox/people.js';
 import { type Batch, Webhook } from '../inbox/webhook.js';
 import type { Episode } from '../truth/subject.js';
-import { type Evidence, factsSince, mayBeUnsettled, PROMPT_MS } from './evidence.js';
+import { type Evidence, factsSince, mayBeUnsettled, PROMPT_MS, slownessOf } from './evidence.js';
 
 /** A last message may wait a beat for held agents, and then for the next look at its thread. */
 const LINGER_MS = 10_000;
@@ -62,7 +62,13 @@ export class Ends {
         if (isOwed && waitedMs <= limitMs) settled = false;
         return waitedMs > limitMs;
       };
-      const extraMs = channel.isRetired ? CLOSING_MS : 0;
+      const extraMs = (channel.isRetired ? CLOSING_MS : 0) + slownessOf(this.#evidence);
+      // Openings go first, so an end's wait starts again with each one that is taken.
+      const last = channel.requests.at(-1);
+      const isPassed =
+        last?.outcome === 'accepted' &&
+        last.body.includes('"type":"agent.offline"') &&
+        last.at > this.#evidence.history.now - 500;
       if (channel instanceof Webhook)
         for (const episode of channel.openings.keys()) {
           const isDue = channel.isRetired ? channel.knows(episode) : episode.ended;
@@ -71,8 +77,8 @@ export class Ends {
             channel.knows(episode) &&
             (channel.isRetired ? !channel.ends.get(episode)?.rejectedWith : !channel.isBlockedFor(episode));
           // Rejected news of an agent that is down again waits for the end of that.
-          if (!isOwed && !episode.subject.episode) settled = false;
-          if (isLate(`${channel.name} ${episode.id}`, isOwed, PROMPT_MS + extraMs)) {
+          if (isOwed ? isPassed : !episode.subject.episode) settled = false;
+          if (isLate(`${channel.name} ${episode.id}`, isOwed && !isPassed, PROMPT_MS + extraMs)) {
             const rule = isRejection(channel.requests.at(-1)?.outcome) ? 'rule 6' : 'rule 7';
             this.#evidence.history.context.fail(
               rule,
@@ -86,7 +92,9 @@ export class Ends {
           const why = channel.isRetired ? 'its channel has left' : 'all that it named is over';
           if (isLate(thread, isOver, PROMPT_MS + LINGER_MS + extraMs))
             this.#fail(`${thread.key} is still open on ${channel.name}, though ${why}`);
-          if (thread.isRejected || (!isOver && this.#isSettling(thread))) settled = false;
+          // Live news goes first, so reminders that use up a mailbox's rate leave no turn for a rejected message.
+          const awaitsRetry = thread.isRejected && !channel.isSaturated;
+          if (awaitsRetry || (!isOver && this.#isSettling(thread))) settled = false;
         }
     }
     return settled;

@@ -47,3 +47,8 @@ export function mayBeUnsettled({ history }: Evidence, episode: Episode, from: nu
   const since = history.calmAgo(history.now - from + subject.stableMs + LAG_MS);
   return ended.at >= since || subject.offlineAt >= since;
 }
+
+/** What a slow database adds. Routing a batch takes some dozens of statements, and again if another replica was first. */
+export function slownessOf({ history }: Evidence) {
+  return 25 * history.context.latencyMs;
+}

@@ -11,10 +11,10 @@ export function checkGrouping(evidence: Evidence, channel: People, message: Mess
   const fail = (problem: string) => history.context.fail('rule 4', `on ${channel.name}, ${problem}`);
   if (thread.state === 'closed') fail(`${thread.key} goes on after its end`);
   const [first, ...others] = [...thread.named.keys(), ...named];
-  const kin = named.length > 0 && others.length > 0 ? causes.relativesOf([first]) : undefined;
   // A name that is said to be back may mean any of the subject's episodes that have ended.
   const meanings = (episode: Episode) =>
     episode.ended ? episode.subject.episodes.filter(({ ended }) => ended) : [episode];
+  const kin = named.length > 0 && others.length > 0 ? causes.relativesOf(meanings(first)) : undefined;
   // It may also mean a later silence, which is not confirmed yet.
   const isSilentAgain = ({ ended, subject }: Episode) =>
     ended &&

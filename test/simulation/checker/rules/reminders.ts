@@ -2,7 +2,7 @@ import { type Message, People, type Thread } from '../inbox/people.js';
 import { JobRecord } from '../truth/job.js';
 import { mayHaveLostPing } from '../truth/lost-pings.js';
 import { alwaysMatched, type Episode } from '../truth/subject.js';
-import { type Evidence, factsSince, PROMPT_MS } from './evidence.js';
+import { type Evidence, factsSince, PROMPT_MS, slownessOf } from './evidence.js';
 import { spokenFor } from './pages.js';
 
 /** Rule 5: reminders stop for what was acknowledged or silenced, and for nothing else. */
@@ -80,7 +80,8 @@ export class Reminders {
         const acknowledgedAt = this.#acknowledgements.at(-1)?.at ?? -Infinity;
         const isUnproven = alike.every((each) => (this.#remindedAt.get(each) ?? 0) < acknowledgedAt + 1000);
         // One reminder may be skipped, if it comes due while another message is on its way.
-        if (waitedMs <= 2 * intervalMs + PROMPT_MS) settled &&= intervalMs === Infinity || !isUnproven;
+        if (waitedMs <= 2 * intervalMs + PROMPT_MS + slownessOf(this.#evidence))
+          settled &&= intervalMs === Infinity || !isUnproven;
         else
           history.context.fail(
             'rule 5',

@@ -3,7 +3,7 @@ import { type Channel, isRejection } from '../inbox/channel.js';
 import { People } from '../inbox/people.js';
 import { JobRecord } from '../truth/job.js';
 import type { Episode } from '../truth/subject.js';
-import { type Evidence, PROMPT_MS } from './evidence.js';
+import { type Evidence, PROMPT_MS, slownessOf } from './evidence.js';
 
 /** An update waits at most this long for the news to be quiet, if it is a thread's first. */
 const UPDATE_MS = 30_000;
@@ -91,9 +91,7 @@ export class Told {
       return ended !== undefined && subject.episode !== undefined;
     }
     const waitedMs = channel.clearMs - (account.owedSinceMs ??= channel.clearMs);
-    // Routing a batch takes some dozens of statements, and is done again if another replica was first.
-    const slowMs = 25 * this.#evidence.history.context.latencyMs;
-    const noticeMs = slowMs + (account.wasExcused ? LAPSE_MS : 0);
+    const noticeMs = slownessOf(this.#evidence) + (account.wasExcused ? LAPSE_MS : 0);
     if (standing === 'owed') account.queuedByCalm ??= this.#evidence.history.calmMs + ROUTING_MS + noticeMs;
     const limitMs = PROMPT_MS + noticeMs + (standing === 'owed' ? 0 : UPDATE_MS);
     if (waitedMs <= limitMs) return standing !== 'owed';
