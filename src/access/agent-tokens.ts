@@ -1,9 +1,10 @@
 import { sql } from 'kysely';
 import { z } from 'zod';
 import { deleteAgents } from '../agents/commands.js';
-import { GraceSeconds } from '../agents/fields.js';
+import { GraceSeconds, PING_RULES } from '../agents/fields.js';
 import { credentialVersion, outdateCredentials } from '../agents/heartbeats/credential-version.js';
 import { requireLockedAgent } from '../agents/locks.js';
+import type { PingRules } from '../agents/tables.js';
 import type { AuditedTransaction } from '../db/database.js';
 import { type Queries, ROWS_PER_STATEMENT, readNow, type Transaction } from '../db/database.js';
 import { chunks, indexBy, single } from '../support/collections.js';
@@ -125,9 +126,8 @@ export async function listTokens(db: Queries, agentKey: number): Promise<AgentTo
   }));
 }
 
-export interface TokenHolder {
+export interface TokenHolder extends PingRules {
   key: number;
-  postOnly: number | null;
   expiresAt: number | null;
   version: number;
 }
@@ -137,7 +137,7 @@ export async function findTokens(db: Queries, hashes: string[]): Promise<Map<str
   const rows = await db.query
     .selectFrom('agent_tokens')
     .innerJoin('agents', 'key', 'agentKey')
-    .select(['hash', 'key', 'postOnly', 'expiresAt', credentialVersion.as('version')])
+    .select(['hash', 'key', ...PING_RULES, 'expiresAt', credentialVersion.as('version')])
     .where(db.engine.isAnyOf('hash', hashes))
     .where((eb) => eb.or([eb('expiresAt', 'is', null), eb('expiresAt', '>', db.engine.now())]))
     .execute();

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { Field } from '../db/fields.js';
 import { FieldTable, flag, json, nullable, seconds, text } from '../db/fields.js';
-import { Schedule, ShownSchedule } from '../support/cron.js';
 import { line, Name } from '../support/fields.js';
+import { Schedule, ShownSchedule } from '../support/schedule/schedule.js';
 import { DAY, SECOND } from '../support/time.js';
+import { Keywords, ShownKeywords } from './keywords.js';
 import { Labels, ShownLabels } from './labels.js';
 
 const MAX_LIST_LENGTH = 100;
@@ -88,6 +89,18 @@ export const AGENT_FIELDS = new FieldTable({
       'How long a run that reported its start may take; its own grace by default, or else an hour.',
     ),
   },
+  minRunSeconds: {
+    ...HOT,
+    ...nullable(seconds('minRunMs')),
+    schema: TimeoutSeconds.nullish().describe('A success that comes sooner after its start is a failure.'),
+  },
+  keywords: {
+    ...HOT,
+    ...nullable(json('keywords', ShownKeywords)),
+    schema: Keywords.nullish().describe(
+      "Texts in a ping's body that say what it means, in their letter case.",
+    ),
+  },
   firstContactSeconds: {
     ...HOT,
     ...nullable(seconds('firstContactMs')),
@@ -132,6 +145,17 @@ export const AGENT_FIELDS = new FieldTable({
 } satisfies Record<string, Field & { table: string }>);
 export const HOT_FIELDS = AGENT_FIELDS.storedIn('agents');
 export const DETAIL_FIELDS = AGENT_FIELDS.storedIn('agent_details');
+
+/** The fields that decide what a ping means. Replicas cache them with the agent's credential. */
+export const PING_RULES = ['postOnly', 'keywords', 'minRunMs'] as const;
+
+/** Names the settings of an agent that have no effect beside its others. */
+export function idleSettingsOf(agent: AgentChanges): string[] {
+  return [
+    agent.schedule && agent.timeoutSeconds && 'its timeout, since it has a schedule',
+    !agent.schedule && agent.waitForFirstRun && 'the wait for its first run, since it has no schedule',
+  ].filter((setting) => typeof setting === 'string');
+}
 
 /** These may hold secrets, so their values stay out of diffs and the audit log. */
 export const CONCEALED_FIELDS = ['metadata', 'endpoint', 'token'];

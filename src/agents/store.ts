@@ -4,7 +4,7 @@ import type { Transaction } from '../db/database.js';
 import { ROWS_PER_STATEMENT, readNow } from '../db/database.js';
 import { chunks, groupBy, indexBy, pluck, single, zip } from '../support/collections.js';
 import { CHECK_NOW, oweSlotsFromNow } from './deadline-state.js';
-import { DETAIL_FIELDS, HOT_FIELDS, type NewAgent } from './fields.js';
+import { DETAIL_FIELDS, HOT_FIELDS, type NewAgent, PING_RULES } from './fields.js';
 import { outdateCredentials } from './heartbeats/credential-version.js';
 import { insertTags, replaceTags } from './tags.js';
 
@@ -77,7 +77,7 @@ async function updateHotRows(tx: Transaction, agents: KeyedAgent[]): Promise<voi
     const columns = HOT_FIELDS.toColumns(changes);
     const mayMoveDeadline = Object.keys(columns).length > 0;
     if (!mayMoveDeadline && !changes.status) continue;
-    if (changes.postOnly) await outdateCredentials(tx);
+    if (PING_RULES.some((rule) => rule in columns)) await outdateCredentials(tx);
     if (changes.schedule) await oweSlotsFromNow(tx, keys, changes.schedule);
     await tx.query
       .updateTable('agents')

@@ -1,6 +1,7 @@
 import type { Generated } from 'kysely';
 import type { ColumnsOf } from '../db/fields.js';
-import type { DETAIL_FIELDS, HOT_FIELDS, StoredStatus } from './fields.js';
+import type { Json } from '../db/json.js';
+import type { DETAIL_FIELDS, HOT_FIELDS, PING_RULES, StoredStatus } from './fields.js';
 
 declare module '../db/schema.js' {
   interface Schema {
@@ -49,10 +50,15 @@ export interface AgentTable extends ColumnsOf<typeof HOT_FIELDS> {
   parentKey: number | null;
 }
 
+export type PingRules = Pick<AgentTable, (typeof PING_RULES)[number]>;
+
 export interface AgentDetailTable extends ColumnsOf<typeof DETAIL_FIELDS> {
   agentKey: number;
   /** The id and the name in lower case, for search, because the two engines lower only ASCII in the same way. */
   words: string;
+  /** What a recent ping had that was not understood, and when. */
+  ignored: Json<string[]> | null;
+  ignoredAt: number | null;
   createdAt: number;
 }
 

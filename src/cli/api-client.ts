@@ -4,8 +4,9 @@ import type { Answer, Input, Item, List, ListPath, Method, Path, Problem, Query 
 import { type AnyInput, apiPath } from '../support/api-request.js';
 import { codeOf, messageOf, notFound, Refusal } from '../support/errors.js';
 import { DataFolder } from './data-folder.js';
+import { type Environment, settingText } from './environment.js';
 import { showProgress } from './output.js';
-import { adminTokenOf, BaseUrl, dataDirOf, type Environment, setting } from './settings.js';
+import { adminTokenOf, BaseUrl, dataDirOf, setting } from './settings.js';
 
 /** The lists whose items a command takes by name. */
 type NamedList = `/projects/{project}/${'channels' | 'pools' | 'rules'}`;
@@ -20,7 +21,7 @@ export class ApiClient {
 
   constructor(env: Environment, project: string) {
     const folder = new DataFolder(dataDirOf(env));
-    const [localUrl = `http://127.0.0.1:${env.STILLHERE_PORT?.trim() || 7477}`] = folder.read('url');
+    const [localUrl = `http://127.0.0.1:${settingText(env, 'STILLHERE_PORT') ?? 7477}`] = folder.read('url');
     this.#url = setting(env, 'STILLHERE_URL', BaseUrl.default(localUrl));
     this.#project = project;
     // The folder's token belongs to the local server, and is never sent to another.

@@ -1,9 +1,10 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { ApiClient } from './api-client.js';
+import { settingText } from './environment.js';
 import { type OutputOptions, show } from './output.js';
 
 export interface ApiOptions extends OutputOptions {
-  project: string;
+  project?: string;
 }
 
 /** Adds a subcommand that calls the API. */
@@ -11,7 +12,7 @@ export function apiCommand(parent: Command, usage: string, description: string, 
   return parent
     .command(usage)
     .description(description)
-    .addOption(new Option('--project <id>', 'the project').env('STILLHERE_PROJECT').default('default'))
+    .option('--project <id>', 'the project (default: STILLHERE_PROJECT, or else "default")')
     .option('--json', 'print JSON')
     .addHelpText('after', `\nExample:\n  stillhere ${example}`);
 }
@@ -19,7 +20,7 @@ export function apiCommand(parent: Command, usage: string, description: string, 
 /** The client is imported only when needed, so that `--help` and local commands start quickly. */
 export async function connect({ project }: ApiOptions): Promise<ApiClient> {
   const { ApiClient } = await import('./api-client.js');
-  return new ApiClient(process.env, project);
+  return new ApiClient(process.env, project ?? settingText(process.env, 'STILLHERE_PROJECT') ?? 'default');
 }
 
 /** Adds `rm <name>` to the command for channels or pools. */

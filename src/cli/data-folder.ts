@@ -81,6 +81,9 @@ export class DataFolder {
   }
 
   #unusable(error: unknown): Refusal {
-    return new Refusal('unavailable', `STILLHERE_DATA_DIR: cannot write to ${this.path} (${codeOf(error)})`);
+    return new Refusal(
+      'unavailable',
+      `STILLHERE_DATA_DIR: cannot write to ${this.path} (${codeOf(error)}). Set it to a folder that this user may write to.`,
+    );
   }
 }

@@ -6,15 +6,11 @@ import { copyToPostgres } from '../db/engines/copy-to-postgres.js';
 import { snapshot, withExclusiveFile } from '../db/engines/sqlite-file.js';
 import { forgetStaleNews } from '../runtime/restore.js';
 import { codeOf, Refusal } from '../support/errors.js';
+import { describeIssues } from '../support/fields.js';
 import { DataFolder } from './data-folder.js';
+import type { Environment } from './environment.js';
 import { print, showProgress } from './output.js';
-import {
-  type Environment,
-  PostgresUrl,
-  type StorageSettings,
-  sqliteUrlIn,
-  storageSettings,
-} from './settings.js';
+import { PostgresUrl, type StorageSettings, sqliteUrlIn, storageSettings } from './settings.js';
 import { sqlitePathOf, withStorage } from './storage.js';
 
 const SQLITE_SUFFIXES = ['', '-wal', '-shm'];
@@ -95,9 +91,11 @@ export async function restore(env: Environment, source: string): Promise<void> {
 }
 
 export async function migrateData(env: Environment, to?: string): Promise<void> {
-  if (to !== undefined && !PostgresUrl.safeParse(to).success)
-    throw new Refusal('invalid', '--to: must start with postgres://');
-  const target = storageSettings({ ...env, STILLHERE_DATABASE_URL: to ?? env.STILLHERE_DATABASE_URL });
+  const fault = to === undefined ? undefined : PostgresUrl.safeParse(to).error;
+  if (fault) throw new Refusal('invalid', describeIssues(fault, '--to'));
+  const target = storageSettings(
+    to === undefined ? env : { ...env, STILLHERE_DATABASE_URL: to, STILLHERE_DATABASE_URL_FILE: undefined },
+  );
   if (sqlitePathOf(target))
     throw new Refusal(
       'invalid',

@@ -4,13 +4,14 @@ import type { Database } from '../db/database.js';
 import { configOf, typeOf } from '../delivery/channel-store.js';
 import { AddressCheck } from '../delivery/net/address-check.js';
 import { formatSample } from '../paging/wording/phrases.js';
-import { findUncovered, findUnreadable } from '../reports/coverage.js';
+import { findScheduleFaults, findUncovered } from '../reports/coverage.js';
 import { systemClock } from '../support/async/clock.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { SECOND } from '../support/time.js';
 import { MAX_ADVANCE_MS, readMoment } from '../time/steady-time.js';
 import { DataFolder } from './data-folder.js';
-import { adminTokenOf, type Environment, logLevelOf, serverSettings, storageSettings } from './settings.js';
+import type { Environment } from './environment.js';
+import { adminTokenOf, ignoredSettings, logLevelOf, serverSettings, storageSettings } from './settings.js';
 import { openStorage, type Storage } from './storage.js';
 
 export interface Finding {
@@ -103,11 +104,8 @@ async function checkChannels(
 }
 
 async function checkSchedules(db: Database): Promise<string> {
-  const unreadable = await findUnreadable(db);
-  if (unreadable.length > 0)
-    throw new Error(
-      `these are ignored, because this version of Node does not know their time zones: ${unreadable.join(', ')}`,
-    );
+  const faults = await findScheduleFaults(db);
+  if (faults.length > 0) throw new Error(faults.join('; '));
   return 'every time zone is known';
 }
 
@@ -126,17 +124,19 @@ async function checkCoverage(db: Database, refused: string[]): Promise<Finding[]
 export async function diagnose(env: Environment): Promise<Finding[]> {
   const settings = await attempt('Settings', () => checkSettings(env));
   if (!settings.ok) return [settings];
+  const ignored = ignoredSettings(env).map((detail) => ({ check: 'Settings', ok: false, detail }));
   let storage: Storage;
   try {
     storage = await openStorage(storageSettings(env));
   } catch (error) {
-    return [settings, { check: 'Database', ok: false, detail: messageOf(error) }];
+    return [settings, ...ignored, { check: 'Database', ok: false, detail: messageOf(error) }];
   }
   const { db, keyring } = storage;
   try {
     const channels = await checkChannels(storage, env);
     return [
       settings,
+      ...ignored,
       { check: 'Database', ok: true, detail: `${db.engine.name} opens, in this version's format` },
       await attempt('Secret', () => new AuditLog(keyring).checkSecret(db).then(() => "it is the database's")),
       await attempt('Server', () => checkWatch(db)),

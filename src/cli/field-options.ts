@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { MonitoringFields, Schedule } from '#api';
+import type { Agent, MonitoringFields, Schedule } from '#api';
 import { unchecked } from '../support/unchecked.js';
 import { collectPair, type Pairs, parseSeconds } from './options.js';
 
@@ -10,13 +10,20 @@ export interface ScheduleOptions {
 
 export function withSchedule(command: Command, meaning: string): Command {
   return command
-    .option('--cron <fields>', `${meaning}, such as "30 2 * * *"`)
+    .option('--cron <schedule>', `${meaning}, such as "30 2 * * *" or "Mon..Fri 02:30"`)
     .option('--time-zone <zone>', 'the zone of --cron (default: UTC, for a new schedule)');
 }
 
 /** A `--time-zone` without `--cron` is sent as it is, and the server refuses it. */
 export function scheduleOf({ cron, timeZone }: ScheduleOptions): Schedule | undefined {
   return cron === undefined && timeZone === undefined ? undefined : unchecked({ cron, timeZone });
+}
+
+export function describeSchedule({
+  schedule,
+  scheduleInWords,
+}: Pick<Agent, 'schedule' | 'scheduleInWords'>): string | null {
+  return schedule && `${schedule.cron} ${schedule.timeZone}${scheduleInWords ? ` (${scheduleInWords})` : ''}`;
 }
 
 export interface ThresholdOptions {

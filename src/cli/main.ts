@@ -1,5 +1,7 @@
 #!/usr/bin/env node
+import { setDefaultAutoSelectFamilyAttemptTimeout } from 'node:net';
 import { Command } from 'commander';
+import { PATIENT_HANDSHAKE } from '../client/wire.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { VERSION } from '../support/version.js';
 import { addAgentCommands } from './commands/agents.js';
@@ -15,7 +17,12 @@ import { addRunCommand } from './commands/run.js';
 import { addSilenceCommands } from './commands/silences.js';
 import { addStorageCommands } from './commands/storage.js';
 import { addUserCommands } from './commands/users.js';
-import { parseNumber } from './options.js';
+import { unknownSettings } from './environment.js';
+import { parseNumber, refuseRepeats } from './options.js';
+import { warn } from './output.js';
+
+// This covers channels, mail and proxies. The SDK and the library run in others' processes, and set it on each socket.
+setDefaultAutoSelectFamilyAttemptTimeout(PATIENT_HANDSHAKE.autoSelectFamilyAttemptTimeout);
 
 const program = new Command('stillhere')
   .description('Notices when an agent goes silent, and pages the right people exactly once.')
@@ -55,6 +62,13 @@ addUserCommands(program);
 addAuditCommands(program);
 addStorageCommands(program);
 addDoctorCommand(program);
+refuseRepeats(program);
+
+program.hook('preAction', (_program, command) => {
+  // These two report every unknown setting themselves.
+  if (['serve', 'doctor'].includes(command.name())) return;
+  for (const { message, isMisspelt } of unknownSettings(process.env)) if (isMisspelt) warn(message);
+});
 
 // A reader that closes the pipe early, such as `head`, is not an error.
 process.stdout.on('error', (error) => {
@@ -64,6 +78,6 @@ process.stdout.on('error', (error) => {
 try {
   await program.parseAsync();
 } catch (error) {
-  process.stderr.write(`stillhere: ${messageOf(error)}\n`);
+  warn(messageOf(error));
   process.exitCode = 1;
 }

@@ -1,6 +1,6 @@
-import { InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
+import { readDuration } from '../support/durations.js';
 import { BYTE_UNITS } from '../support/format.js';
-import { parseDuration } from '../support/time.js';
 
 export function parseNumber(text: string): number {
   if (/^\d*\.?\d+$/.test(text)) return Number(text);
@@ -8,10 +8,9 @@ export function parseNumber(text: string): number {
 }
 
 export function parseSeconds(text: string): number {
-  const seconds = parseDuration(text);
-  if (seconds === undefined)
-    throw new InvalidArgumentError('It must be a duration, such as 90s, 5m, 2h or 1d.');
-  return seconds;
+  const duration = readDuration(text);
+  if ('fault' in duration) throw new InvalidArgumentError(`It ${duration.fault}.`);
+  return duration.seconds;
 }
 
 export function parseBytes(text: string): number {
@@ -36,4 +35,27 @@ export function collectPair(text: string, earlier: Pairs = {}): Pairs {
   if (rest.length === 0) throw new InvalidArgumentError('It must look like name=value.');
   if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`"${name}" is given twice.`);
   return { ...earlier, [name]: rest.join('=') };
+}
+
+/** Gathers a repeated option. */
+export function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+/** Commander keeps the last value of an option that is given twice, and says nothing. This covers subcommands too. */
+export function refuseRepeats(command: Command): void {
+  const given = new Map<string, string | undefined>();
+  for (const option of command.options) {
+    if (option.parseArg === collect || option.parseArg === collectPair) continue;
+    command.on(`option:${option.name()}`, (value?: string) => {
+      // An option and its `--no-` form have one attribute.
+      const [attribute, spelling] = [option.attributeName(), `${option.long} ${value}`];
+      if (given.has(attribute) && given.get(attribute) !== spelling)
+        command.error(
+          `error: option '${option.long?.replace('--no-', '--')}' is given twice, with different values. Give it once.`,
+        );
+      given.set(attribute, spelling);
+    });
+  }
+  for (const subcommand of command.commands) refuseRepeats(subcommand);
 }

@@ -10,6 +10,10 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+export function warn(message: string): void {
+  process.stderr.write(`stillhere: ${message}\n`);
+}
+
 /** Prints the value as JSON, or else as text for a person. */
 export function show(options: OutputOptions, value: unknown, text: string): void {
   print(options.json ? JSON.stringify(value, null, 2) : text);

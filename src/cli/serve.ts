@@ -11,8 +11,9 @@ import { codeOf, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { HOUR } from '../support/time.js';
 import { DataFolder } from './data-folder.js';
+import { type Environment, settingText } from './environment.js';
 import { print } from './output.js';
-import { adminTokenOf, type Environment, logLevelOf, serverSettings, storageSettings } from './settings.js';
+import { adminTokenOf, ignoredSettings, logLevelOf, serverSettings, storageSettings } from './settings.js';
 import { passedSocket } from './socket-activation.js';
 import { createStorage, sqlitePathOf, withStorage } from './storage.js';
 
@@ -68,8 +69,9 @@ export async function serveUntilStopped(
   const log = createLog(logLevelOf(env));
   const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
 
+  for (const message of ignoredSettings(env)) log.warn({}, message);
   const passed = passedSocket(env);
-  if (passed && (env.STILLHERE_HOST || env.STILLHERE_PORT))
+  if (passed && (settingText(env, 'STILLHERE_HOST') || settingText(env, 'STILLHERE_PORT')))
     log.warn({}, 'STILLHERE_HOST and STILLHERE_PORT are not used, since systemd passed a socket');
   const clock = systemClock;
   const listener = new Listener(passed ?? { host: settings.host, port: settings.port }, {
@@ -79,7 +81,8 @@ export async function serveUntilStopped(
 
   createStorage(storage);
   // A replica that is configured wholly from its environment may have no writable disk.
-  const diskless = !sqlitePathOf(storage) && storage.secret && adminToken && !env.STILLHERE_DATA_DIR;
+  const diskless =
+    !sqlitePathOf(storage) && storage.secret && adminToken && !settingText(env, 'STILLHERE_DATA_DIR');
   const folder = diskless ? undefined : new DataFolder(storage.dataDir);
   folder?.ensure('admin-token');
   const adminTokens: AdminToken[] = [

@@ -3,20 +3,28 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { GraceSeconds, TimeoutSeconds } from '../agents/fields.js';
+import { ignoredParameters, urlFault } from '../db/engines/postgres-url.js';
 import { objectionTo } from '../delivery/net/address-rule.js';
 import type { ServerSettings } from '../runtime/settings.js';
 import { Refusal } from '../support/errors.js';
 import { HttpUrl } from '../support/fields.js';
 import { DAY, toMs } from '../support/time.js';
-
-export type Environment = Record<string, string | undefined>;
+import { type Environment, type SettingName, settingText, unknownSettings } from './environment.js';
 
 /** Reads the first of the names that is set. The error names it, but never repeats a value that may be secret. */
-export function setting<Value>(env: Environment, names: string | string[], schema: z.ZodType<Value>): Value {
-  const name = [names].flat().find((candidate) => env[candidate]?.trim());
-  const parsed = schema.safeParse(name && env[name]?.trim());
+export function setting<Value>(
+  env: Environment,
+  names: SettingName | SettingName[],
+  schema: z.ZodType<Value>,
+): Value {
+  const name = [names].flat().find((candidate) => settingText(env, candidate));
+  const text = name && settingText(env, name);
+  const parsed = schema.safeParse(text);
   if (parsed.success) return parsed.data;
-  throw new Refusal('invalid', `${name ?? [names].flat()[0]}: ${parsed.error.issues[0]?.message}`);
+  const quotes = /^["']/.test(text ?? '')
+    ? ". Its value has quotes, which Docker's --env-file does not remove"
+    : '';
+  throw new Refusal('invalid', `${name ?? [names].flat()[0]}: ${parsed.error.issues[0]?.message}${quotes}`);
 }
 
 function numeric(range: z.ZodNumber): z.ZodType<number, string> {
@@ -42,7 +50,9 @@ const AddressRange = z.union(
 );
 
 /** Its last part starts with a letter, so that a mistyped address is not taken for a name. */
-const HostName = z.string().regex(/^([\w-]+\.)*[a-z][\w-]*\.?$/i);
+const HostName = z
+  .string()
+  .regex(/^([\w-]+\.)*[a-z][\w-]*\.?$/i, 'must be a host name, such as mail.example.com');
 
 const AllowedAddress = z
   .string()
@@ -58,7 +68,7 @@ const AllowedAddress = z
 function listOf(item: z.ZodType<string, string>): z.ZodType<string[]> {
   return z
     .string()
-    .transform((list) => list.split(/\s*,\s*/))
+    .transform((list) => list.split(/\s*[,\n]\s*/).filter(Boolean))
     .pipe(z.array(item))
     .default([]);
 }
@@ -68,15 +78,27 @@ export const BaseUrl = HttpUrl.refine(
   'must have no query, fragment or user name',
 ).transform((url) => url.replace(/\/+$/, ''));
 
+/** A user that systemd or a container makes up may have none, and Docker then takes the root for it too. */
+function homeOrRoot(): string {
+  try {
+    return homedir();
+  } catch {
+    return '/';
+  }
+}
+
 export function dataDirOf(env: Environment): string {
   const given = setting(env, 'STILLHERE_DATA_DIR', z.string().default('~/.stillhere'));
   // systemd units and Compose files do not expand a tilde.
-  return resolve(given.replace(/^~(?=\/|$)/, homedir()));
+  return resolve(given.replace(/^~(?=\/|$)/, homeOrRoot));
 }
 
-export const PostgresUrl = z
-  .string()
-  .regex(/^postgres(ql)?:\/\//, 'must start with postgres:// (leave it unset for SQLite)');
+export const PostgresUrl = z.string().superRefine((url, context) => {
+  const fault = /^postgres(ql)?:\/\//.test(url)
+    ? urlFault(url)
+    : 'must start with postgres:// (leave it unset for SQLite)';
+  if (fault) context.addIssue(fault);
+});
 
 export interface StorageSettings {
   dataDir: string;
@@ -114,12 +136,14 @@ const ProxyUrl = z
   .transform((given) => (given.includes('://') ? given : `http://${given}`))
   .pipe(HttpUrl.refine((url) => !/%(?![0-9a-f]{2})/i.test(url), 'must have each "%" written as %25'));
 
+type Threshold = `AGENT_${'OFFLINE_TIMEOUT' | 'OFFLINE_ALERT_GRACE' | 'HEALTH_SWEEP'}_SECONDS`;
+
 export function serverSettings(env: Environment): ServerSettings {
-  const threshold = (name: string, range: z.ZodNumber, fallback: number): number =>
+  const threshold = (name: Threshold, range: z.ZodNumber, fallback: number): number =>
     toMs(setting(env, [`STILLHERE_${name}`, `Z4J_${name}`], numeric(range).default(fallback)));
-  const wholeNumber = (name: string, range: z.ZodNumber, fallback: number): number =>
+  const wholeNumber = (name: SettingName, range: z.ZodNumber, fallback: number): number =>
     setting(env, name, numeric(range.int('must be a whole number')).default(fallback));
-  const retention = (name: string, fallback: number): number =>
+  const retention = (name: SettingName, fallback: number): number =>
     Math.round(DAY * setting(env, name, numeric(between(0.001, 36_500)).default(fallback)));
   const Prefix = z
     .string()
@@ -137,6 +161,7 @@ export function serverSettings(env: Environment): ServerSettings {
       noProxy: setting(env, ['no_proxy', 'NO_PROXY'], z.string().default('')),
     },
     allowedAddresses: setting(env, 'STILLHERE_ALLOWED_ADDRESSES', listOf(AllowedAddress)),
+    ehloName: setting(env, 'STILLHERE_EHLO_NAME', HostName.optional()),
     defaults: {
       timeoutMs: threshold('AGENT_OFFLINE_TIMEOUT_SECONDS', TimeoutSeconds, 30),
       graceMs: threshold('AGENT_OFFLINE_ALERT_GRACE_SECONDS', GraceSeconds, 60),
@@ -150,4 +175,15 @@ export function serverSettings(env: Environment): ServerSettings {
     ),
     metricsPrefix: setting(env, 'STILLHERE_METRICS_PREFIX', Prefix.default('stillhere')).replace(/_+$/, ''),
   };
+}
+
+/** What the server is given and makes no use of. */
+export function ignoredSettings(env: Environment): string[] {
+  const { databaseUrl } = storageSettings(env);
+  return [
+    ...unknownSettings(env).map(({ message }) => message),
+    ...(databaseUrl.startsWith('postgres') ? ignoredParameters(databaseUrl) : []).map(
+      (message) => `STILLHERE_DATABASE_URL: ${message}`,
+    ),
+  ];
 }

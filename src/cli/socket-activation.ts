@@ -1,5 +1,5 @@
 import { Refusal } from '../support/errors.js';
-import type { Environment } from './settings.js';
+import type { Environment } from './environment.js';
 
 const FIRST_PASSED_FD = 3;
 

@@ -2,7 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { Database } from '../db/database.js';
 import { tableNames } from '../db/migrations/migration.js';
 import { engineFor, openDatabase } from '../db/open.js';
-import { messageOf, Refusal } from '../support/errors.js';
+import { codeOf, messageOf, Refusal } from '../support/errors.js';
 import { Keyring } from '../support/keyring.js';
 import { DataFolder } from './data-folder.js';
 import type { StorageSettings } from './settings.js';
@@ -72,7 +72,11 @@ export async function openStorage(
   } catch (error) {
     if (error instanceof Refusal) throw error;
     const source = sqlitePath ? `STILLHERE_DATA_DIR: cannot open ${sqlitePath}` : urlName;
-    throw new Refusal('unavailable', `${source}: ${messageOf(error)}`);
+    // PostgreSQL's codes for a schema that the role may not create tables in, and for no schema at all.
+    const advice = ['42501', '3F000'].includes(codeOf(error) ?? '')
+      ? '. Give the role a schema of its own name: CREATE SCHEMA AUTHORIZATION <role>.'
+      : '';
+    throw new Refusal('unavailable', `${source}: ${messageOf(error)}${advice}`);
   }
 }
 

@@ -113,7 +113,9 @@ export class Connection {
   }
 
   get #target(): Target {
-    return { ...this.#options.credential, server: this.server, create: this.#mayEnrol };
+    const { credential, timing } = this.#options;
+    const answerTimeoutMs = timing.answerTimeoutMs(this.#cycles);
+    return { ...credential, server: this.server, create: this.#mayEnrol, answerTimeoutMs };
   }
 
   async #attempt(send: (abandoned: AbortSignal) => Promise<number>): Promise<void> {

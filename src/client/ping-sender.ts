@@ -48,7 +48,7 @@ export class PingSender {
       [...reasons.values()].join(' or ').replaceAll(credential.secret, '[secret]');
     for (let tries = 1; ; tries++) {
       const server = this.#server;
-      const target = { ...credential, server, create: message.create };
+      const target = { ...credential, server, create: message.create, answerTimeoutMs };
       try {
         await withTimeout({ clock, stopped }, answerTimeoutMs, (abandoned) =>
           ping(target, message, abandoned),

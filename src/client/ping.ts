@@ -1,9 +1,10 @@
-import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpRequest, type IncomingMessage, type RequestOptions } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { Refusal } from './errors.js';
 import type { Status } from './options.js';
 import {
   fieldOf,
+  handshakeWithin,
   intervalMsOf,
   MAX_ANSWER_BYTES,
   PROBLEM_TYPE_PREFIX,
@@ -12,19 +13,23 @@ import {
   urlOf,
 } from './wire.js';
 
-/** A ping without a suffix is a plain heartbeat. */
+/** A ping without a suffix is a bare heartbeat, which ends no run. */
 export interface Ping {
   status?: Status | undefined;
   suffix?: string;
   runId?: string;
+  ranMs?: number;
   body?: Buffer | string;
 }
 
-function post(url: URL, body: Ping['body'], signal: AbortSignal): Promise<IncomingMessage> {
+function post(url: URL, body: Ping['body'], options: RequestOptions): Promise<IncomingMessage> {
   const send = url.protocol === 'https:' ? httpsRequest : httpRequest;
   return new Promise((resolve, reject) => {
     // Each ping opens a connection: a pooled one may be dead, or busy with the application's requests.
-    sendUnreferenced(send(url, { method: 'POST', agent: false, signal }, resolve).on('error', reject), body);
+    sendUnreferenced(
+      send(url, { method: 'POST', agent: false, ...options }, resolve).on('error', reject),
+      body,
+    );
   });
 }
 
@@ -51,13 +56,15 @@ function unknownCredential({ enrolment, create }: Target): string {
 /** One ping over HTTP. Resolves to the interval, in milliseconds. */
 export async function ping(
   target: Target,
-  { status, suffix, runId, body }: Ping,
+  { status, suffix, runId, ranMs, body }: Ping,
   abandoned: AbortSignal,
 ): Promise<number> {
   const url = urlOf(target, `ping/${target.secret}${suffix ? `/${suffix}` : ''}`);
+  if (!suffix) url.searchParams.set('bare', '1');
+  if (ranMs !== undefined) url.searchParams.set('ranSeconds', (ranMs / 1000).toFixed(3));
   if (runId) url.searchParams.set('rid', runId);
   if (status) url.searchParams.set('status', status);
-  const response = await post(url, body, abandoned);
+  const response = await post(url, body, { signal: abandoned, ...handshakeWithin(target.answerTimeoutMs) });
   const { statusCode = 0, headers } = response;
   const answer = await bodyOf(response);
   const detail = fieldOf(answer, 'detail');

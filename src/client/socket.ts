@@ -1,6 +1,14 @@
 import { WebSocket } from 'ws';
 import type { Status } from './options.js';
-import { fieldOf, intervalMsOf, MAX_ANSWER_BYTES, sendUnreferenced, type Target, urlOf } from './wire.js';
+import {
+  fieldOf,
+  handshakeWithin,
+  intervalMsOf,
+  MAX_ANSWER_BYTES,
+  sendUnreferenced,
+  type Target,
+  urlOf,
+} from './wire.js';
 
 export const CLOSE_REVOKED = 4401;
 
@@ -18,6 +26,7 @@ export class Socket {
     const url = urlOf(target, 'ws');
     this.#socket = new WebSocket(url, {
       ...CLOSING,
+      ...handshakeWithin(target.answerTimeoutMs),
       headers: { authorization: `Bearer ${target.secret}` },
       perMessageDeflate: false,
       maxPayload: MAX_ANSWER_BYTES,

@@ -6,6 +6,8 @@ export interface Target extends Credential {
   server: URL;
   /** Register the agent if it is new. */
   create: boolean;
+  /** How long the sender waits for an answer. */
+  answerTimeoutMs: number;
 }
 
 export const MAX_ANSWER_BYTES = 16_384;
@@ -48,4 +50,16 @@ export function sendUnreferenced(request: ClientRequest, body?: Buffer | string)
   // Trying a host's next address replaces the socket's handle, so unref it again once it has connected.
   request.on('socket', (socket) => socket.unref().once('connect', () => socket.unref()));
   request.end(body);
+}
+
+/**
+ * Node gives each of a host's addresses but the last only 250 ms to answer. A distant host needs longer, and where its
+ * last address is an IPv6 one that does not work, every connection would fail. This allows for one lost packet too.
+ */
+export const PATIENT_HANDSHAKE = { autoSelectFamilyAttemptTimeout: 2000 };
+
+/** The same, leaving half of the time to the other addresses in case the first is a dead end. */
+export function handshakeWithin(limitMs: number): typeof PATIENT_HANDSHAKE {
+  const patienceMs = Math.min(PATIENT_HANDSHAKE.autoSelectFamilyAttemptTimeout, Math.ceil(limitMs / 2));
+  return { autoSelectFamilyAttemptTimeout: patienceMs };
 }

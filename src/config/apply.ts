@@ -30,12 +30,13 @@ export interface Applied {
   changes: Change[];
   /** The tokens and signing secrets that were made. */
   secrets: Map<Change, string>;
+  warnings: string[];
 }
 
 async function planAll(
   { db, keyring }: ApplyServices,
   { project, readFile, prune, trusted, addresses }: Application,
-): Promise<Plan[]> {
+): Promise<{ plans: Plan[]; warnings: string[] }> {
   const faults = new Faults();
   const file = faults.parse([], Sections, await readFile()) ?? {};
   const planning = { db, keyring, project, file, prune, trusted, addresses, faults, now: await readNow(db) };
@@ -47,7 +48,7 @@ async function planAll(
   faults.throwIfAny();
   // The plans still refer to the file, whose entries they no longer need.
   for (const { name } of SECTIONS) file[name] &&= [];
-  return plans;
+  return { plans, warnings: faults.warnings };
 }
 
 async function newestAuditRow({ query }: Queries): Promise<number> {
@@ -72,9 +73,9 @@ async function attempt(services: ApplyServices, application: Application): Promi
   const { db, audit } = services;
   const { project, actor, trusted, dryRun, prune } = application;
   const plannedAfter = await newestAuditRow(db);
-  const plans = await planAll(services, application);
+  const { plans, warnings } = await planAll(services, application);
   const changes = plans.flatMap((plan) => plan.changes);
-  if (dryRun || changes.length === 0) return { changes, secrets: new Map() };
+  if (dryRun || changes.length === 0) return { changes, secrets: new Map(), warnings };
 
   const agentKeys = plans.flatMap((plan) => plan.agentKeys ?? []);
   return audit.commit(db, { project, actor, trusted }, async (tx) => {
@@ -87,7 +88,7 @@ async function attempt(services: ApplyServices, application: Application): Promi
     for (const plan of plans) await plan.run({ tx, audit, reveal });
     for (const plan of plans) await plan.runLast?.({ tx, audit, reveal });
     tx.record(APPLIED, project, { changes: changes.length, prune });
-    return { changes, secrets };
+    return { changes, secrets, warnings };
   });
 }
 

@@ -1,18 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { DAY, HOUR, MINUTE, parseDuration, SECOND, toMs, toSeconds } from '../support/time.js';
+import { readDuration } from '../support/durations.js';
+import { DAY, HOUR, MINUTE, SECOND, toMs, toSeconds } from '../support/time.js';
 
 export type Fields = Record<string, unknown>;
 
-const BAD_DURATION = 'must be a duration, such as 90s, 5m, 2h or 1d';
-
 const Duration = z
-  .union([z.number(), z.string(), z.null()], BAD_DURATION)
+  .union([z.number(), z.string(), z.null()], 'must be a duration, such as 90s, 5m, 1h 30m or 2 days')
   .transform((given, context): unknown => {
-    const seconds = typeof given === 'string' ? parseDuration(given) : given;
-    if (seconds === undefined) context.addIssue(BAD_DURATION);
+    const duration = typeof given === 'string' ? readDuration(given) : { seconds: given };
+    if ('fault' in duration) return context.addIssue(duration.fault);
     // Rounded as it will be stored, or it would differ on every run.
-    return toSeconds(toMs(seconds));
+    return toSeconds(toMs(duration.seconds));
   });
 
 /** The API's `timeoutSeconds: 90` is a file's `timeout: 90s`. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Refusal } from '../support/errors.js';
+import { plainIssues } from '../support/fields.js';
 
 type Path = PropertyKey[];
 
@@ -9,7 +10,7 @@ const MAX_COUNTED = 1000;
 const MAX_LINE_LENGTH = 1000;
 
 const TYPE_NAMES: Record<string, string> = {
-  string: 'text; put a number, true or false in quotes',
+  string: 'text',
   number: 'a number',
   int: 'a whole number',
   boolean: 'true or false',
@@ -23,17 +24,39 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject)
     return `is not a field here; the fields are ${Object.keys(issue.inst.shape).join(', ')}`;
   if (issue.code !== 'invalid_type') return undefined;
-  return issue.input === undefined
-    ? 'is required'
-    : `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
+  const { input, expected } = issue;
+  const wanted = `must be ${TYPE_NAMES[expected] ?? expected}`;
+  if (input === undefined) return 'is required';
+  if (input === null) return `is empty, and ${wanted}`;
+  if (expected !== 'string')
+    return typeof input === 'string' && /^([\d.]+|true|false)$/.test(input)
+      ? `${wanted}, without quotes`
+      : wanted;
+  if (typeof input !== 'object') return `${wanted}; put a number, true or false in quotes`;
+  return Array.isArray(input)
+    ? 'must be one value, and is a list'
+    : `${wanted}, and is a map; put text with { or ": " in quotes`;
+}
+
+/** People know an entry by its id or name, and not by its place in a long list. */
+function labelOf(entry: unknown): string {
+  const { id, name }: Record<string, unknown> = Object(entry);
+  const label = [id, name].find((each) => typeof each === 'string' && each !== '');
+  return label === undefined ? '' : ` (in ${JSON.stringify(label).slice(0, 210)})`;
 }
 
 /** Gathers all that is wrong with a file, each as `agents[2].timeout: reason`. */
 export class Faults {
+  /** What is allowed, but has no effect. */
+  readonly warnings: string[] = [];
   readonly #found: string[] = [];
 
   add(path: Path, reason: string): void {
     this.addLine(`${z.core.toDotPath(path).slice(0, 300) || 'body'}: ${reason}`);
+  }
+
+  warn(path: Path, reason: string): void {
+    if (this.warnings.length < MAX_SHOWN) this.warnings.push(`${z.core.toDotPath(path)}: ${reason}`);
   }
 
   /** Throws once there are too many to go on. */
@@ -43,12 +66,11 @@ export class Faults {
 
   parse<Value>(path: Path, schema: z.ZodType<Value>, given: unknown): Value | undefined {
     const parsed = schema.safeParse(given, { error: wordIssue });
-    for (const issue of parsed.error?.issues ?? []) {
+    for (const issue of plainIssues(parsed.error?.issues ?? [])) {
       const at = [...path, ...issue.path];
-      if (issue.code === 'unrecognized_keys')
-        for (const key of issue.keys) this.add([...at, key], issue.message);
-      else
-        this.add(at, issue.code === 'invalid_key' ? `this name ${issue.issues[0]?.message}` : issue.message);
+      const reason = issue.code === 'invalid_key' ? `this name ${issue.issues[0]?.message}` : issue.message;
+      const places = issue.code === 'unrecognized_keys' ? issue.keys.map((key) => [...at, key]) : [at];
+      for (const place of places) this.add(place, reason + labelOf(given));
     }
     return parsed.data;
   }

@@ -72,6 +72,7 @@ interface JobEventTable {
   exitCode: number | null;
   durationMs: number | null;
   output: string | null;
+  detail: string | null;
 }
 
 export interface PoolTable extends ColumnsOf<typeof POOL_FIELDS> {

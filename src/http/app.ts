@@ -1,20 +1,20 @@
 import type { Server as HttpServer, IncomingMessage } from 'node:http';
-import { finished } from 'node:stream/promises';
 import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { Refusal } from '../support/errors.js';
 import { describeIssues } from '../support/fields.js';
 import { ONE_OBJECT } from '../support/json-limits.js';
 import type { Log } from '../support/log.js';
-import { SECOND } from '../support/time.js';
 import { VERSION } from '../support/version.js';
 import type { Api, Services } from './api.js';
 import { authorOf } from './api.js';
 import { requireAuthentication, type Tokens } from './authentication.js';
 import { serveDashboard } from './dashboard.js';
+import { discardRest } from './discard.js';
 import { acceptJsonOnly, parseJson } from './json-body.js';
+import { pingPaths } from './pings.js';
 import { Problem, problem, problemFor, sendProblem } from './problems.js';
 import { credentialRoutes } from './routes/access/credentials.js';
 import { memberRoutes } from './routes/access/members.js';
@@ -23,7 +23,6 @@ import { sessionRoutes } from './routes/access/session.js';
 import { userRoutes } from './routes/access/users.js';
 import { agentRoutes } from './routes/fleet/agents.js';
 import { overviewRoutes } from './routes/fleet/overview.js';
-import { pingRoutes } from './routes/fleet/ping.js';
 import { poolRoutes } from './routes/fleet/pools.js';
 import { bellRoutes } from './routes/paging/bell.js';
 import { channelRoutes } from './routes/paging/channels.js';
@@ -65,15 +64,6 @@ const GUARDED_ROUTES = [
   metricsRoute,
 ];
 
-const DISCARD_PATIENCE_MS = 5 * SECOND;
-
-/** A client that is cut off while it sends sees a broken pipe, and never the answer. */
-async function discardRest(request: IncomingMessage): Promise<void> {
-  const signal = AbortSignal.timeout(DISCARD_PATIENCE_MS);
-  // The answer is sent whether or not the rest arrives.
-  await Promise.allSettled([finished(request.resume(), { signal })]);
-}
-
 async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
   const problems = {
     description: 'A problem.',
@@ -85,6 +75,7 @@ async function documentRoutes(api: Api, options: AppOptions): Promise<void> {
       info: { title: 'Stillhere', version: VERSION },
       components: { securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } } },
       security: [{ bearer: [] }],
+      paths: pingPaths(),
     },
     transform: (route) =>
       jsonSchemaTransform({
@@ -111,6 +102,8 @@ export async function buildApp(options: AppOptions): Promise<Api> {
     // Requests reach the routes through the listener, which may hold them first.
     serverFactory: () => options.http,
     return503OnClosing: false,
+    // The listener answers what cannot be parsed.
+    clientErrorHandler: () => {},
     trustProxy: options.trustedProxies.length > 0 && options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 2400 },
     rewriteUrl: (request) => options.localUrl(request),
@@ -118,11 +111,15 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   }).withTypeProvider<ZodTypeProvider>();
 
   api.setSerializerCompiler(serializerCompiler);
-  api.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => (data) => {
-    const parsed = schema.safeParse(data ?? {});
-    return parsed.success
-      ? { value: parsed.data }
-      : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
+  api.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => {
+    // A misspelt filter would otherwise be dropped, and the answer taken for a filtered one.
+    const strict = httpPart === 'querystring' && schema instanceof z.ZodObject ? schema.strict() : schema;
+    return (data) => {
+      const parsed = strict.safeParse(data ?? {});
+      return parsed.success
+        ? { value: parsed.data }
+        : { error: new Refusal('invalid', describeIssues(parsed.error, httpPart)) };
+    };
   });
   api.setErrorHandler(async (err, request, reply) => {
     const answer = problemFor(err, engine);
@@ -138,7 +135,6 @@ export async function buildApp(options: AppOptions): Promise<Api> {
   await documentRoutes(api, options);
   healthRoutes(api, options);
   await api.register((scope: Api) => serveDashboard(scope, options));
-  await api.register(async (scope: Api) => pingRoutes(scope, options));
   await api.register(async (scope: Api) => {
     requireAuthentication(scope, db, options);
     for (const addRoutes of GUARDED_ROUTES) addRoutes(scope, services);

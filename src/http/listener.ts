@@ -5,6 +5,7 @@ import type { Clock } from '../support/async/clock.js';
 import { MINUTE, SECOND } from '../support/time.js';
 import { Connections } from './connections.js';
 import { type Address, type Bound, bind } from './port.js';
+import { MAX_HEADER_BYTES, takeUnparsed } from './unparsed.js';
 
 export interface Handlers {
   request(request: IncomingMessage, response: ServerResponse): void;
@@ -22,8 +23,13 @@ const FIRST_REQUEST_PATIENCE_MS = 2 * SECOND;
 
 /** The server's port. It holds requests until there is something to serve them, and loses none as it closes. */
 export class Listener {
-  // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
-  readonly http = createServer({ requestTimeout: MINUTE, keepAliveTimeout: 72 * SECOND });
+  readonly http = createServer({
+    requestTimeout: MINUTE,
+    // Longer than the 60 s for which proxies keep a connection, so that they never reuse a closed one.
+    keepAliveTimeout: 72 * SECOND,
+    // Uptime Kuma's clients put a failure's whole message in the URL.
+    maxHeaderSize: MAX_HEADER_BYTES,
+  });
   readonly #address: Address;
   readonly #options: ListenerOptions;
   readonly #connections = new Connections();
@@ -35,6 +41,7 @@ export class Listener {
     this.#address = address;
     this.#options = options;
     this.http.on('connection', (socket) => this.#connections.add(socket));
+    this.http.on('clientError', (error, socket) => takeUnparsed(this.http, error, socket));
     this.http.on('request', (request, response) => {
       this.#connections.noteRequest(request.socket, response);
       this.#whenServing((handlers) => handlers.request(request, response));

@@ -1,4 +1,5 @@
 import { STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { ZodError, z } from 'zod';
 import { PROBLEM_TYPE_PREFIX } from '../client/wire.js';
@@ -71,4 +72,14 @@ export function headersFor({ status }: Problem): Record<string, string> {
 
 export function sendProblem(reply: FastifyReply, body: Problem): FastifyReply {
   return reply.code(body.status).headers(headersFor(body)).send(JSON.stringify(body));
+}
+
+/** Answers on a connection that the HTTP server has let go of. */
+export function endWithProblem(stream: Duplex, answer: Problem): void {
+  const body = JSON.stringify(answer);
+  const headers = { ...headersFor(answer), 'content-length': Buffer.byteLength(body), connection: 'close' };
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+  stream.end(`HTTP/1.1 ${answer.status} ${answer.title}\r\n${lines.join('')}\r\n${body}`, () =>
+    stream.destroy(),
+  );
 }

@@ -3,6 +3,7 @@ import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
 import type { AdminToken } from '../access/principal.js';
 import type { Database } from '../db/database.js';
+import { fullNameOf } from '../delivery/net/smtp.js';
 import { HttpTransport } from '../delivery/net/transport.js';
 import { Gateway } from '../ingest/gateway.js';
 import { Replica } from '../runtime/replica.js';
@@ -16,7 +17,7 @@ import { SECOND } from '../support/time.js';
 import { passAcceptQueue } from './accept-queue.js';
 import { buildApp } from './app.js';
 import { Listener } from './listener.js';
-import { takePlainPing } from './plain-pings.js';
+import { takePing } from './pings.js';
 import type { Bound } from './port.js';
 import { upgradeHandler } from './upgrades.js';
 
@@ -44,8 +45,6 @@ export interface Server {
   close(): Promise<void>;
 }
 
-/** A ping as hosted Healthchecks takes it, with no prefix. */
-const BARE_UUID = /^\/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
 /** A whole stop fits within the 10 s that Docker allows for it. */
 const STOP_PATIENCE_MS = 8 * SECOND;
 const SEND_PATIENCE_MS = 6 * SECOND;
@@ -66,7 +65,8 @@ export async function startServer({
   listener = new Listener({ host: settings.host, port: settings.port }, { clock, lingerMs: 0 }),
 }: ServerOptions): Promise<Server> {
   const { watchdogUrl } = settings;
-  const transport = new HttpTransport(settings.proxies, settings.allowedAddresses);
+  const ownName = settings.ehloName ?? fullNameOf(settings.publicUrl);
+  const transport = new HttpTransport(settings.proxies, settings.allowedAddresses, ownName);
   const stopping = new AbortController();
   let bound: Bound;
   // A passed socket stays open after a stop, so a request that is left in its queue would never end.
@@ -92,14 +92,12 @@ export async function startServer({
 
   // A proxy may strip the sub-path or pass it on.
   const subPath = settings.publicUrl ? new URL(settings.publicUrl).pathname.replace(/\/$/, '') : '';
-  const localUrl = ({ url = '/' }: IncomingMessage): string => {
-    const local = subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
-    return BARE_UUID.test(local) ? `/ping${local}` : local;
-  };
+  const localUrl = ({ url = '/' }: IncomingMessage): string =>
+    subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
   const services = { db, audit, keyring, clock, watchClock, ingest, dispatcher, health, metrics, publicUrl };
   const { http } = listener;
   const app = await buildApp({ ...settings, ...services, http, adminTokens, log, localUrl });
-  const pingServices = { db, ingest, defaults: settings.defaults };
+  const pingServices = { db, ingest, log, defaults: settings.defaults };
 
   async function withPatience(patienceMs: number, work: Promise<void>, cut: () => void): Promise<void> {
     const cancel = clock.after(patienceMs, cut);
@@ -145,7 +143,7 @@ export async function startServer({
   }
   listener.serve({
     request(request, response) {
-      if (!takePlainPing(pingServices, localUrl(request), request, response)) app.routing(request, response);
+      if (!takePing(pingServices, localUrl(request), request, response)) app.routing(request, response);
     },
     upgrade: upgradeHandler(http, gateway, { db, log, localUrl }),
   });

@@ -1,21 +1,13 @@
 import type { Server as HttpServer, IncomingMessage } from 'node:http';
-import { parse } from 'node:querystring';
 import type { Duplex } from 'node:stream';
+import { hashSecret } from '../access/secrets.js';
+import { addressOf } from '../ingest/forms/address.js';
+import { handshakeOf } from '../ingest/forms/enrolment.js';
 import type { Gateway } from '../ingest/gateway.js';
-import { credentialOf, EnrolmentQuery } from '../ingest/protocol.js';
 import type { AppOptions } from './app.js';
 import { bearerTokenOf } from './authentication.js';
 import type { Handlers } from './listener.js';
-import { headersFor, type Problem, problemFor } from './problems.js';
-
-function refuseUpgrade(stream: Duplex, problem: Problem): void {
-  const body = JSON.stringify(problem);
-  const headers = { ...headersFor(problem), 'content-length': Buffer.byteLength(body), connection: 'close' };
-  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
-  stream.end(`HTTP/1.1 ${problem.status} ${problem.title}\r\n${lines.join('')}\r\n${body}`, () =>
-    stream.destroy(),
-  );
-}
+import { endWithProblem, problemFor } from './problems.js';
 
 /**
  * Node hands over every request that offers any upgrade, such as the h2c that Java's client offers
@@ -43,12 +35,12 @@ export function upgradeHandler(
     search: string,
   ): Promise<void> {
     try {
-      const credential = credentialOf(bearerTokenOf(request) ?? '', EnrolmentQuery.parse(parse(search)));
-      await gateway.connect(credential, request, stream, head);
+      const handshake = handshakeOf(hashSecret(bearerTokenOf(request) ?? ''), addressOf(`?${search}`));
+      await gateway.connect(handshake, request, stream, head);
     } catch (error) {
       const problem = problemFor(error, db.engine);
       if (problem.status === 500) log.error({ err: error }, 'A WebSocket handshake failed');
-      refuseUpgrade(stream, problem);
+      endWithProblem(stream, problem);
     }
   }
 

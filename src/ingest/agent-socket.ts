@@ -6,7 +6,7 @@ import { describeIssues } from '../support/fields.js';
 import type { Thresholds } from '../time/watched-time.js';
 import type { Credential } from './identities.js';
 import type { Ingest, Receipt } from './ingest.js';
-import { intervalSecondsOf } from './protocol.js';
+import { intervalSecondsOf } from './interval.js';
 
 export const CloseCode = {
   shuttingDown: 1001,

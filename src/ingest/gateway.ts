@@ -5,6 +5,7 @@ import { Refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { SocketServices } from './agent-socket.js';
 import { AgentSocket, CloseCode } from './agent-socket.js';
+import type { Handshake } from './forms/enrolment.js';
 import type { Credential } from './identities.js';
 
 const MAX_FRAME_BYTES = 4096;
@@ -30,13 +31,13 @@ export class Gateway {
 
   /** Connecting is a heartbeat, and it is stored before the handshake is answered. */
   async connect(
-    credential: Credential,
+    { credential, ignored }: Handshake,
     request: IncomingMessage,
     stream: Duplex,
     head: Buffer,
   ): Promise<void> {
     const { ingest, health } = this.#options;
-    const beat = await ingest.beat(credential);
+    const beat = await ingest.beat(credential, ignored);
     if (!beat)
       throw new Refusal('unauthenticated', 'The token is unknown or revoked, or its agent was removed.');
     if (!health.isReady) throw new Refusal('unavailable', 'This replica is not ready. Try again.');

@@ -3,6 +3,7 @@ import { type Enrolment, enrol, enrolmentOf } from '../access/enrolment.js';
 import { type FoundKey, findEnrolmentKeys } from '../access/enrolment-keys.js';
 import type { NewAgent } from '../agents/fields.js';
 import { AgentLookup } from '../agents/heartbeats/lookup.js';
+import type { PingRules } from '../agents/tables.js';
 import type { AuditLog } from '../audit/log.js';
 import type { Database } from '../db/database.js';
 import { Batcher } from '../support/async/batcher.js';
@@ -16,12 +17,15 @@ export interface Credential {
   agent?: Pick<NewAgent, 'id' | 'name' | 'labels'>;
   /** Register the agent if it is new. */
   create?: boolean | 'if ephemeral';
+  /** Why it cannot be registered as it asks, should it be new. */
+  obstacle?: string;
 }
 
+export type SecretKind = 'token' | 'key';
+
 /** The agent that a credential belonged to, at that version of the credentials. */
-export interface Identity {
+export interface Identity extends PingRules {
   key: number;
-  postOnly: number | null;
   version: number;
   created?: true;
 }
@@ -43,6 +47,7 @@ export class Identities {
   readonly #keys: Batcher<string, FoundKey>;
   readonly #enrolments: Batcher<Enrolment, number | Refusal>;
   readonly #remembered = new Map<string, Identity>();
+  readonly #keyHashes = new Set<string>();
   #version = 0;
   #forgetAt = 0;
 
@@ -76,6 +81,7 @@ export class Identities {
     }
     const key = await this.#keys.add(hash);
     if (!key) return undefined;
+    this.#keyHashes.add(hash);
     const found = await this.#agents.find({ project: key.project, id: agent.id });
     if (found?.enrolledBy === key.key) return this.#remember(credential, found, key.version);
     if (!create || (create === 'if ephemeral' && !key.ephemeral)) return undefined;
@@ -84,15 +90,25 @@ export class Identities {
         'conflict',
         `id: the agent ${JSON.stringify(agent.id)} exists, and this key did not enrol it`,
       );
+    if (credential.obstacle) throw new Refusal('invalid', credential.obstacle);
     const agentKey = await this.#enrolments.add(enrolmentOf(key, agent));
     if (agentKey instanceof Refusal) throw agentKey;
     // Another request enrolled the same id first, or the key has just been revoked.
     if (agentKey === undefined) return this.identify(credential);
-    return { key: agentKey, postOnly: null, version: key.version, created: true };
+    return {
+      key: agentKey,
+      postOnly: null,
+      keywords: null,
+      minRunMs: null,
+      version: key.version,
+      created: true,
+    };
   }
 
-  async isEnrolmentKey(hash: string): Promise<boolean> {
-    return (await this.#keys.add(hash)) !== undefined;
+  /** What a secret has lately proved to be. It is only a hint, and asks no database. */
+  kindOf(hash: string): SecretKind | undefined {
+    if (this.#keyHashes.has(hash)) return 'key';
+    return this.#remembered.has(hash) ? 'token' : undefined;
   }
 
   async flush(): Promise<void> {
@@ -101,10 +117,10 @@ export class Identities {
 
   #remember(
     credential: Credential,
-    { key, postOnly }: Pick<Identity, 'key' | 'postOnly'>,
+    { key, postOnly, keywords, minRunMs }: Omit<Identity, 'version'>,
     version: number,
   ): Identity {
-    const identity = { key, postOnly, version };
+    const identity = { key, postOnly, keywords, minRunMs, version };
     if (version !== this.#version) this.forgetAll();
     this.#version = version;
     if (this.#remembered.size < MAX_REMEMBERED) this.#remembered.set(nameOf(credential), identity);

@@ -7,7 +7,9 @@ import type { Log } from '../support/log.js';
 import { SECOND } from '../support/time.js';
 import type { Intake, Refusals } from '../time/watch.js';
 import { Admission } from './admission.js';
-import { type Credential, Identities, type Identity } from './identities.js';
+import { type Credential, Identities, type Identity, type SecretKind } from './identities.js';
+import { IgnoredParts } from './ignored-parts.js';
+import { isSurelyHeartbeat, meaningOf } from './meaning.js';
 import type { Ping } from './ping.js';
 import { counts, isHeartbeat, needsOwnRow } from './ping.js';
 import { RefusedPings } from './refused-pings.js';
@@ -19,13 +21,14 @@ export interface Receipt {
   key: number;
   timeoutMs: number | null;
   created?: true;
+  /** What was not understood. */
+  ignored?: string[];
 }
 
 export interface IngestOptions extends Detection, ThawOptions {
   log: Log;
 }
 
-const PLAIN_BEAT: Ping = { isPost: true };
 /** How long the watch waits for signals. A long queue of them is one key's trouble. */
 const SIGNAL_PATIENCE_MS = SECOND;
 
@@ -49,6 +52,7 @@ export class Ingest implements Intake {
   readonly #signals: SignalQueues;
   readonly #admission = new Admission();
   readonly #refusedPings: RefusedPings;
+  readonly #ignored: IgnoredParts;
   #health: 'storing' | 'just failed' | 'failed earlier' = 'storing';
 
   constructor(options: IngestOptions) {
@@ -56,6 +60,7 @@ export class Ingest implements Intake {
     this.#options = options;
     this.catchUp = options.catchUp;
     this.selfReports = new SelfReports(db);
+    this.#ignored = new IgnoredParts(this.selfReports);
     this.#identities = new Identities(db, audit, clock);
     this.thaw = new Thaw(options);
     this.#heartbeats = new Heartbeats(db, clock, this.thaw.findStale);
@@ -68,8 +73,8 @@ export class Ingest implements Intake {
   }
 
   /** Resolves after the commit, to undefined if the credential is unknown. */
-  beat(credential: Credential): Promise<Receipt | undefined> {
-    return this.receive(credential, PLAIN_BEAT);
+  beat(credential: Credential, ignored?: string[]): Promise<Receipt | undefined> {
+    return this.receive(credential, { isPost: true, ignored });
   }
 
   /** The same for any ping. A job's signals are as safe as heartbeats, because losing one would page falsely too. */
@@ -79,28 +84,20 @@ export class Ingest implements Intake {
     if (refusal) throw this.#refuse(credential, ping, refusal);
     const sentAfter = this.thaw.sentAfter(now);
     try {
-      let agent = this.#identities.recall(credential, now);
-      let beat =
-        agent && counts(ping, agent) && isHeartbeat(ping)
-          ? await this.#heartbeats.beat(agent.key, sentAfter, agent.version)
-          : undefined;
-      if (!agent || !beat) {
-        agent = await this.#identities.identify(credential);
-        if (!agent) return undefined;
-
-        if (!counts(ping, agent) || !isHeartbeat(ping))
-          return await this.#storeSignal(credential, agent, ping);
-        beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : sentAfter);
-        if (!beat) return undefined;
+      const cached = this.#identities.recall(credential, now);
+      if (cached && isSurelyHeartbeat(ping, cached)) {
+        const beat = await this.#heartbeats.beat(cached.key, sentAfter, cached.version);
+        if (beat) return await this.#storeRest(credential, cached, ping, beat);
       }
-      this.#health = 'storing';
-      this.stored++;
-      const { key, created } = agent;
-      const success = notableSuccess(beat, ping);
-      if (success) await this.#signals.store(credential, key, success);
-      if (beat.downAt !== null) this.#options.db.events.emit('agentsReturned', [key]);
-      if (ping.status) await this.selfReports.status(key, ping.status);
-      return { key, timeoutMs: beat.timeoutMs, created };
+      const agent = await this.#identities.identify(credential);
+      if (!agent) return undefined;
+      const meant = await meaningOf(this.#options, ping, agent);
+      if (!counts(meant, agent) || !isHeartbeat(meant))
+        return await this.#storeRest(credential, agent, meant);
+      // A ping has arrived only once its body has, however long that took.
+      const at = ping.readBody ? this.thaw.sentAfter(this.#options.clock.now()) : sentAfter;
+      const beat = await this.#heartbeats.beat(agent.key, agent.created ? undefined : at);
+      return beat && (await this.#storeRest(credential, agent, meant, beat));
     } catch (error) {
       const failure = this.#failure(error);
       throw failure.kind === 'unavailable' && !(failure instanceof Overtaken)
@@ -111,10 +108,8 @@ export class Ingest implements Intake {
     }
   }
 
-  isEnrolmentKey(hash: string): Promise<boolean> {
-    return this.#identities.isEnrolmentKey(hash).catch((error: unknown) => {
-      throw this.#failure(error);
-    });
+  kindOf(hash: string): SecretKind | undefined {
+    return this.#identities.kindOf(hash);
   }
 
   /** A database that was out of reach may come back from a backup, and give an agent's key to another. */
@@ -152,16 +147,27 @@ export class Ingest implements Intake {
     for (const stage of [this.#heartbeats, this.#identities, this.#heartbeats]) await stage.flush();
   }
 
-  /** A ping that is no heartbeat. */
-  async #storeSignal(credential: Credential, agent: Identity, ping: Ping): Promise<Receipt> {
-    const { selfReports } = this;
-    const [{ key, created }, { status, signal }] = [agent, ping];
-    const receipt = { key, timeoutMs: null, created };
-    if (!signal || !counts(ping, agent)) return receipt;
-    if (signal === 'goodbye') await selfReports.goodbye(key);
-    else await this.#signals.store(credential, key, signal);
-    if (status) await selfReports.status(key, status);
-    return receipt;
+  /** Stores all that a ping says apart from its heartbeat, if it is one. */
+  async #storeRest(
+    credential: Credential,
+    { key, created }: Identity,
+    ping: Ping,
+    beat?: StoredHeartbeat,
+  ): Promise<Receipt> {
+    const { db, clock } = this.#options;
+    if (beat) {
+      this.#health = 'storing';
+      this.stored++;
+    }
+    const signal = beat ? notableSuccess(beat, ping) : ping.signal;
+    if (signal === 'goodbye') await this.selfReports.goodbye(key);
+    else if (signal) await this.#signals.store(credential, key, signal);
+    if (beat && beat.downAt !== null) db.events.emit('agentsReturned', [key]);
+    if (ping.status) await this.selfReports.status(key, ping.status);
+    const ignored = ping.ignored?.length
+      ? await this.#ignored.record(key, ping.ignored, clock.now())
+      : undefined;
+    return { key, timeoutMs: beat?.timeoutMs ?? null, created, ignored };
   }
 
   #failure(err: unknown): Refusal {

@@ -1,6 +1,6 @@
 import type { SelectQueryBuilder } from 'kysely';
 import { z } from 'zod';
-import { AgentProfile, type AgentRef, ReadStatus } from '../agents/fields.js';
+import { AgentProfile, type AgentRef, idleSettingsOf, ReadStatus } from '../agents/fields.js';
 import { LabelPairs } from '../agents/labels.js';
 import { searchAgents } from '../agents/search.js';
 import {
@@ -35,9 +35,11 @@ import type { ShownEpisodeRow } from '../paging/outages/episodes.js';
 import { Episode, shownEpisodesBySeq, toEpisode } from '../paging/outages/episodes.js';
 import { openOutagesOf } from '../paging/outages/store.js';
 import { distinct, indexBy, pluck, single } from '../support/collections.js';
-import { isReadable, nextSlots } from '../support/cron.js';
 import { notFound } from '../support/errors.js';
 import { line, Name, Timestamp } from '../support/fields.js';
+import { isReadable } from '../support/schedule/schedule.js';
+import { nextSlots } from '../support/schedule/slots.js';
+import { inWords } from '../support/schedule/words.js';
 import { DAY, toIso, toSeconds } from '../support/time.js';
 import type { WatchedTime } from '../time/watched-time.js';
 
@@ -50,9 +52,15 @@ export const Agent = AgentProfile.extend({
     'When it pages if no heartbeat comes first. Null if it will not, or already has.',
   ),
   heldBy: z.enum(HOLD_REASONS).nullable().describe('What holds its page back, or would.'),
+  scheduleInWords: z.string().nullable(),
   nextRuns: z.array(Timestamp).describe("A scheduled job's next five slots."),
   runningSince: Timestamp.nullable().describe('The start of its oldest run that has not finished.'),
   episode: Episode.nullable().describe('The open episode.'),
+  ignored: z
+    .array(z.object({ what: z.string(), at: Timestamp.nullable() }))
+    .describe(
+      'Its settings that have no effect, and what a recent ping had that was not understood, with its time.',
+    ),
   effective: z.object({ timeoutSeconds: z.number(), graceSeconds: z.number() }),
   createdAt: Timestamp,
 });
@@ -88,6 +96,12 @@ export interface Prospect {
   hold: Hold | undefined;
 }
 
+/** A script that has been put right says nothing of it, so this lapses once the agent has gone on for a while without. */
+function ignoredInPings({ ignored, ignoredAt, lastSeen }: ObservedRow): Agent['ignored'] {
+  if (ignored === null || ignoredAt === null || lastSeen - ignoredAt > DAY) return [];
+  return fromJson(ignored).map((what) => ({ what, at: toIso(ignoredAt) }));
+}
+
 function toAgent(
   row: ObservedRow,
   watched: WatchedTime,
@@ -96,18 +110,21 @@ function toAgent(
 ): Agent {
   const { timeoutMs, graceMs } = effectiveThresholds(row, watched.defaults);
   const schedule = row.schedule && fromJson(row.schedule);
+  const profile = toProfile(row);
   return {
-    ...toProfile(row),
+    ...profile,
     state: STATE_OF[row.condition],
     condition: row.condition,
     status: row.readStatus,
     lastSeen: isNew(row) ? null : toIso(row.lastSeen),
     pagesAt: waitMs > MAX_FORECAST_MS ? null : toIso(watched.now + waitMs),
     heldBy: reasonOfHold(hold?.kind),
+    scheduleInWords: schedule && inWords(schedule.cron),
     nextRuns:
       schedule && isReadable(schedule) ? nextSlots(schedule, watched.now, 5).map((slot) => toIso(slot)) : [],
     runningSince: toIso(row.runningSince),
     episode: episode ? toEpisode(episode) : null,
+    ignored: [...idleSettingsOf(profile).map((what) => ({ what, at: null })), ...ignoredInPings(row)],
     effective: { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) },
     createdAt: toIso(row.createdAt),
   };

@@ -14,8 +14,9 @@ import { poolsStandingIn } from '../paging/holds/by-pool.js';
 import { silencesSince } from '../paging/holds/silences.js';
 import { readSettings } from '../paging/settings.js';
 import type { Sample } from '../paging/wording/phrases.js';
-import { pluck, remember } from '../support/collections.js';
-import { isReadable } from '../support/cron.js';
+import { groupBy, pluck, remember } from '../support/collections.js';
+import { isReadable } from '../support/schedule/schedule.js';
+import { zoneFault } from '../support/schedule/zones.js';
 
 const NAMES_LISTED = 100;
 
@@ -72,18 +73,24 @@ export async function findUncovered(db: Queries, refused: string[] = []): Promis
   return uncovered;
 }
 
-/** The jobs and silences whose schedule names a time zone that this version of Node does not know. */
-export async function findUnreadable(db: Queries): Promise<string[]> {
+/** Says which jobs and silences have a time zone that this version of Node does not know, or that is ambiguous. */
+export async function findScheduleFaults(db: Queries): Promise<string[]> {
   const jobs = await db.query
     .selectFrom('agents')
     .select(['project', 'id', 'schedule'])
     .where('schedule', 'is not', null)
     .execute();
   const silences = await silencesSince(db, await projectIds(db), await readNow(db));
-  return [...jobs, ...silences].flatMap(({ project, id, schedule }) =>
-    schedule === null || isReadable(fromJson(schedule))
-      ? []
-      : [`${project}/${id} (${fromJson(schedule).timeZone})`],
+  const faults = [...jobs, ...silences].flatMap(({ project, id, schedule }) => {
+    if (schedule === null) return [];
+    const { timeZone } = fromJson(schedule);
+    const fault = isReadable(fromJson(schedule))
+      ? zoneFault(timeZone)?.replace(/^/, 'the time zone of these ')
+      : 'these are ignored, because this version of Node does not know their time zones';
+    return fault ? [{ fault, name: `${project}/${id} (${timeZone})` }] : [];
+  });
+  return [...groupBy(faults, ({ fault }) => fault)].map(
+    ([fault, alike]) => `${fault}: ${pluck(alike, 'name').join(', ')}`,
   );
 }
 

@@ -23,4 +23,6 @@ export interface ServerSettings extends ReplicaSettings {
   proxies: ProxySettings;
   /** Private addresses, ranges and host names that any channel may send to. */
   allowedAddresses: string[];
+  /** What it calls itself to a mail server. */
+  ehloName?: string;
 }

@@ -18,9 +18,24 @@ export const HttpUrl = line(4096).refine(
   'must be an http:// or https:// URL',
 );
 
+/** A value that may have several forms is faulted as the form that it has, and not as fitting none. */
+export function plainIssues(issues: z.core.$ZodIssue[]): z.core.$ZodIssue[] {
+  return issues.flatMap((issue) => {
+    if (issue.code !== 'invalid_union') return [issue];
+    const ofItsType = issue.errors.filter(
+      (form) => !form.some(({ code, path }) => code === 'invalid_type' && path.length === 0),
+    );
+    const [form] = ofItsType;
+    if (!form || ofItsType.length > 1) return [issue];
+    return plainIssues(form).map((inner) =>
+      Object.assign({}, inner, { path: [...issue.path, ...inner.path] }),
+    );
+  });
+}
+
 /** Names each bad field, as in `labels.zone: must be at most 256 characters`. */
 export function describeIssues(error: z.ZodError, root: string): string {
-  return error.issues
+  return plainIssues(error.issues)
     .slice(0, 5)
     .map((issue) => {
       const field = z.core.toDotPath(issue.path) || root;

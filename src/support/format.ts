@@ -31,3 +31,14 @@ export function formatQuotas(key: {
     bytes: `${formatBytes(key.used.bytes)} of ${formatBytes(key.maxBytes)}`,
   };
 }
+
+/** One line for each kind that has any, such as `failure: "Fatal", "Error"`. */
+export function formatKeywords({
+  otherwise,
+  ...kinds
+}: Record<'failure' | 'success' | 'start', string[]> & { otherwise: string }): string[] {
+  const lines = Object.entries(kinds)
+    .filter(([, keywords]) => keywords.length > 0)
+    .map(([kind, keywords]) => `${kind}: ${keywords.map((keyword) => `"${keyword}"`).join(', ')}`);
+  return [...lines, `otherwise: ${otherwise}`];
+}

@@ -47,28 +47,28 @@ export function formatDuration(ms: number, units = 2): string {
     .join(' ');
 }
 
-const SECONDS_IN: Record<string, number> = {
-  ms: 0.001,
-  s: 1,
-  m: 60,
-  min: 60,
-  h: 3600,
-  d: 86_400,
-  w: 604_800,
-};
-
-/** Reads `90`, `90s`, `5m` or `1h 30m` as seconds, in any letter case. */
-export function parseDuration(text: string): number | undefined {
-  const given = text.trim().toLowerCase();
-  if (/^\d+(\.\d+)?$/.test(given)) return Number(given);
-  const parts = [...given.matchAll(/(\d+(?:\.\d+)?) ?(ms|min|[smhdw]) ?/gy)];
-  if (parts.length === 0 || parts.map(([part]) => part).join('') !== given) return undefined;
-  return toSeconds(
-    toMs(parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS_IN[unit] ?? 0), 0)),
-  );
-}
-
 /** A time for people, such as `2030-01-01 03:12:00 UTC`. */
 export function formatTime(time: number): string {
   return `${toIso(time).slice(0, 19).replace('T', ' ')} UTC`;
+}
+
+/** A time as the clocks of that zone show it, such as `Tue 2030-01-01 04:12 +01:00`. */
+export function formatInZone(time: string, timeZone: string): string {
+  const format = new Intl.DateTimeFormat('en-US', {
+    timeZone,
+    weekday: 'short',
+    year: 'numeric',
+    month: '2-digit',
+    day: '2-digit',
+    hour: '2-digit',
+    minute: '2-digit',
+    second: '2-digit',
+    hourCycle: 'h23',
+    timeZoneName: 'longOffset',
+  });
+  const { weekday, year, month, day, hour, minute, second, timeZoneName } = Object.fromEntries(
+    format.formatToParts(new Date(time)).map(({ type, value }) => [type, value]),
+  );
+  const clock = `${hour}:${minute}${second === '00' ? '' : `:${second}`}`;
+  return `${weekday} ${year}-${month}-${day} ${clock} ${timeZoneName?.slice('GMT'.length) || '+00:00'}`;
 }

@@ -2,7 +2,6 @@ import { chownSync, readdirSync, statSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { serverSettings, storageSettings } from '../../src/cli/settings.js';
 import { engineFor, openDatabase } from '../../src/db/open.js';
-import { parseDuration } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { call } from '../helpers/http.js';
 import { cli, installation, serve } from '../helpers/programs/processes.js';
@@ -35,22 +34,6 @@ describe('settings', () => {
   });
 });
 
-it.each([
-  ['90', 90],
-  ['0.5', 0.5],
-  ['5m', 300],
-  [' 1H 30M ', 5400],
-  ['1d12h', 129_600],
-  ['250ms', 0.25],
-  ['5 min', 300],
-  ['5x', undefined],
-  ['1h30', undefined],
-  ['-5s', undefined],
-  ['', undefined],
-])('reads the duration %j as %j seconds', (text, seconds) => {
-  expect(parseDuration(text)).toBe(seconds);
-});
-
 it('sets up a job, a pool and a silence', async () => {
   const env = await installation('sqlite');
   await serve(env);
@@ -62,7 +45,9 @@ it('sets up a job, a pool and a silence', async () => {
     outputOf('pools add b --label zone=b --min-share 0.8'),
     outputOf('silences add upgrade --label zone=b --for 2h'),
   ]);
-  expect(job).toMatch(/Next runs( +\S+Z){5}\n[^]*Grace +30 min/);
+  expect(job).toMatch(
+    /\(At 02:30, every day\)\nNext runs +(\w{3} [\d-]+ 0[23]:[03]0 \+0[12]:00(, )?){5}\n[^]*Grace +30 min/,
+  );
   expect(silence).toContain('It matches 1: backup.');
   expect(await Promise.all([outputOf('pools list'), outputOf('silences list')])).toEqual([
     expect.stringMatching(/b +filling +0 +1 +80% +learnt/),
@@ -120,7 +105,7 @@ it('fixes a channel in place, and names the option that is wrong', async () => {
   ]);
   expect(added.stdout).toContain('subscribed to agent.offline, server.gap.');
   expect(conflict.stderr).toMatch(/--no-subscribe.* cannot be used with .*--remind/);
-  expect(migration.stderr).toBe('stillhere: --to: must start with postgres://\n');
+  expect(migration.stderr).toContain('stillhere: --to: must start with postgres://');
   expect((await run(`channels set ops --url ${fixed.url}`)).stdout).toContain(new URL(fixed.url).host);
 });
 

@@ -3,6 +3,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { Status } from '../../src/agents/fields.js';
 import { connect } from '../../src/client/index.js';
 import { STATUSES as CLIENT_STATUSES } from '../../src/client/options.js';
+import { ping } from '../../src/client/ping.js';
 import { yieldToIo } from '../../src/support/async/clock.js';
 import { MINUTE, SECOND } from '../../src/support/time.js';
 import { startAgent, startRelay } from '../helpers/agents.js';
@@ -216,6 +217,19 @@ describe('the health check', () => {
     await yieldToIo();
     await Promise.all([closed, clock.jump(50)]);
     expect(await world.agent('a')).toMatchObject({ status: 'ERROR' });
+  });
+});
+
+it('leaves a run open with a heartbeat over HTTP, as it does on a socket', async () => {
+  const world = await startWorld('sqlite');
+  const { token } = await world.api('POST', '/agents', { id: 'a', keywords: { success: 'OK' } });
+  await world.ping(`${token}/start`);
+  const target = { server: new URL(world.server.url), secret: token, create: false, answerTimeoutMs: 1000 };
+  await ping(target, {}, new AbortController().signal);
+  expect(await world.agent('a')).toMatchObject({
+    state: 'online',
+    runningSince: expect.any(String),
+    ignored: [],
   });
 });
 

@@ -266,7 +266,7 @@ it('names every fault at once', async () => {
   expect(await faults(world, file)).toEqual([
     'agents[2]: "b" is already listed, as agents[1]',
     'agents[3].id: must be text; put a number, true or false in quotes',
-    'agents[3].timeout: must be a duration, such as 90s, 5m, 2h or 1d',
+    'agents[3].timeout: must be a duration, such as 90s, 5m, 1h 30m or 2 days',
     expect.stringMatching(/^agents\[3\]\.status: is not a field here; the fields are id, name, /),
     'agents[4].parent: there would be no agent "nobody"',
     'agents[0].parent: would make the agent its own ancestor',
@@ -277,7 +277,7 @@ it('names every fault at once', async () => {
     'channels[2].config.url: is required',
     'subscriptions[1].channel: there would be no channel "none"',
     'rules[0].actions[0].url: is required for a new webhook',
-    'silences[0].duration: must be a duration, such as 90s, 5m, 2h or 1d',
+    'silences[0].duration: must be a duration, such as 90s, 5m, 1h 30m or 2 days',
     'pools[0].minCount: give it, minShare or both',
   ]);
   expect(await faults(world, { agents: null }, 'prune=true')).toEqual([

@@ -138,8 +138,6 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
       [RUN_1]: 200,
       [`${RUN_1}/`]: 200,
       [`${RUN_1}/start`]: 200,
-      [`${RUN_1}/256`]: 400,
-      [`${RUN_1}?rid=x`]: 400,
       [`${RUN_2}/start`]: 404,
     };
     for (const [path, status] of Object.entries(cases))
@@ -153,9 +151,6 @@ describe.each(ENGINES)('jobs on %s', (engine) => {
       { state: 'online' },
       { state: 'new', runningSince: expect.any(String) },
     ]);
-    expect((await world.request('POST', `/ping/${RUN_1}`, 'x'.repeat(2_700_000), {})).json).toMatchObject({
-      status: 413,
-    });
     expect((await world.request('POST', `${P}/agents`, { id: 'b', token: RUN_1 })).status).toBe(409);
     expect((await world.request('GET', `/${RUN_1}/start`)).status).toBe(200);
     await world.api('PATCH', '/agents/a', { enrolmentKeyId: (await world.list('/enrolment-keys'))[0].id });

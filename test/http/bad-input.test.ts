@@ -1,9 +1,10 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { serverSettings, storageSettings } from '../../src/cli/settings.js';
-import { Schedule } from '../../src/support/cron.js';
+import { readDuration } from '../../src/support/durations.js';
 import { Refusal } from '../../src/support/errors.js';
-import { parseDuration, SECOND } from '../../src/support/time.js';
+import { Schedule } from '../../src/support/schedule/schedule.js';
+import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { startWorld } from '../helpers/world.js';
 
@@ -163,7 +164,7 @@ it('has parsers that answer anything with a value or a refusal', () => {
   );
   fc.assert(
     fc.property(fc.oneof(awkwardText, cronLike), name, (text, setting) => {
-      expect(parseDuration(text) ?? 0).toBeGreaterThanOrEqual(0);
+      expect({ seconds: 0, ...readDuration(text) }.seconds).toBeGreaterThanOrEqual(0);
       expect(Schedule.safeParse({ cron: text, timeZone: text }).success).toBe(false);
       try {
         serverSettings({ [`STILLHERE_${setting}`]: text });

@@ -4,7 +4,9 @@ import { ADMIN_TOKEN, bearer, P } from '../helpers/http.js';
 import { startWorld } from '../helpers/world.js';
 
 const PINGS = ['/ping/{token}', '/ping/{key}/{id}', '/ping/{key}/{id}/{signal}', '/api/push/{token}']
-  .flatMap((path) => ['GET', 'HEAD', 'POST', 'PUT', 'DELETE', 'OPTIONS'].map((method) => `${method} ${path}`))
+  .flatMap((path) =>
+    ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'].map((method) => `${method} ${path}`),
+  )
   .join();
 
 /** The least that each route needs. P stands for a project's part of the API. */
@@ -12,7 +14,7 @@ const NEEDS = {
   nothing: `
     GET /api/v1/openapi.json, GET /healthz, GET /readyz, POST /api/v1/session,
     POST /api/v1/links/inspect, POST /api/v1/links/redeem,
-    PATCH /api/push/{token}, ${PINGS}`,
+    ${PINGS}`,
   known: `
     GET /api/v1/session, PUT /api/v1/session/password, GET /api/v1/system, POST /api/v1/audit/verify,
     DELETE /api/v1/session`,

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { findUnreadable } from '../../src/reports/coverage.js';
+import { findScheduleFaults } from '../../src/reports/coverage.js';
 import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
 import { startWorld } from '../helpers/world.js';
@@ -19,7 +19,9 @@ describe.each(ENGINES)('a time zone that Node does not know, on %s', (engine) =>
     expect(hook.events).toEqual(['agent.offline worker']);
     expect(await world.list('/agents')).toMatchObject([{ id: 'job', nextRuns: [] }, { id: 'worker' }]);
     expect(JSON.stringify(world.logged)).toContain("A job's schedule cannot be read");
-    expect(await findUnreadable(world.db)).toEqual(['default/job (Mars/Tharsis)']);
+    expect(await findScheduleFaults(world.db)).toEqual([
+      expect.stringMatching(/ignored.*: default\/job \(Mars\/Tharsis\)$/),
+    ]);
   });
 
   it('in a silence hides nothing, and is reported', async () => {
@@ -35,6 +37,19 @@ describe.each(ENGINES)('a time zone that Node does not know, on %s', (engine) =>
     await world.liveAgent('worker');
     await world.run(91 * SECOND);
     expect(hook.events).toEqual(['agent.offline worker']);
-    expect(await findUnreadable(world.db)).toEqual([`default/${id} (Mars/Tharsis)`]);
+    expect(await findScheduleFaults(world.db)).toEqual([
+      expect.stringContaining(`: default/${id} (Mars/Tharsis)`),
+    ]);
   });
+});
+
+it('reports a stored abbreviation, which Node may read as another place', async () => {
+  const world = await startWorld('sqlite');
+  await world.api('POST', '/agents', { id: 'job', schedule: HOURLY });
+  await sql`update agents set schedule = ${JSON.stringify({ ...HOURLY, timeZone: 'BST' })}`.execute(
+    world.db.query,
+  );
+  expect(await findScheduleFaults(world.db)).toEqual([
+    expect.stringMatching(/write Europe\/London: default\/job \(BST\)$/),
+  ]);
 });

@@ -122,19 +122,23 @@ describe.skipIf(lacks('chromium'))("the dashboard's pages", () => {
     const settings = {
       labels: { role: 'backup' },
       schedule: { cron: '30 2 * * *', timeZone: 'Europe/Berlin' },
+      minRunSeconds: 60,
       maxRunSeconds: 7200,
+      keywords: { failure: ['<b>Fatal', 'Error'], success: ['OK'], start: [], otherwise: 'failure' },
       postOnly: true,
     };
     const { pingUrl } = await world.api('POST', '/agents', { id: 'backup', ...settings });
     const output = '<img src=x onerror="alert(1)"><b>disk full</b>';
     await fetch(`${pingUrl}/3`, { method: 'POST', body: output });
-    await fetch(`${pingUrl}/start`, { method: 'POST' });
+    await fetch(`${pingUrl}/start?<b>=1`, { method: 'POST' });
     const user = await asAdmin(world, '/agent?id=backup');
     const { page } = user;
 
     await user.sees(`Exit code 3 Output ${output}`);
     await user.sees(/Running for .*Reported a failure Exit code 3.*30 2 \* \* \* Europe\/Berlin/);
     expect(await user.region('Next runs').locator('time').count()).toBe(5);
+    await user.sees(/At 02:30, every day .* Tue 2030-01-01 02:30 \+01:00/);
+    await user.sees(/Ignored .* ago: the parameter "<b>"/);
     expect(await page.locator('main').locator('img, b').count()).toBe(0);
     expect(await user.faults('main')).toEqual([]);
     await user.click('Edit');

@@ -1,13 +1,13 @@
 import type { Queries } from '../../db/database.js';
 import { Batcher } from '../../support/async/batcher.js';
 import { indexBy } from '../../support/collections.js';
-import type { AgentRef } from '../fields.js';
+import { type AgentRef, PING_RULES } from '../fields.js';
 import { selectById } from '../select.js';
+import type { PingRules } from '../tables.js';
 
-export interface FoundAgent {
+export interface FoundAgent extends PingRules {
   key: number;
   enrolledBy: number | null;
-  postOnly: number | null;
 }
 
 /** Finds agents by id, many in one statement. Validate an id first: a NUL would fail its whole batch. */
@@ -33,7 +33,9 @@ export class AgentLookup {
   }
 
   async #findAll(project: string, ids: string[]): Promise<Map<string, FoundAgent>> {
-    const rows = await selectById(this.#db, project, ids).select(['enrolledBy', 'postOnly']).execute();
+    const rows = await selectById(this.#db, project, ids)
+      .select(['enrolledBy', ...PING_RULES])
+      .execute();
     return indexBy(rows, (row) => row.id);
   }
 }

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { sql } from 'kysely';
 import type { Database, Transaction } from '../../db/database.js';
+import { toJson } from '../../db/json.js';
 import { Batcher } from '../../support/async/batcher.js';
 import { pluck } from '../../support/collections.js';
 import type { StoredStatus } from '../fields.js';
@@ -11,6 +12,7 @@ type Report =
   | { key: number; opened: number }
   | { key: number; closed: number }
   | { key: number; status: StoredStatus }
+  | { key: number; ignored: string[] }
   | { key: number; goodbye: true };
 
 async function apply(tx: Transaction, report: Report): Promise<void> {
@@ -22,6 +24,12 @@ async function apply(tx: Transaction, report: Report): Promise<void> {
     await update
       .set((eb) => ({ closedAt: eb.ref('lastSeen'), connection: null }))
       .where('connection', '=', report.closed)
+      .execute();
+  } else if ('ignored' in report) {
+    await tx.query
+      .updateTable('agent_details')
+      .set({ ignored: toJson(report.ignored), ignoredAt: tx.engine.now() })
+      .where('agentKey', '=', report.key)
       .execute();
   } else if ('goodbye' in report) {
     await deleteAgentRows(tx, sql`key = ${report.key} and ephemeral = 1`);
@@ -60,6 +68,11 @@ export class SelfReports {
 
   async status(key: number, status: StoredStatus): Promise<void> {
     await this.#store({ key, status });
+  }
+
+  /** Keeps what a ping had that was not understood, for the agent's page. */
+  async ignored(key: number, ignored: string[]): Promise<void> {
+    await this.#store({ key, ignored });
   }
 
   /** Removes an ephemeral agent. Any other reads offline at once, and pages if it stays away. */

@@ -1,19 +1,12 @@
 import { type Command, Option } from 'commander';
-import type { Agent, AgentChanges, IssuedToken, JobEvent } from '#api';
-import { Refusal } from '../../support/errors.js';
-import { CURL, formatLabels, labelPairs } from '../../support/format.js';
-import type { ApiClient } from '../api-client.js';
+import type { Agent, IssuedToken, JobEvent } from '#api';
+import { CURL, formatKeywords, formatLabels, labelPairs } from '../../support/format.js';
+import { formatInZone } from '../../support/time.js';
+import { type AgentOptions, changesOf, withAgentOptions, withClearingOptions } from '../agent-options.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
-import {
-  type ScheduleOptions,
-  scheduleOf,
-  type ThresholdOptions,
-  thresholdFields,
-  withSchedule,
-  withThresholds,
-} from '../field-options.js';
-import { collectPair, nullIfNegated, type Pairs, parseNumber, parseSeconds } from '../options.js';
-import { ago, type Columns, duration, show, showFields, showTable } from '../output.js';
+import { describeSchedule } from '../field-options.js';
+import { collectPair, type Pairs, parseNumber, parseSeconds } from '../options.js';
+import { ago, type Columns, duration, show, showFields, showTable, warn } from '../output.js';
 
 function describeState({ state, episode, heldBy }: Agent): string {
   if (episode)
@@ -30,12 +23,19 @@ const COLUMNS: Columns<Agent> = {
   Labels: (agent) => formatLabels(agent.labels),
 };
 
+function nextRunsOf({ schedule, nextRuns }: Agent): string[] {
+  return schedule ? nextRuns.map((time) => formatInZone(time, schedule.timeZone)) : [];
+}
+
 const DETAILS: Columns<Agent> = {
   ...COLUMNS,
   Type: (agent) => agent.type,
   Parent: (agent) => agent.parent,
-  Schedule: ({ schedule }) => schedule && `${schedule.cron} ${schedule.timeZone}`,
-  'Next runs': (agent) => agent.nextRuns.join(' '),
+  Schedule: describeSchedule,
+  'Next runs': (agent) => nextRunsOf(agent).join(', '),
+  'Shortest run': (agent) => duration(agent.minRunSeconds),
+  'Longest run': (agent) => duration(agent.maxRunSeconds),
+  Keywords: ({ keywords }) => keywords && formatKeywords(keywords).join('; '),
   'First run': ({ schedule, waitForFirstRun }) => (schedule && waitForFirstRun ? 'waited for' : null),
   Timeout: ({ schedule, effective }) => (schedule ? null : duration(effective.timeoutSeconds)),
   Grace: (agent) => duration(agent.effective.graceSeconds),
@@ -46,6 +46,7 @@ const DETAILS: Columns<Agent> = {
     [`${episode.id}, opened ${ago(episode.openedAt)}`, episode.reason, episode.detail ?? []]
       .flat()
       .join(', '),
+  Ignored: ({ ignored }) => ignored.map(({ what, at }) => (at ? `${what} (${ago(at)})` : what)).join('; '),
 };
 
 const RUN_COLUMNS: Columns<JobEvent> = {
@@ -53,6 +54,7 @@ const RUN_COLUMNS: Columns<JobEvent> = {
   Signal: (event) => event.kind,
   'Exit code': (event) => event.exitCode,
   Took: (event) => duration(event.durationSeconds),
+  Detail: (event) => event.detail,
   // Control characters are replaced, so that a job's output cannot send escape codes to the terminal.
   'Last line': ({ output }) =>
     output
@@ -67,91 +69,21 @@ function describeToken({ token, pingUrl }: Pick<IssuedToken, 'token' | 'pingUrl'
   return `Token     ${token}\nPing URL  ${pingUrl}\n\nThe token is shown only once.`;
 }
 
-interface FieldOptions extends ApiOptions, ThresholdOptions, ScheduleOptions {
-  name?: string;
-  type?: string;
-  maxRun?: number;
-  firstContact?: number;
-  waitForFirstRun?: boolean;
-  stable?: number;
-  parent?: string;
-  postOnly?: boolean;
-  enrolmentKey?: string;
-}
-
-function withFields(command: Command): Command {
-  return withSchedule(withThresholds(command), 'make it a job that is due at these times')
-    .option('--name <name>', 'the name that alerts use (default: the id)')
-    .option('--type <type>', 'what kind of agent it is')
-    .option(
-      '--max-run <duration>',
-      'how long a run may take (default: its own grace, or else an hour)',
-      parseSeconds,
-    )
-    .option(
-      '--first-contact <duration>',
-      'page if it has not reported this long after it was added',
-      parseSeconds,
-    )
-    .option('--wait-for-first-run', 'do not page for the slots that a job misses before its first run')
-    .option('--no-wait-for-first-run', 'page at the first slot that a job misses, as a new job does')
-    .option(
-      '--stable <duration>',
-      'tell people that it is back only once it has stayed up this long',
-      parseSeconds,
-    )
-    .option('--parent <id>', 'if both fall silent together, this agent pages for it')
-    .option('--enrolment-key <id>', 'let this enrolment key send heartbeats for it too')
-    .option('--post-only', 'ignore pings by other methods, such as link previews');
-}
-
-function fieldsOf(options: FieldOptions): AgentChanges {
-  return {
-    name: options.name,
-    type: options.type,
-    parent: options.parent,
-    postOnly: options.postOnly,
-    maxRunSeconds: options.maxRun,
-    firstContactSeconds: options.firstContact,
-    waitForFirstRun: options.waitForFirstRun,
-    stableSeconds: options.stable,
-    enrolmentKeyId: options.enrolmentKey,
-    schedule: scheduleOf(options),
-    ...thresholdFields(options),
-  };
-}
-
-/** Commander gives false for `--no-cron` and `--no-parent`. */
-type SetOptions = Omit<FieldOptions, 'cron' | 'parent'> & { cron?: string | false; parent?: string | false };
-
-/** The API replaces a schedule as a whole, so the half that is not given comes from the agent. */
-async function scheduleAfter(
-  api: ApiClient,
-  id: string,
-  options: SetOptions,
-): Promise<AgentChanges['schedule']> {
-  if (options.cron === false) return null;
-  if (options.cron === undefined && options.timeZone === undefined) return undefined;
-  const { schedule } = await api.call('GET', '/projects/{project}/agents/{id}', { id });
-  const cron = options.cron ?? schedule?.cron;
-  if (cron === undefined)
-    throw new Refusal('invalid', `--time-zone: ${id} has no schedule, so give --cron too`);
-  return { cron, timeZone: options.timeZone ?? schedule?.timeZone };
-}
-
-async function setAgent(id: string, options: SetOptions): Promise<void> {
+async function setAgent(id: string, options: ApiOptions & AgentOptions): Promise<void> {
   const api = await connect(options);
-  const { cron: _cron, parent, ...others } = options;
-  const schedule = await scheduleAfter(api, id, options);
-  const body = { ...fieldsOf(others), parent: nullIfNegated(parent), schedule };
+  const body = await changesOf(options, () => api.call('GET', '/projects/{project}/agents/{id}', { id }));
   showFields(options, await api.call('PATCH', '/projects/{project}/agents/{id}', { id, body }), DETAILS);
 }
 
-async function addAgent(id: string, options: FieldOptions & { token?: string }): Promise<void> {
+async function addAgent(id: string, options: ApiOptions & AgentOptions & { token?: string }): Promise<void> {
   const api = await connect(options);
   const agent = await api.call('POST', '/projects/{project}/agents', {
-    body: { id, token: options.token, ...fieldsOf(options) },
+    body: { id, token: options.token, ...(await changesOf(options)) },
   });
+  for (const { what } of agent.ignored) warn(`${id} ignores ${what}.`);
+  const due = agent.schedule
+    ? `\n\nSchedule  ${describeSchedule(agent)}\nNext run  ${nextRunsOf(agent)[0] ?? 'none'}`
+    : '';
   const when = agent.schedule
     ? 'after each successful run'
     : `every ${duration(agent.effective.timeoutSeconds / 3)}`;
@@ -160,14 +92,14 @@ async function addAgent(id: string, options: FieldOptions & { token?: string }):
   show(
     options,
     agent,
-    `Added ${id}.\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}${deadline}`,
+    `Added ${id}.${due}\n\n${describeToken(agent)} Have the agent run this ${when}:\n\n  ${curl}${deadline}`,
   );
 }
 
 export function addAgentCommands(program: Command): void {
   const agents = program.command('agents').description('add, list, show and remove agents');
 
-  withFields(
+  withAgentOptions(
     apiCommand(
       agents,
       'add <id>',
@@ -178,19 +110,16 @@ export function addAgentCommands(program: Command): void {
     .option('--token <token>', 'a token that the agent already has, instead of a new one')
     .action(addAgent);
 
-  withFields(
-    apiCommand(
-      agents,
-      'set <id>',
-      'change an agent; what is left out stays, and labels are replaced as a whole',
-      'agents set worker-1 --grace 5m',
+  withClearingOptions(
+    withAgentOptions(
+      apiCommand(
+        agents,
+        'set <id>',
+        'change an agent; what is left out stays, and labels are replaced as a whole',
+        'agents set worker-1 --grace 5m',
+      ),
     ),
-  )
-    .addOption(new Option('--no-cron', 'expect heartbeats from it, with no schedule').conflicts('timeZone'))
-    .option('--no-parent', 'page for it whatever other agents do')
-    .option('--no-ephemeral', 'keep it until it is removed')
-    .option('--no-post-only', 'take pings by any method')
-    .action(setAgent);
+  ).action(setAgent);
 
   apiCommand(agents, 'list', 'list agents', 'agents list --state offline --label zone=b')
     .addOption(

@@ -1,26 +1,27 @@
 import { writeFile } from 'node:fs/promises';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { ApplyResult } from '#api';
 import type { ApiClient } from '../api-client.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
 import { describeResult } from '../config/diff.js';
-import type { ConfigFile } from '../config/yaml.js';
-import { print, show, showProgress } from '../output.js';
+import type { ConfigFiles } from '../config/files.js';
+import { collect } from '../options.js';
+import { print, show, warn } from '../output.js';
 
 interface ApplyOptions extends ApiOptions {
-  file: string;
+  file?: string[];
   dryRun?: boolean;
   prune?: boolean;
   schema?: boolean;
 }
 
 /** It is not `async`, since a function that waits would keep the file's content in memory. */
-function send(api: ApiClient, file: ConfigFile, options: ApplyOptions): Promise<ApplyResult> {
+function send(api: ApiClient, files: ConfigFiles, options: ApplyOptions): Promise<ApplyResult> {
   const query = { dryRun: String(options.dryRun ?? false), prune: String(options.prune ?? false) };
   return api
-    .call('POST', '/projects/{project}/config', { query, body: file.takeContent() })
+    .call('POST', '/projects/{project}/config', { query, body: files.takeContent() })
     .catch((error: unknown) => {
-      throw file.withLines(error);
+      throw files.withLines(error);
     });
 }
 
@@ -29,10 +30,10 @@ async function apply(options: ApplyOptions): Promise<void> {
     const { configJsonSchema } = await import('../../config/sections.js');
     return print(JSON.stringify(configJsonSchema(), null, 2));
   }
-  const { readConfigFile } = await import('../config/file.js');
-  showProgress(`Reading ${options.file}`);
-  const file = await readConfigFile(options.file, process.env).finally(() => showProgress(''));
-  const result = await send(await connect(options), file, options);
+  const { readConfigFiles } = await import('../config/files.js');
+  const files = await readConfigFiles(options.file ?? ['stillhere.yaml'], process.env);
+  const result = await send(await connect(options), files, options);
+  for (const warning of result.warnings) warn(files.withLine(warning));
   show(options, result, describeResult(result));
 }
 
@@ -51,10 +52,16 @@ export function addConfigCommands(program: Command): void {
     'make the project match a configuration file',
     'apply -f stillhere.yaml --dry-run',
   )
-    .option('-f, --file <path>', 'the file, or - for standard input', 'stillhere.yaml')
+    .option(
+      '-f, --file <path>',
+      'a file, or - for standard input; repeat it for several (default: stillhere.yaml)',
+      collect,
+    )
     .option('--dry-run', 'show what would change, and change nothing')
     .option('--prune', "also remove what the file's sections do not list")
-    .option('--schema', "print the file's JSON Schema instead")
+    .addOption(
+      new Option('--schema', "print the file's JSON Schema instead").conflicts(['file', 'dryRun', 'prune']),
+    )
     .action(apply);
 
   apiCommand(

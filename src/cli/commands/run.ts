@@ -1,8 +1,12 @@
-import { type Command, Option } from 'commander';
+import { unescape } from 'node:querystring';
+import type { Command } from 'commander';
 import type { ConnectOptions } from '../../client/index.js';
-import { settingsOf } from '../../client/options.js';
+import { type Settings, settingsOf } from '../../client/options.js';
+import { messageOf } from '../../support/errors.js';
 import { DAY, MINUTE, toMs } from '../../support/time.js';
+import { settingText } from '../environment.js';
 import { collectPair, type Pairs, parseSeconds } from '../options.js';
+import { warn } from '../output.js';
 import { type Ending, endAs, runChild } from '../run/child.js';
 
 interface RunOptions {
@@ -19,37 +23,46 @@ interface RunOptions {
 
 const DEFAULT_RETRY_MS = 15 * MINUTE;
 
-const VARIABLES = [
-  ['--ping-url <url>', 'STILLHERE_PING_URL', "the agent's ping URL"],
-  ['--url <urls>', 'STILLHERE_URL', "the server's address; separate several with commas"],
-  ['--token <token>', 'STILLHERE_AGENT_TOKEN', "the agent's token"],
-  ['--key <key>', 'STILLHERE_ENROLMENT_KEY', 'an enrolment key'],
-  ['--id <id>', 'STILLHERE_AGENT_ID', 'the id to enrol with'],
-  ['--name <name>', 'STILLHERE_AGENT_NAME', 'the name to enrol with'],
-] as const;
+const VARIABLES = {
+  pingUrl: ['--ping-url <url>', 'STILLHERE_PING_URL', "the agent's ping URL"],
+  url: ['--url <urls>', 'STILLHERE_URL', "the server's address; separate several with commas"],
+  token: ['--token <token>', 'STILLHERE_AGENT_TOKEN', "the agent's token"],
+  key: ['--key <key>', 'STILLHERE_ENROLMENT_KEY', 'an enrolment key'],
+  id: ['--id <id>', 'STILLHERE_AGENT_ID', 'the id to enrol with'],
+  name: ['--name <name>', 'STILLHERE_AGENT_NAME', 'the name to enrol with'],
+} as const;
 
-function connectOptionsOf({ pingUrl, url, token, key, id, name, label }: RunOptions): ConnectOptions {
+const PING_URL = /^(.+?)\/+ping\/+([\w-]+)(?:\/+([^/?]+))?\/*(?:\?create=1)?$/;
+
+function connectOptionsOf(options: RunOptions): ConnectOptions {
+  const read = (option: keyof typeof VARIABLES): string | undefined =>
+    (options[option] ?? settingText(process.env, VARIABLES[option][1]))?.trim() || undefined;
+  const [pingUrl, token, key] = [read('pingUrl'), read('token'), read('key')];
   if ([pingUrl, token, key].filter(Boolean).length !== 1) {
     throw new Error(
       'Set exactly one of STILLHERE_PING_URL, STILLHERE_AGENT_TOKEN and STILLHERE_ENROLMENT_KEY (or --ping-url, --token, --key).',
     );
   }
-  const enrolment = { id: id || undefined, name: name || undefined, labels: label };
-  if (pingUrl) {
-    const [, server, secret] = /^(.+)\/ping\/([\w-]+)\/?$/.exec(pingUrl) ?? [];
-    if (!server) throw new Error('The ping URL must end with /ping/<token>. For a key, use --key and --id.');
-    return { url: server, token: secret, ...enrolment };
+  const enrolment = { id: read('id'), name: read('name'), labels: options.label };
+  if (!pingUrl) {
+    const urls = read('url')
+      ?.split(/[\s,]+/)
+      .filter(Boolean);
+    if (!urls) throw new Error("Set STILLHERE_URL (or --url) to the server's address.");
+    return { urls, token, key, ...enrolment };
   }
-  if (!url) throw new Error("Set STILLHERE_URL (or --url) to the server's address.");
-  const urls = url.split(/[\s,]+/).filter(Boolean);
-  return { urls, token: token || undefined, key: key || undefined, ...enrolment };
+  if (options.url) throw new Error('--url goes with a token or a key, since a ping URL has its own address.');
+  const [, url, secret, id] = PING_URL.exec(pingUrl) ?? [];
+  if (!url) throw new Error('The ping URL must end with /ping/<token> or /ping/<key>/<id>.');
+  if (id === undefined) return { url, token: secret, ...enrolment };
+  if (enrolment.id) throw new Error('The ping URL has an id, so leave out STILLHERE_AGENT_ID and --id.');
+  return { url, key: secret, ...enrolment, id: unescape(id) };
 }
 
-function retryMsOf({ job, retryFor }: RunOptions): number {
-  if (retryFor === undefined) return DEFAULT_RETRY_MS;
-  if (!job) throw new Error('--retry-for goes with --job.');
-  if (toMs(retryFor) > DAY) throw new Error('--retry-for must be at most 1d.');
-  return toMs(retryFor);
+function retryMsOf({ retryFor }: RunOptions): number {
+  const retryMs = toMs(retryFor) ?? DEFAULT_RETRY_MS;
+  if (retryMs > DAY) warn('--retry-for must be at most 1d, and that is used instead.');
+  return Math.min(retryMs, DAY);
 }
 
 async function runService(program: string, args: string[], options: ConnectOptions): Promise<Ending> {
@@ -61,13 +74,26 @@ async function runService(program: string, args: string[], options: ConnectOptio
   return ending;
 }
 
-async function run(program: string, args: string[], options: RunOptions): Promise<void> {
-  const connectOptions = connectOptionsOf(options);
-  // A mistake in the settings is refused before the command starts.
-  const [settings, retryMs] = [settingsOf(connectOptions), retryMsOf(options)];
-  if (!options.job) endAs(await runService(program, args, connectOptions));
+/** Nobody sees a job's mistake until its next run is missed, and a backup matters more than its report. */
+async function runJobAnyway(program: string, args: string[], options: RunOptions): Promise<Ending> {
+  let settings: Settings;
+  try {
+    settings = settingsOf(connectOptionsOf(options));
+  } catch (error) {
+    warn(`This run is not reported. ${messageOf(error)}`);
+    return (await runChild(program, args).ended).ending;
+  }
   const { runJob } = await import('../run/job.js');
-  endAs(await runJob(program, args, settings, retryMs));
+  return runJob(program, args, settings, retryMsOf(options));
+}
+
+async function run(program: string, args: string[], options: RunOptions): Promise<void> {
+  if (options.job) endAs(await runJobAnyway(program, args, options));
+  if (options.retryFor !== undefined) throw new Error('--retry-for goes with --job.');
+  const connectOptions = connectOptionsOf(options);
+  // A service's mistake is refused before its command starts, while someone is still watching.
+  settingsOf(connectOptions);
+  endAs(await runService(program, args, connectOptions));
 }
 
 export function addRunCommand(program: Command): void {
@@ -77,8 +103,8 @@ export function addRunCommand(program: Command): void {
     .usage('[options] -- <command> [args...]')
     .description('run a command, and send heartbeats for as long as it lives, or report it as a job')
     .passThroughOptions();
-  for (const [flags, variable, description] of VARIABLES)
-    command.addOption(new Option(flags, description).env(variable).argParser((text) => text.trim()));
+  for (const [flags, variable, description] of Object.values(VARIABLES))
+    command.option(flags, `${description} (env: ${variable})`);
   command
     .option('--label <name=value>', 'a label to enrol with; repeat it for several', collectPair)
     .option('--job', "report the command's start, exit code and last output instead of heartbeats")

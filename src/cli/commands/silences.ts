@@ -3,7 +3,7 @@ import type { Silence, SilencePreview } from '#api';
 import { Refusal } from '../../support/errors.js';
 import { formatCount, formatLabels, labelPairs } from '../../support/format.js';
 import { type ApiOptions, apiCommand, connect } from '../api-command.js';
-import { type ScheduleOptions, scheduleOf, withSchedule } from '../field-options.js';
+import { describeSchedule, type ScheduleOptions, scheduleOf, withSchedule } from '../field-options.js';
 import { collectPair, type Pairs, parseSeconds } from '../options.js';
 import { type Columns, show, showTable } from '../output.js';
 
@@ -21,7 +21,7 @@ const COLUMNS: Columns<Silence> = {
   Agents: (silence) => formatLabels(silence.selector) || 'all',
   From: (silence) => silence.window?.startsAt,
   Until: (silence) => silence.window?.endsAt,
-  Repeats: ({ schedule }) => schedule && `${schedule.cron} ${schedule.timeZone}`,
+  Repeats: describeSchedule,
   By: (silence) => silence.createdBy,
   Reason: (silence) => silence.reason,
 };

@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
 import { chunks } from '../../support/collections.js';
 import { codeOf, messageOf, Refusal } from '../../support/errors.js';
-import type { Environment } from '../settings.js';
+import type { Environment } from '../environment.js';
 import { ConfigFile, escapeVariables } from './yaml.js';
 
 async function readBytes(path: string): Promise<Buffer> {
@@ -32,7 +32,7 @@ export async function readConfigFile(path: string, env: Environment): Promise<Co
       'invalid',
       `${name}: must be saved as UTF-8, not as UTF-16 ("Unicode") or a Windows code page`,
     );
-  return new ConfigFile(name, new TextDecoder().decode(bytes), env);
+  return new ConfigFile(name, new TextDecoder().decode(bytes).replaceAll(/\r\n?/g, '\n'), env);
 }
 
 const HEADER = '# Secrets are left out, and keep their stored values when this file is applied.\n';

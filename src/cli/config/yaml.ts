@@ -16,7 +16,7 @@ import { Faults } from '../../config/faults.js';
 import { MAX_AGENTS, MAX_CONFIG_BYTES, TOO_LARGE } from '../../config/limits.js';
 import { Refusal } from '../../support/errors.js';
 import { crowdingOf } from '../../support/json-limits.js';
-import type { Environment } from '../settings.js';
+import type { Environment } from '../environment.js';
 import { type Piece, piecesOf } from './pieces.js';
 
 type Node = ParsedNode | null;
@@ -47,14 +47,21 @@ function nameOf({ key }: Entry): string | undefined {
   return isScalar(key) ? key.source : undefined;
 }
 
-/** The aliases that `<<: *defaults` or `<<: [*a, *b]` merges. */
-function mergedBy(entry: Entry): Alias.Parsed[] {
+/** What `<<: *defaults`, `<<: [*a, *b]` or `<<: &defaults {…}` merges. */
+function mergedBy(entry: Entry): Node[] {
+  if (nameOf(entry) !== '<<') return [];
   const sources = isSeq(entry.value) ? entry.value.items : [entry.value];
-  return nameOf(entry) === '<<' && sources.every((source) => isAlias(source)) ? sources : [];
+  return sources.every((source) => isAlias(source) || isMap(source)) ? sources : [];
 }
 
 function describeSyntaxError({ code, message }: YAMLError, lineText: string): string {
   if (code === 'MULTIPLE_DOCS') return 'must be one YAML document, and a second starts here';
+  if (lineText.startsWith('```')) return 'is a Markdown fence; delete this line';
+  const sign = /(?::|^\s*-)\s+(\*(?![\w-])|[@%`])/.exec(lineText)?.[1];
+  if (sign)
+    return `text that starts with ${sign} must be in quotes${sign === '*' ? ', as in cron: "*/5 * * * *"' : ''}`;
+  if (code === 'BLOCK_AS_IMPLICIT_KEY' && /: .*: /.test(lineText))
+    return 'text that has ": " in it must be in quotes';
   if (/[{[].*[^'"]\$\{/.test(lineText)) return 'inside { } or [ ], a ${NAME} must be in quotes';
   if (lineText.includes('\u00A0'))
     return 'has a no-break space, as text from a web page can; type a plain one';
@@ -67,7 +74,7 @@ function describeSyntaxError({ code, message }: YAMLError, lineText: string): st
  * quadratic time over aliases and duplicate keys, and refuses a hundred uses of one anchor.
  */
 export class ConfigFile {
-  readonly #name: string;
+  readonly name: string;
   readonly #env: Environment;
   readonly #lines = new LineCounter();
   readonly #sections = new Map<string, unknown>();
@@ -84,7 +91,7 @@ export class ConfigFile {
   #deepest = 0;
 
   constructor(name: string, text: string, env: Environment) {
-    this.#name = name;
+    this.name = name;
     this.#env = env;
     this.#lines.addNewLine(0);
     for (const { index } of text.matchAll(/\n/g)) this.#lines.addNewLine(index + 1);
@@ -99,15 +106,11 @@ export class ConfigFile {
     return Object.fromEntries(sections);
   }
 
-  /** Puts the file and line before each fault that the server found, such as `agents[2].timeout: reason`. */
-  withLines(error: unknown): unknown {
-    if (!(error instanceof Refusal) || error.kind !== 'invalid') return error;
-    const located = error.message.split('\n').map((fault) => {
-      const node = this.#find(fault, this.#root, []);
-      const offset = node?.range[0] ?? this.#offsets.get(/^\w+(\[\d+\])?/.exec(fault)?.[0] ?? '');
-      return offset === undefined ? fault : `${this.#placeAt(offset)}: ${fault}`;
-    });
-    return new Refusal('invalid', located.join('\n'));
+  /** Puts the file and line before a fault that the server found, such as `agents[2].timeout: reason`. */
+  withLine(fault: string): string {
+    const node = this.#find(fault, this.#root, []);
+    const offset = node?.range[0] ?? this.#offsets.get(/^[^.[:]+(\[\d+\])?/.exec(fault)?.[0] ?? '');
+    return offset === undefined ? fault : `${this.#placeAt(offset)}: ${fault}`;
   }
 
   /** Gives its nodes their offsets in the whole file. */
@@ -129,7 +132,7 @@ export class ConfigFile {
     );
     for (const [line, error] of [...firstOfLine].toReversed()) {
       const lineText = wholeText.slice(lineStarts[line - 1], lineStarts[line]);
-      this.#faults.addLine(`${this.#name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
+      this.#faults.addLine(`${this.name}:${line}: ${describeSyntaxError(error, lineText.slice(0, 1000))}`);
     }
     if (firstOfLine.size > 0) this.#faults.throwIfAny();
     if (shift !== 0) {
@@ -143,7 +146,7 @@ export class ConfigFile {
   }
 
   #readPiece(piece: Piece, root: Node): void {
-    if (!isMap(root)) throw new Refusal('invalid', `${this.#name}: must have sections, such as "agents:"`);
+    if (!isMap(root)) throw new Refusal('invalid', `${this.name}: must have sections, such as "agents:"`);
     this.#root = piece.continues ? null : root;
     const [first, ...others] = root.items;
     if (piece.continues && first) this.#continueList(first);
@@ -163,7 +166,7 @@ export class ConfigFile {
     this.#noteEntries(entry, list.length);
     for (const item of entry.value.items) list.push(this.#read(item, [section, list.length]));
     if (list.length > MAX_AGENTS)
-      throw this.withLines(new Refusal('invalid', `${section}: must have at most ${MAX_AGENTS} entries`));
+      throw new Refusal('invalid', this.withLine(`${section}: must have at most ${MAX_AGENTS} entries`));
   }
 
   #noteEntries(entry: Entry, firstIndex: number): void {
@@ -171,9 +174,13 @@ export class ConfigFile {
       this.#offsets.set(`${nameOf(entry)}[${firstIndex + at}]`, item.range[0]);
   }
 
+  #resolve(node: Node): Node | undefined {
+    return isAlias(node) ? this.#targets.get(node) : node;
+  }
+
   /** The innermost key or item that the fault's field leads to. */
   #find(fault: string, from: Node, path: Path): Node | undefined {
-    const node = isAlias(from) ? this.#targets.get(from) : from;
+    const node = this.#resolve(from);
     if (isSeq(node)) {
       const at = Number(/^\[(\d+)\]/.exec(fault.slice(z.core.toDotPath(path).length))?.[1]);
       const item = node.items[at];
@@ -187,7 +194,7 @@ export class ConfigFile {
         return this.#find(fault, entry.value, inner) ?? entry.key;
     }
     // Only one level of merges is searched, since nested ones could take exponential time.
-    const merged = node.items.flatMap(mergedBy).map((alias) => this.#targets.get(alias));
+    const merged = node.items.flatMap(mergedBy).map((source) => this.#resolve(source));
     const field = (entry: Entry): string => z.core.toDotPath([...path, nameOf(entry) ?? '']);
     const source = merged.find(
       (map) => isMap(map) && map.items.some((entry) => fault.startsWith(field(entry))),
@@ -196,7 +203,7 @@ export class ConfigFile {
   }
 
   #placeAt(offset: number): string {
-    return `${this.#name}:${this.#lines.linePos(offset).line}`;
+    return `${this.name}:${this.#lines.linePos(offset).line}`;
   }
 
   #placeOf(node: Node): string {
@@ -268,8 +275,8 @@ export class ConfigFile {
       if (sources.length > 0) {
         for (const source of sources) {
           const value = this.#read(source, path);
-          if (isMap(this.#targets.get(source))) merged.unshift(Object.entries(Object(value)));
-          else if (this.#targets.has(source)) this.#fault(source, path, '<< must merge a map');
+          if (isMap(this.#resolve(source))) merged.unshift(Object.entries(Object(value)));
+          else if (this.#resolve(source) !== undefined) this.#fault(source, path, '<< must merge a map');
         }
       } else if (name === undefined || name === '__proto__') {
         this.#fault(entry.key, path, 'a name must be plain text, and not __proto__');

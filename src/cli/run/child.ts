@@ -3,6 +3,7 @@ import { closeSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
 import { codeOf, messageOf } from '../../support/errors.js';
+import { warn } from '../output.js';
 
 /** A child's exit code, or the signal that killed it. */
 export type Ending = number | NodeJS.Signals;
@@ -52,10 +53,6 @@ function isInForeground(): boolean {
 export function isPassedOn(signal: NodeJS.Signals, pid: number, inForeground: () => boolean): boolean {
   // Only a container's first process gets the stop signal, so it passes all on, at the risk of repeating one.
   return pid === 1 || !FROM_TERMINAL.has(signal) || !inForeground();
-}
-
-export function warn(message: string): void {
-  process.stderr.write(`stillhere: ${message}\n`);
 }
 
 /** The exit code that a shell would report. */

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../../client/options.js';
 import { PingSender } from '../../client/ping-sender.js';
-import { type Ending, exitCodeOf, runChild, warn } from './child.js';
+import { warn } from '../output.js';
+import { type Ending, exitCodeOf, runChild } from './child.js';
 import { Output } from './output.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;
@@ -17,6 +18,7 @@ export async function runJob(
   retryMs: number,
 ): Promise<Ending> {
   const output = new Output();
+  const startedAt = performance.now();
   const child = runChild(program, args, output.stdio);
   if (child.process) output.follow(child.process);
 
@@ -29,6 +31,7 @@ export async function runJob(
     sender.send({ ...run, suffix: 'start' }, { ...policy, stopRetrying: commandEnded.signal });
 
   const { ending, failure } = await child.ended;
+  const ranMs = performance.now() - startedAt;
   commandEnded.abort();
   // The sender's timers and sockets do not keep the process alive.
   const hold = setInterval(() => {}, ANSWER_TIMEOUT_MS);
@@ -37,7 +40,7 @@ export async function runJob(
   // Wait for the start ping: if it arrived after the result, it would open a run that never ends.
   await start;
   const lost = await sender.send(
-    { ...run, suffix: String(exitCodeOf(ending)), body },
+    { ...run, suffix: String(exitCodeOf(ending)), ranMs, body },
     {
       ...policy,
       stopRetrying: AbortSignal.timeout(retryMs),

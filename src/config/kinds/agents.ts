@@ -1,7 +1,7 @@
 import { sql } from 'kysely';
 import type { z } from 'zod';
 import { GivenSecret } from '../../access/secrets.js';
-import { AGENT_FIELDS, CONCEALED_FIELDS, NewAgent } from '../../agents/fields.js';
+import { AGENT_FIELDS, CONCEALED_FIELDS, idleSettingsOf, NewAgent } from '../../agents/fields.js';
 import { selectAgents, toProfile } from '../../agents/select.js';
 import { yieldToIo } from '../../support/async/clock.js';
 import { carriesCredentials, Secret } from '../diff.js';
@@ -56,7 +56,9 @@ export const agents: Kind<AgentItem, number> = {
     return all;
   },
 
-  complete({ item }, stored) {
+  complete({ item, path }, stored, { faults }) {
+    for (const setting of idleSettingsOf(item))
+      faults.warn(path, `${JSON.stringify(item.id)} ignores ${setting}`);
     const { endpoint, token } = stored?.item ?? {};
     return {
       name: item.id,

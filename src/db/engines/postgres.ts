@@ -8,10 +8,11 @@ import {
   type QueryResult,
   sql,
 } from 'kysely';
-import { Pool, type PoolClient, types as pgTypes, type QueryResultRow } from 'pg';
-import { codeOf, messageOf } from '../../support/errors.js';
+import { type Pool, type PoolClient, types as pgTypes, type QueryResultRow } from 'pg';
+import { codeOf } from '../../support/errors.js';
 import { HOUR, SECOND } from '../../support/time.js';
 import type { Engine } from '../engine.js';
+import { type Connections, connectionsTo, explainFailure } from './postgres-pool.js';
 
 /** A half-open connection never answers, so only the client can give up on it. */
 const QUERY_TIMEOUT_MS = 10 * SECOND;
@@ -38,8 +39,16 @@ class ConnectionLost extends Error {
   override readonly name = 'ConnectionLost';
 
   constructor(cause: unknown) {
-    super(`PostgreSQL cannot be reached: ${messageOf(cause)}`);
+    super(`PostgreSQL cannot be reached: ${explainFailure(cause)}`);
   }
+}
+
+/** Failures of the connection, shutdowns, and the timeouts that end a session. */
+const SESSION_ENDED = /^(08|57P|25P0[34])/;
+
+/** Whether the server refused one statement and still listens. It goes by SQLSTATE, since the severity is translated. */
+function isOfStatement(error: unknown): boolean {
+  return error instanceof Error && 'severity' in error && !SESSION_ENDED.test(codeOf(error) ?? '');
 }
 
 class PostgresConnection implements DatabaseConnection {
@@ -62,7 +71,7 @@ class PostgresConnection implements DatabaseConnection {
       const { rows, rowCount } = await this.#client.query<Row & QueryResultRow>(config);
       return { rows: rows ?? [], numAffectedRows: BigInt(rowCount ?? 0) };
     } catch (error) {
-      if (error instanceof Error && 'severity' in error && error.severity === 'ERROR') throw error;
+      if (isOfStatement(error)) throw error;
       this.#lost = true;
       throw new ConnectionLost(error);
     }
@@ -82,7 +91,7 @@ class PostgresConnection implements DatabaseConnection {
   }
 }
 
-function createDriver(pool: Pool, ownsPool: boolean): Driver {
+function createDriver(pool: Connections, ownsPool: boolean): Driver {
   return {
     async init() {},
     async acquireConnection() {
@@ -106,28 +115,12 @@ function createDriver(pool: Pool, ownsPool: boolean): Driver {
   };
 }
 
-function createPool(url: string): Pool {
-  const pool = new Pool({
-    connectionString: url,
-    connectionTimeoutMillis: 5 * SECOND,
-    keepAlive: true,
-    allowExitOnIdle: true,
-    fallback_application_name: 'stillhere',
-    // For the scans that run outside a transaction. Where PgBouncer loses the setting, they are only slower.
-    // oxlint-disable-next-line typescript/no-misused-promises -- the pool does wait for it, although its types do not say so
-    onConnect: (client) => client.query('set jit = off'),
-  });
-  // The pool drops an idle connection that breaks, and the next query opens another.
-  pool.on('error', () => {});
-  return pool;
-}
-
 /** Connection failures, exhausted resources, shutdowns, I/O errors and a read-only standby. */
 const OUTAGE_CODES = /^(08|53|57|58|25006|25P03|55P03|40)/;
 
 export function postgresEngine(source: string | Pool): Engine {
   const driver =
-    typeof source === 'string' ? createDriver(createPool(source), true) : createDriver(source, false);
+    typeof source === 'string' ? createDriver(connectionsTo(source), true) : createDriver(source, false);
   return {
     name: 'postgres',
     dialect: {

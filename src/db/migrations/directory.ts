@@ -12,7 +12,15 @@ import { runStatements } from './migration.js';
  */
 export const DIRECTORY_MIGRATIONS: Migration[] = [
   async (tx) => runStatements(tx, directoryTables(vocabularyOf(tx.engine, await readNow(tx)))),
-  (tx) => runStatements(tx, 'alter table agents add column "waitForFirstRun" integer'),
+  (tx) =>
+    runStatements(
+      tx,
+      `alter table agents add column "waitForFirstRun" integer;
+      alter table agents add column "minRunMs" bigint;
+      alter table agents add column keywords text;
+      alter table agent_details add column ignored text;
+      alter table agent_details add column "ignoredAt" bigint`,
+    ),
 ];
 
 export const DIRECTORY_VERSION = 'stillhere_directory_format';

@@ -7,15 +7,19 @@ export async function tableNames({ query, engine }: Queries): Promise<string[]> 
   return (await engine.tableNames.execute(query)).rows.map(({ name }) => name);
 }
 
-/** Runs statements that are separated by semicolons, unless the application has a table of the same name. */
-export async function runStatements(tx: Transaction, statements: string): Promise<void> {
+/** Throws if the application has a table of a name that the statements would create. */
+export async function refuseClash(tx: Transaction, statements: string): Promise<void> {
   const clash = (await tableNames(tx)).find((name) => statements.includes(`create table ${name} (`));
-  if (clash) {
-    throw new Refusal(
-      'conflict',
-      `The database has a table "${clash}" that is not Stillhere's. Use another database or, on ` +
-        'PostgreSQL, another schema: create it, and add ?options=-csearch_path%3D<schema> to the URL.',
-    );
-  }
+  if (!clash) return;
+  throw new Refusal(
+    'conflict',
+    `The database has a table "${clash}" that is not Stillhere's. Use another database or, on ` +
+      'PostgreSQL, a role with a schema of its own: CREATE SCHEMA AUTHORIZATION <role>.',
+  );
+}
+
+/** Runs statements that are separated by semicolons. */
+export async function runStatements(tx: Transaction, statements: string): Promise<void> {
+  await refuseClash(tx, statements);
   for (const statement of statements.split(';')) await tx.engine.longStatement(statement).execute(tx.query);
 }

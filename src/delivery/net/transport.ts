@@ -91,6 +91,7 @@ async function startOf(body: Dispatcher.ResponseData['body']): Promise<string> {
 export class HttpTransport implements Transport {
   readonly #proxies: ProxySettings;
   readonly #allowed: string[];
+  readonly #ownName: string | undefined;
   /** Two pools, because an address is checked only on connecting, so an untrusted channel must not reuse a trusted one's. */
   readonly #pools: Record<'trusted' | 'untrusted', Dispatcher>;
   readonly #mailsInFlight = new Set<AbortController>();
@@ -98,6 +99,7 @@ export class HttpTransport implements Transport {
   constructor(
     proxies: ProxySettings = { httpProxy: '', httpsProxy: '', noProxy: '' },
     allowed: string[] = [],
+    ownName?: string,
   ) {
     // Most proxies open tunnels to port 443 only, so plain HTTP is forwarded.
     const pool = (trusted: boolean): Dispatcher =>
@@ -108,6 +110,7 @@ export class HttpTransport implements Transport {
       });
     this.#proxies = proxies;
     this.#allowed = allowed;
+    this.#ownName = ownName;
     this.#pools = { trusted: pool(true), untrusted: pool(false) };
   }
 
@@ -141,7 +144,7 @@ export class HttpTransport implements Transport {
     const timer = setTimeout(() => sending.abort(new Refusal('unavailable', NO_ANSWER)), SEND_TIMEOUT_MS);
     this.#mailsInFlight.add(sending);
     try {
-      await sendMail(outgoing, { trusted, allowed: this.#allowed }, sending.signal);
+      await sendMail(outgoing, this.#ownName, { trusted, allowed: this.#allowed }, sending.signal);
     } finally {
       clearTimeout(timer);
       this.#mailsInFlight.delete(sending);

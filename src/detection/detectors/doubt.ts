@@ -1,6 +1,6 @@
 import { fromJson } from '../../db/json.js';
 import { distinct } from '../../support/collections.js';
-import { nextSlot } from '../../support/cron.js';
+import { nextSlot } from '../../support/schedule/slots.js';
 import { elapsedSince, elapsedSinceDue, sinceLastGap, untilFirstGap } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { EpisodeRow } from '../episodes/episodes.js';
@@ -54,8 +54,7 @@ function doubtOfRun(
   // A job with several slots in its grace has missed more than one ping.
   if (reason === 'missed_run' && nextSlot(schedule, nextSlot(schedule, since)) <= since + watchedMs)
     return undefined;
-  const from = nextSlot(schedule, blindAt);
-  return { from: Math.min(from, Number.MAX_SAFE_INTEGER), afterMs: Math.max(graceMs, agent.maxRunMs ?? 0) };
+  return { from: nextSlot(schedule, blindAt), afterMs: Math.max(graceMs, agent.maxRunMs ?? 0) };
 }
 
 export function doubtOf(agent: DeadlineRow, trouble: Overdue, watched: WatchedTime): Doubt | undefined {

@@ -1,5 +1,5 @@
 import { fromJson } from '../../db/json.js';
-import { nextSlot, slotOwedAfter } from '../../support/cron.js';
+import { nextSlot, slotOwedAfter } from '../../support/schedule/slots.js';
 import { SECOND } from '../../support/time.js';
 import type { Elapsed, Stretch } from '../../time/stretches.js';
 import { elapsedSinceDue, MAX_ALLOWANCE_MS, sinceLastGap } from '../../time/stretches.js';
@@ -24,10 +24,7 @@ export function owedSlotOf(agent: DeadlineRow): number | null {
   if (schedule === null) return null;
   if (slotFor === lastSeen) return slotAt;
   // Being added is no early success, so a new job owes the very next slot.
-  return Math.min(
-    (isNew(agent) ? nextSlot : slotOwedAfter)(fromJson(schedule), lastSeen),
-    Number.MAX_SAFE_INTEGER,
-  );
+  return (isNew(agent) ? nextSlot : slotOwedAfter)(fromJson(schedule), lastSeen);
 }
 
 /** What a client may add to the waits between its tries, such as one try's own timeout. */

@@ -1,5 +1,5 @@
 import { fromJson } from '../../db/json.js';
-import { isReadable } from '../../support/cron.js';
+import { isReadable } from '../../support/schedule/schedule.js';
 import { elapsedSince, MAX_ALLOWANCE_MS } from '../../time/stretches.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import type { Deadline, DeadlineRow } from '../liveness.js';

@@ -21,6 +21,8 @@ export interface Signal {
   output?: string;
   /** A line for the alert. The output is never put there, since it may hold secrets. */
   detail?: string;
+  /** How long the run took by its sender's own clock. */
+  ranMs?: number;
 }
 
 export const JobEvent = z.object({
@@ -28,15 +30,17 @@ export const JobEvent = z.object({
   at: Timestamp,
   exitCode: z.number().nullable(),
   durationSeconds: z.number().nullable().describe('Since its start, if that was reported.'),
+  detail: z.string().nullable().describe('Why it is a failure, if its exit code does not say.'),
   output: z.string().nullable(),
 });
 export type JobEvent = z.output<typeof JobEvent>;
 
 const EVENTS_KEPT = 20;
+
 async function applySignal(
   tx: Transaction,
   agentKey: number,
-  { kind, runId, exitCode, output }: Signal,
+  { kind, runId, exitCode, output, detail }: Signal,
   now: number,
 ): Promise<void> {
   if (kind === 'start') await startRun(tx, agentKey, runId ?? '', now);
@@ -54,6 +58,7 @@ async function applySignal(
       at: now,
       exitCode,
       durationMs: startedAt && Math.max(0, now - startedAt),
+      detail,
       output: output || null,
     })
     .returning('number')
@@ -108,16 +113,17 @@ export async function listJobEvents(db: Queries, project: string, id: string): P
   const rows = await db.query
     .selectFrom('agent_events')
     .innerJoin('agents', 'agents.key', 'agentKey')
-    .select(['kind', 'at', 'exitCode', 'durationMs', 'output'])
+    .select(['kind', 'at', 'exitCode', 'durationMs', 'detail', 'output'])
     .where('project', '=', project)
     .where('id', '=', id)
     .orderBy('number', 'desc')
     .execute();
-  return rows.map(({ kind, at, exitCode, durationMs, output }) => ({
+  return rows.map(({ kind, at, exitCode, durationMs, detail, output }) => ({
     kind,
     at: toIso(at),
     exitCode,
     durationSeconds: toSeconds(durationMs),
+    detail,
     output,
   }));
 }

@@ -1,24 +1,44 @@
 import { z } from 'zod';
-import type { Signal } from '../../detection/jobs/signals.js';
-import type { Ping } from '../ping.js';
+import type { Address } from '../forms/address.js';
+import { Query } from '../forms/query.js';
+import { signalIn } from '../forms/suffix.js';
+import type { Dialect, Reading } from './dialect.js';
 
-/** Uptime Kuma shows its URL with these parameters in it and scripts append their own, so the last one counts. */
-const LastGiven = z
-  .union([z.string(), z.array(z.string())])
-  .transform((given) => [given].flat().at(-1))
-  .optional();
+const parameters = {
+  status: z.string().describe('Anything but up is a failure.'),
+  msg: z
+    .string()
+    .transform((text) =>
+      text
+        .replaceAll(/\p{Cc}/gu, ' ')
+        .slice(0, 200)
+        .toWellFormed(),
+    )
+    .describe("A failure's detail."),
+};
 
-export const KumaQuery = z.object({ status: LastGiven, msg: LastGiven });
-
-export const KumaAnswer = z.object({ ok: z.boolean(), msg: z.string().optional() });
-
-/** As in Uptime Kuma, any status but `up` is a failure. */
-export function kumaPingOf(method: string, { status, msg }: z.output<typeof KumaQuery>): Ping {
-  const detail = msg
-    ?.replaceAll(/\p{Cc}/gu, ' ')
-    .slice(0, 200)
-    .toWellFormed();
-  const signal: Signal =
-    !status || status === 'up' ? { kind: 'success' } : { kind: 'failure', detail, output: detail };
-  return { isPost: method === 'POST', signal };
+function pingOf(address: Address): Reading['ping'] {
+  const query = new Query(address);
+  const [status = 'up', detail] = [
+    query.last('status', parameters.status),
+    query.last('msg', parameters.msg),
+  ];
+  // Uptime Kuma puts `ping=` in every URL that it shows, so only one with a value is named.
+  if (query.last('ping', z.string())) query.ignore('the parameter "ping"');
+  const { suffix = { kind: 'success' }, ignored } = signalIn(address.segments);
+  return {
+    signal: status === 'up' ? suffix : { kind: 'failure', detail, output: detail },
+    ignored: [...ignored, ...query.ignored],
+  };
 }
+
+export const kuma: Dialect = {
+  prefix: /^\/+api\/+push\/+/i,
+  documented: [{ path: '/api/push/{token}', summary: "Uptime Kuma's push URL", parameters }],
+  readingsOf: (hash, address) => [{ credential: { hash }, ping: pingOf(address) }],
+  answerTo: (receipt) => ({
+    status: receipt ? 200 : 404,
+    type: 'application/json; charset=utf-8',
+    body: JSON.stringify(receipt ? { ok: true } : { ok: false, msg: 'Unknown token.' }),
+  }),
+};

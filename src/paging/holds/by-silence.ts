@@ -1,6 +1,6 @@
 import { matchesSelector } from '../../agents/labels.js';
 import { fromJson } from '../../db/json.js';
-import { nextSlot } from '../../support/cron.js';
+import { nextSlot } from '../../support/schedule/slots.js';
 import { formatTime } from '../../support/time.js';
 import type { WatchedTime } from '../../time/watched-time.js';
 import { freshWindowLeft, freshWindowOf } from './fresh-window.js';

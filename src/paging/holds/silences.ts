@@ -9,9 +9,11 @@ import { fromJson } from '../../db/json.js';
 import { beforeSeq, type Page, PageQuery, readPage } from '../../db/page.js';
 import { Store } from '../../db/store.js';
 import { pluck, single, zip } from '../../support/collections.js';
-import { isReadable, nextSlot, Schedule, ShownSchedule } from '../../support/cron.js';
 import { notFound, Refusal } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
+import { isReadable, Schedule, ShownSchedule } from '../../support/schedule/schedule.js';
+import { NEVER, nextSlot } from '../../support/schedule/slots.js';
+import { inWords } from '../../support/schedule/words.js';
 import { toIso, toMs } from '../../support/time.js';
 import type { SilenceTable } from '../tables.js';
 
@@ -47,6 +49,7 @@ export type NewSilence = z.output<typeof NewSilence>;
 export const Silence = z.object({
   id: z.string(),
   ...SILENCE_FIELDS.shown,
+  scheduleInWords: z.string().nullable(),
   createdBy: z.string(),
   state: z.enum(['active', 'scheduled', 'ended']),
   window: z
@@ -79,7 +82,7 @@ export function occurrenceAfter(
       : nextSlot(fromJson(schedule), Math.max(time, startsAt) - durationMs);
   const start = Math.max(slot, startsAt);
   const end = Math.min(slot + (durationMs ?? Infinity), endsAt ?? Infinity);
-  return start < end && time < end ? { start, end } : undefined;
+  return slot < NEVER && start < end && time < end ? { start, end } : undefined;
 }
 
 export function isInForce(silence: SilenceRow, time: number): boolean {
@@ -91,6 +94,7 @@ export function toSilence(row: SilenceRow, now: number): Silence {
   return {
     id: row.id,
     ...SILENCE_FIELDS.fromRow(row),
+    scheduleInWords: row.schedule && inWords(fromJson(row.schedule).cron),
     createdBy: row.createdBy,
     state: next ? (next.start <= now ? 'active' : 'scheduled') : 'ended',
     window: next ? { startsAt: toIso(next.start), endsAt: toIso(next.end) } : null,

@@ -7,7 +7,6 @@ import { piecesOf } from '../../../src/cli/config/pieces.js';
 import { ConfigFile } from '../../../src/cli/config/yaml.js';
 import { MAX_CONFIG_BYTES } from '../../../src/config/limits.js';
 import { configJsonSchema } from '../../../src/config/sections.js';
-import { Refusal } from '../../../src/support/errors.js';
 import { temporaryFolder } from '../../helpers/databases.js';
 import { ADMIN_TOKEN } from '../../helpers/http.js';
 import { cli } from '../../helpers/programs/processes.js';
@@ -136,13 +135,10 @@ it('keeps anchors and lines across pieces', () => {
   const text = `x-a: &a {b: 1}\nagents:\n${'  - <<: *a\n'.repeat(8000)}`;
   const file = new ConfigFile('f', `${text}pools: []`, {});
   expect(file.takeContent()).toEqual({ agents: Array.from({ length: 8000 }, () => ({ b: 1 })), pools: [] });
-  expect(file.withLines(new Refusal('invalid', 'agents[7000].b: no\npools: no'))).toMatchObject({
-    message: 'f:7003: agents[7000].b: no\nf:8003: pools: no',
-  });
-  expect(() => read(`${text}  - *b\nagents: []`)).toThrow(
-    /^f:8003: agents\[8000\]: .*\nf:8004: agents: is given twice/,
-  );
-  expect(() => read(`${text}  - "`)).toThrow(/^f:8003: Missing closing/);
+  expect(['agents[7000].b: no', 'pools: no'].map((fault) => file.withLine(fault))).toEqual([
+    'f:7003: agents[7000].b: no',
+    'f:8003: pools: no',
+  ]);
 });
 
 it.each([
@@ -166,4 +162,55 @@ it('reads back whatever text it exports', () => {
     }),
     { seed: 1, numRuns: 300 },
   );
+});
+
+async function applying(...texts: string[]) {
+  const world = await startWorld('sqlite');
+  const env = { STILLHERE_URL: world.server.url, STILLHERE_TOKEN: ADMIN_TOKEN };
+  const paths = texts.map(saved);
+  const result = await cli(env, 'apply', '--prune', ...paths.flatMap((path) => ['-f', path]));
+  const stderr = paths.reduce((text, path, at) => text.replaceAll(path, `file${at + 1}`), result.stderr);
+  return { world, stderr };
+}
+
+it.each([
+  ['cron: */5 * * * *', 'text that starts with * must be in quotes'],
+  ['cron: * * * * *', 'text that starts with * must be in quotes'],
+  ['schedule: { cron: */5 * * * * }', 'text that starts with * must be in quotes'],
+  ['schedule: @daily', 'text that starts with @ must be in quotes'],
+  ['failure: ParsedResult: Fatal', 'text that has ": " in it must be in quotes'],
+])('says that %s needs quotes', (line, reason) => {
+  expect(() => read(`agents:\n  - id: a\n    ${line}\n`)).toThrow(`f:3: ${reason}`);
+});
+
+it('merges a map that is written in place, and takes a schedule as text', async () => {
+  const { world } = await applying(
+    'agents:\n  - { id: a, <<: &d { grace: 5 minutes }, schedule: 30 2 * * * }\n  - { id: b, <<: [*d, { name: B }] }',
+  );
+  expect(await world.list('/agents')).toMatchObject([
+    { graceSeconds: 300, schedule: { cron: '30 2 * * *', timeZone: 'UTC' } },
+    { graceSeconds: 300, name: 'B' },
+  ]);
+});
+
+it('applies several files as one, and says what has no effect', async () => {
+  const { world, stderr } = await applying(
+    'agents: [{ id: a }]',
+    'agents:\r  - { id: b, timeout: 1m, schedule: daily }',
+  );
+  expect(await world.list('/agents')).toMatchObject([{ id: 'a' }, { id: 'b' }]);
+  expect(stderr).toBe('stillhere: file2:2: agents[0]: "b" ignores its timeout, since it has a schedule\n');
+});
+
+it('names the real cause of a fault, with its entry and its own file', async () => {
+  const { stderr } = await applying(
+    'agents:\n  - id: a\n  - id: b\n    name:',
+    'agents:\n  - id: a\n  - id: c\n    schedule: { cron: daily, timezone: UTC }\npools:\n  - { name: web, minCount: 1, selector: { zone: [a, b] } }',
+  );
+  expect(stderr.trim().split('\n')).toEqual([
+    'stillhere: file1:4: agents[1].name: is empty, and must be text (in "b")',
+    'file2:2: agents[0]: "a" is already listed, as agents[0] of file1',
+    'file2:4: agents[1].schedule.timezone: is not a field here; the fields are cron, timeZone (in "c")',
+    'file2:6: pools[0].selector.zone: must be one value, and is a list (in "web")',
+  ]);
 });

@@ -157,11 +157,28 @@ describe('stillhere run --job', () => {
     }
   });
 
+  it('refuses --retry-for without --job before it starts the command', async () => {
+    const result = await cli((await serverDown('sha_x')).env, 'run', '--retry-for', '1m', 'echo', 'ran');
+    expect(result).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('goes with --job') });
+  });
+
   it.each([
-    [['--retry-for', '1m'], 'goes with --job'],
-    [['--job', '--retry-for', '30d'], 'at most 1d'],
-  ])('refuses %j before it starts the command', async (flags, reason) => {
-    const result = await cli((await serverDown('sha_x')).env, 'run', ...flags, 'echo', 'ran');
-    expect(result).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining(reason) });
+    [{}, 'Set exactly one of STILLHERE_PING_URL'],
+    [{ STILLHERE_PING_URL: 'hunter2' }, 'must end with /ping/<token>'],
+    [{ STILLHERE_PING_URL_FILE: '/no/such/file' }, 'STILLHERE_PING_URL_FILE: must be the path of a file'],
+    [{ STILLHERE_PINGURL: 'hunter2' }, 'Did you mean STILLHERE_PING_URL?'],
+  ])('runs the command although it has the settings %j, and says what is wrong', async (env, reason) => {
+    const result = await cli(env, 'run', '--job', 'sh', '-c', 'echo ran; exit 3');
+    expect(result).toMatchObject({ code: 3, stdout: 'ran\n', stderr: expect.stringContaining(reason) });
+    expect(result.stderr).not.toContain('hunter2');
+  });
+
+  it("takes a key's ping URL, and times the run itself", async () => {
+    const world = await startWorld('sqlite');
+    const { id, key } = await world.api('POST', '/enrolment-keys', { name: 'scripts' });
+    await world.api('POST', '/agents', { id: 'db/backup', enrolmentKeyId: id, minRunSeconds: 600 });
+    await world.restart(60_000);
+    await cli({ STILLHERE_PING_URL: `${world.server.url}/ping/${key}/db%2Fbackup/` }, 'run', '--job', 'true');
+    expect((await world.agent('db/backup')).episode.detail).toContain('less than its minimum run time');
   });
 });

@@ -56,7 +56,7 @@ export function MoreOptions({ children }: { children: ReactNode }): ReactNode {
   );
 }
 
-function LinesField({ label, hint, ...area }: Described & ComponentProps<'textarea'>): ReactNode {
+export function LinesField({ label, hint, ...area }: Described & ComponentProps<'textarea'>): ReactNode {
   return (
     <Labelled label={label} hint={hint}>
       {(ids) => <textarea rows={2} spellCheck={false} autoCapitalize="none" {...ids} {...area} />}

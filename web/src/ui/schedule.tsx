@@ -1,5 +1,5 @@
 import { type ReactNode, useId } from 'react';
-import type { Schedule } from '#api';
+import type { Agent, Schedule } from '#api';
 import { rawOf } from '../support/form-values.js';
 import { Field } from './fields.js';
 
@@ -12,7 +12,7 @@ export function ScheduleFields({ schedule }: { schedule?: Schedule | null }): Re
         name="cron"
         placeholder="30 2 * * *"
         defaultValue={schedule?.cron}
-        hint="Five cron fields, or @daily."
+        hint="Cron, or as in Mon..Fri 02:30."
         required
       />
       <Field
@@ -38,10 +38,14 @@ export function scheduleOf(form: FormData): Schedule | undefined {
   return { cron: rawOf(form, 'cron'), timeZone: rawOf(form, 'timeZone').trim() };
 }
 
-export function ScheduleText({ cron, timeZone }: Schedule): ReactNode {
+export function ScheduleText({
+  schedule,
+  scheduleInWords,
+}: Pick<Agent, 'schedule' | 'scheduleInWords'>): ReactNode {
   return (
-    <>
-      <code>{cron}</code> <span className="muted">{timeZone}</span>
-    </>
+    <span>
+      {scheduleInWords && `${scheduleInWords} · `}
+      <code>{schedule?.cron}</code> <span className="muted">{schedule?.timeZone}</span>
+    </span>
   );
 }

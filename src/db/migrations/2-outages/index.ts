@@ -5,7 +5,7 @@ import { runStatements } from '../migration.js';
 import { CHANNEL_TABLES } from './channels.js';
 import { episodeTables } from './episodes.js';
 import { incidentTables } from './incidents.js';
-import { oweFirstRuns } from './jobs.js';
+import { oweFirstRuns, signalColumns } from './jobs.js';
 import { outageTables } from './outages.js';
 import { learnSizes, POOL_COLUMNS } from './pools.js';
 import { quotaTables } from './quotas.js';
@@ -19,6 +19,8 @@ const REBUILT = ['agent_offline_alerts', 'stillhere_threads', 'stillhere_deliver
 const ALTERED = [
   'stillhere_enrolment_keys',
   'agents',
+  'agent_details',
+  'agent_events',
   ...['watch', 'outbox_consumers', 'pools', 'channels', 'rules', 'incidents', 'messages'].map(
     (name) => `stillhere_${name}`,
   ),
@@ -70,6 +72,7 @@ export async function createFormat2(tx: Transaction): Promise<void> {
       quotaTables,
     ].map((part) => part(vocabulary)),
     CHANNEL_TABLES,
+    ...signalColumns(tx.engine),
     ...REBUILT.toReversed().map((table) => `drop table ${table}_1`),
   ];
   for (const statements of steps) await runStatements(tx, statements);

@@ -17,14 +17,14 @@ const FILE_LIMITS = { bytes: MAX_CONFIG_BYTES, values: Infinity };
 const MAX_WAITING_BYTES = 4 * MAX_CONFIG_BYTES;
 const CHANGES_PER_PIECE = 500;
 
-/** Strict, so that a misspelt `dryRun` applies nothing. */
-const ApplyQuery = z.strictObject({
+const ApplyQuery = z.object({
   dryRun: z.stringbool().default(false).describe('Only say what would change.'),
   prune: z.stringbool().default(false).describe("Remove what the file's sections do not list."),
 });
 
 const ApplyResult = z.object({
   dryRun: z.boolean(),
+  warnings: z.array(z.string()).describe('What the file has that has no effect.'),
   changes: z.array(Change.extend({ ...ShownOnce.partial().shape, secret: z.string().optional() })),
 });
 type ApplyResult = z.output<typeof ApplyResult>;
@@ -41,7 +41,7 @@ type ConfigServices = Uses<'db' | 'audit' | 'keyring' | 'publicUrl'> & AddressCh
 /** An `ApplyResult` as JSON. That of a large file is several times the file's size, so it is made a piece at a time. */
 async function resultOf(
   dryRun: boolean,
-  { changes, secrets }: Applied,
+  { changes, secrets, warnings }: Applied,
   publicUrl: string,
 ): Promise<Buffer[]> {
   function shown(change: Change): ApplyResult['changes'][number] {
@@ -61,7 +61,11 @@ async function resultOf(
     pieces.push(Buffer.from(pieces.length > 0 ? `,${items}` : items));
     await yieldToIo();
   }
-  return [Buffer.from(`{"dryRun":${dryRun},"changes":[`), ...pieces, Buffer.from(']}')];
+  return [
+    Buffer.from(`{"dryRun":${dryRun},"warnings":${JSON.stringify(warnings)},"changes":[`),
+    ...pieces,
+    Buffer.from(']}'),
+  ];
 }
 
 export function configRoutes(api: Api, services: ConfigServices): void {

@@ -1,9 +1,10 @@
 import { Play } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { Agent, JobEvent } from '#api';
+import { formatInZone } from '../../../../src/support/time.js';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
-import { formatSeconds } from '../../support/format.js';
+import { formatMoment, formatSeconds } from '../../support/format.js';
 import { Badge, type Tone } from '../../ui/badge.js';
 import { Card, Loaded } from '../../ui/layout.js';
 import { ScheduleText } from '../../ui/schedule.js';
@@ -26,14 +27,18 @@ export function Running({ since }: { since: string }): ReactNode {
   );
 }
 
-export function NextRuns({ agent: { schedule, nextRuns } }: { agent: Agent }): ReactNode {
+export function NextRuns({ agent }: { agent: Agent }): ReactNode {
+  const { schedule, nextRuns } = agent;
   if (!schedule) return null;
   return (
-    <Card title="Next runs" about="In your local time." actions={<ScheduleText {...schedule} />}>
+    <Card title="Next runs" about={<ScheduleText {...agent} />}>
       <ol className="card-body next-runs">
+        {nextRuns.length === 0 && <li className="muted">It is never due again.</li>}
         {nextRuns.map((time) => (
           <li key={time}>
-            <Moment time={time} />
+            <time dateTime={time} title={`${formatMoment(time)} in your own time`}>
+              {formatInZone(time, schedule.timeZone)}
+            </time>
             <span className="muted">
               in <Remaining until={time} />
             </span>
@@ -45,7 +50,7 @@ export function NextRuns({ agent: { schedule, nextRuns } }: { agent: Agent }): R
 }
 
 function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode {
-  const { kind, at, exitCode, durationSeconds, output } = event;
+  const { kind, at, exitCode, durationSeconds, detail, output } = event;
   return (
     <li className="message">
       <div className="actions">
@@ -57,6 +62,7 @@ function Signal({ event, open }: { event: JobEvent; open: boolean }): ReactNode 
           {[
             exitCode !== null && `Exit code ${exitCode}`,
             durationSeconds !== null && `Took ${formatSeconds(durationSeconds)}`,
+            detail,
           ]
             .filter(Boolean)
             .join(' · ')}

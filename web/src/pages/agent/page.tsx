@@ -2,6 +2,7 @@ import { Navigate, useNavigate, useSearch } from '@tanstack/react-router';
 import { Pencil } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { Agent } from '#api';
+import { formatKeywords } from '../../../../src/support/format.js';
 import { send } from '../../api/client.js';
 import { useLive } from '../../api/queries.js';
 import { useProject } from '../../api/session.js';
@@ -9,7 +10,7 @@ import { formatSeconds } from '../../support/format.js';
 import { Chips, LabelChips } from '../../ui/badge.js';
 import { FormDialog, RemoveButton } from '../../ui/dialog.js';
 import { Field } from '../../ui/fields.js';
-import { Card, Facts, Loaded, Page } from '../../ui/layout.js';
+import { Card, Facts, Loaded, Notice, Page } from '../../ui/layout.js';
 import { Ago, Moment } from '../../ui/time.js';
 import { AgentFields, agentFieldsOf } from '../agents/agent-fields.js';
 import { ConditionBadge } from '../agents/condition.js';
@@ -25,6 +26,28 @@ function threshold(effective: number, own: number | null): string {
   return formatSeconds(effective, 4) + (own === null ? ' (default)' : '');
 }
 
+function Ignored({ agent: { ignored } }: { agent: Agent }): ReactNode {
+  if (ignored.length === 0) return null;
+  return (
+    <Notice tone="warn">
+      <ul>
+        {ignored.map(({ what, at }) => (
+          <li key={what}>
+            {at ? (
+              <>
+                Ignored in a ping <Ago time={at} />
+              </>
+            ) : (
+              'Ignored'
+            )}
+            : {what}.
+          </li>
+        ))}
+      </ul>
+    </Notice>
+  );
+}
+
 function Details({ agent }: { agent: Agent }): ReactNode {
   const { effective, schedule, capabilities, adapters, metadata } = agent;
   return (
@@ -36,6 +59,7 @@ function Details({ agent }: { agent: Agent }): ReactNode {
           Grace: threshold(effective.graceSeconds, agent.graceSeconds),
           'Down after':
             !schedule && `${formatSeconds(effective.timeoutSeconds + effective.graceSeconds, 4)} of silence`,
+          'Shortest run': agent.minRunSeconds && formatSeconds(agent.minRunSeconds, 4),
           'Longest run': agent.maxRunSeconds && formatSeconds(agent.maxRunSeconds, 4),
           'First contact':
             agent.firstContactSeconds && `Within ${formatSeconds(agent.firstContactSeconds, 4)}`,
@@ -44,6 +68,8 @@ function Details({ agent }: { agent: Agent }): ReactNode {
           Parent: agent.parent && <AgentLink id={agent.parent} />,
           Ephemeral: agent.ephemeral && 'Yes',
           Pings: agent.postOnly && 'POST only',
+          Keywords:
+            agent.keywords && formatKeywords(agent.keywords).map((line) => <div key={line}>{line}</div>),
           Labels: <LabelChips labels={agent.labels} none="None" />,
           'Reported status': <code>{agent.status}</code>,
           Type: agent.type,
@@ -112,6 +138,7 @@ function AgentView({ id }: { id: string }): ReactNode {
             </>
           }
         >
+          <Ignored agent={agent} />
           <Timeline agent={agent} />
           <div className="columns">
             <div className="stack">

@@ -3,6 +3,7 @@ import type { Agent, AgentChanges, MonitoringFields } from '#api';
 import { labelsOf, numberOf, textOf } from '../../support/form-values.js';
 import { Checkbox, Field, LabelsField, MoreOptions, SecondsField, Segments } from '../../ui/fields.js';
 import { ScheduleFields, scheduleOf } from '../../ui/schedule.js';
+import { KeywordFields, keywordsOf } from './keyword-fields.js';
 
 interface Editing {
   agent?: Agent;
@@ -108,18 +109,18 @@ export function AgentFields({ agent }: Editing): ReactNode {
       <MoreOptions>
         <div className="form-row">
           <SecondsField
+            label="Shortest run"
+            name="minRun"
+            placeholder="None"
+            seconds={agent?.minRunSeconds}
+            hint="A run that ends sooner pages."
+          />
+          <SecondsField
             label="Longest run"
             name="maxRun"
             placeholder="The grace"
             seconds={agent?.maxRunSeconds}
             hint="A run that takes longer pages."
-          />
-          <SecondsField
-            label="First contact"
-            name="firstContact"
-            placeholder="None"
-            seconds={agent?.firstContactSeconds}
-            hint="With no heartbeat by then, it pages."
           />
         </div>
         <div className="form-row">
@@ -130,14 +131,22 @@ export function AgentFields({ agent }: Editing): ReactNode {
             seconds={agent?.stableSeconds}
             hint="Up this long, it counts as back."
           />
-          <Field
-            label="Parent's ID"
-            name="parent"
+          <SecondsField
+            label="First contact"
+            name="firstContact"
             placeholder="None"
-            defaultValue={agent?.parent ?? undefined}
-            hint="Held if both fall silent together."
+            seconds={agent?.firstContactSeconds}
+            hint="With no heartbeat by then, it pages."
           />
         </div>
+        <Field
+          label="Parent's ID"
+          name="parent"
+          placeholder="None"
+          defaultValue={agent?.parent ?? undefined}
+          hint="Held if both fall silent together."
+        />
+        <KeywordFields keywords={agent?.keywords} />
         <Ephemeral agent={agent} />
         <Checkbox
           label="POST only"
@@ -170,9 +179,12 @@ export function agentFieldsOf(form: FormData): AgentChanges {
     name: textOf(form, 'name'),
     ...monitoringFieldsOf(form),
     schedule: scheduleOf(form) ?? null,
+    ...(form.has('cron') && { timeoutSeconds: null }),
+    keywords: keywordsOf(form),
+    minRunSeconds: secondsOf(form, 'minRun'),
     maxRunSeconds: secondsOf(form, 'maxRun'),
     firstContactSeconds: secondsOf(form, 'firstContact'),
-    waitForFirstRun: form.has('cron') ? form.has('waitForFirstRun') : undefined,
+    waitForFirstRun: form.has('waitForFirstRun'),
     stableSeconds: secondsOf(form, 'stable'),
     parent: textOf(form, 'parent') ?? null,
     postOnly: form.has('postOnly'),

@@ -78,10 +78,10 @@ export function SilencesPage(): ReactNode {
             ),
             Agents: ({ selector }) => <LabelChips labels={selector} none="All" />,
             State: (silence) => <SilenceBadge silence={silence} />,
-            Starts: ({ startsAt, schedule, durationSeconds }) =>
+            Starts: ({ startsAt, schedule, scheduleInWords, durationSeconds }) =>
               schedule ? (
                 <>
-                  <ScheduleText {...schedule} />{' '}
+                  <ScheduleText schedule={schedule} scheduleInWords={scheduleInWords} />{' '}
                   <small>For {formatSeconds(durationSeconds ?? 0)} each time</small>
                 </>
               ) : (

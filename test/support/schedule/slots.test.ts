@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { nextSlot, nextSlots, Schedule, slotOwedAfter } from '../../src/support/cron.js';
-import { DAY, MINUTE } from '../../src/support/time.js';
+import { nextSlot, nextSlots, slotOwedAfter } from '../../../src/support/schedule/slots.js';
+import { DAY, MINUTE } from '../../../src/support/time.js';
 
 const slots = (cron: string, timeZone: string, after: string, count: number) =>
   nextSlots({ cron, timeZone }, Date.parse(`${after}Z`), count).map((slot) =>
@@ -104,11 +104,8 @@ it.each([
 });
 
 it.each([
-  { cron: '* * * *' },
-  { cron: '* * * * * *' },
-  { cron: '0 0 30 2 *' },
-  { cron: '2030-01-01T00:00:00' },
-  { cron: '@daily', timeZone: 'Mars/Base' },
-])('refuses %j', (schedule) => {
-  expect(Schedule.safeParse(schedule).error?.issues[0].message).toMatch(/^must be/);
+  ['skipped', '2030-03-29T12:00', ['03-30T01:30', '04-01T00:30']],
+  ['repeated', '2030-10-26T12:00', ['10-27T00:30', '10-28T01:30']],
+])('a calendar event whose time is %s is not due for it again', (_name, after, expected) => {
+  expect(slots('02:30', 'Europe/Berlin', after, 2)).toEqual(expected);
 });
