@@ -15,6 +15,6 @@ USER 1000:1000
 ENV STILLHERE_HOST=0.0.0.0 STILLHERE_DATA_DIR=/data
 VOLUME /data
 EXPOSE 7477
-HEALTHCHECK --interval=10s CMD ["node", "-e", "fetch('http://127.0.0.1:' + (process.env.STILLHERE_PORT?.trim() || 7477) + '/readyz').then((r) => process.exit(r.ok ? 0 : 1))"]
+HEALTHCHECK --interval=10s CMD ["node", "-e", "fetch('http://127.0.0.1:' + (Number(process.env.STILLHERE_PORT) || 7477) + '/readyz').then((r) => process.exit(r.ok ? 0 : 1))"]
 ENTRYPOINT ["stillhere"]
 CMD ["serve"]

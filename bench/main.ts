@@ -7,13 +7,14 @@ import { benchDriver } from './driver.js';
 import { benchEndurance, benchHttp, benchMillion, benchUrls } from './http.js';
 import type { Backend } from './installation.js';
 import { benchFloods, benchIdle, benchLatency, benchStorms } from './paging.js';
-import { benchSockets } from './sockets.js';
+import { benchProxy, benchSockets } from './sockets.js';
 import { benchWide } from './wide.js';
 
 const BENCHMARKS: Record<string, (backend: Backend) => Promise<void>> = {
   http: benchHttp,
   million: benchMillion,
   sockets: benchSockets,
+  proxy: benchProxy,
   latency: benchLatency,
   storms: benchStorms,
   floods: benchFloods,

@@ -1,8 +1,14 @@
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
 import { chunks } from '../src/support/collections.js';
-import { type Backend, Installation, numbersTo, tokenOf } from './installation.js';
+import { call } from '../test/helpers/http.js';
+import { freePort, listen } from '../test/helpers/net/ports.js';
+import { launch } from '../test/helpers/programs/child.js';
+import { requireProgram } from '../test/helpers/programs/installed.js';
+import { shippedNginx } from '../test/helpers/programs/shipped-nginx.js';
+import { type Backend, Installation, numbersTo, pingPathOf, tokenOf } from './installation.js';
 import { shuffled } from './load.js';
 import { report } from './measure.js';
 import { cpuMs, type Listener, residentMib, startBaseline } from './processes.js';
@@ -93,4 +99,38 @@ export async function benchSockets(backend: Backend): Promise<void> {
     if (episodes > 0) throw new Error(`${episodes} agents were paged for after a restart.`);
     report(`${work}: after a restart`, `all back in ${seconds} s, and none paged for`);
   });
+}
+
+const PINGS = 2000;
+
+/** The shipped nginx file in front of the server and of a replica that answers 503 to everything. */
+export async function benchProxy(backend: Backend): Promise<void> {
+  const unready = createServer((_request, response) => response.writeHead(503).end());
+  const [unreadyPort, port] = [await listen(unready), await freePort()];
+  await Installation.with(backend, SOCKETS, async ({ folder, server }) => {
+    const replicas = [`http://127.0.0.1:${unreadyPort}`, server.url];
+    const nginx = launch(requireProgram('nginx'), shippedNginx(folder, port, replicas));
+    try {
+      await sleep(1000);
+      const url = `http://127.0.0.1:${port}`;
+      const startedAt = performance.now();
+      const sockets = await connectAll(url);
+      const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+      let stored = 0;
+      const ping = async (): Promise<void> => {
+        for (const number of numbersTo(PINGS))
+          if ((await call('POST', `${url}${pingPathOf(number)}/0`, 'done')).status === 200) stored++;
+      };
+      await Promise.all([beatAll(sockets), ping()]);
+      const open = sockets.filter(({ readyState }) => readyState === WebSocket.OPEN).length;
+      report(
+        `15,000 WebSockets through nginx, ${backend.name}`,
+        `connected in ${seconds} s, ${open} still open after a beat each; ${stored} of ${PINGS} POST pings stored`,
+      );
+      for (const socket of sockets) socket.terminate();
+    } finally {
+      await nginx.end('SIGTERM');
+    }
+  });
+  unready.close();
 }

@@ -6,6 +6,8 @@ name: stillhere
 x-replica: &replica
   build: ..
   restart: unless-stopped
+  # Each agent's WebSocket is a file.
+  ulimits: { nofile: 131072 }
   depends_on:
     postgres: { condition: service_healthy }
   environment:
@@ -39,7 +41,8 @@ services:
       replica-a: { condition: service_started, restart: true }
       replica-b: { condition: service_started, restart: true }
     ports: ["127.0.0.1:7477:8080"]
-    volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
+    volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
+    ulimits: { nofile: 131072 }
 
 volumes:
   postgres:

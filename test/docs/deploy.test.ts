@@ -1,11 +1,17 @@
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { expect, it } from 'vitest';
-import { parse } from 'yaml';
+import { expect, it, onTestFinished } from 'vitest';
+import { WebSocket } from 'ws';
+import { parse, parseAllDocuments } from 'yaml';
 import { serverSettings, storageSettings } from '../../src/cli/settings.js';
-import { temporaryFolder } from '../helpers/databases.js';
+import { emptyDatabase, temporaryFolder } from '../helpers/databases.js';
+import { ADMIN_TOKEN, bearer, call, P } from '../helpers/http.js';
+import { freePort } from '../helpers/net/ports.js';
+import { launch } from '../helpers/programs/child.js';
 import { lacks, requireProgram } from '../helpers/programs/installed.js';
-import { start } from '../helpers/programs/processes.js';
+import { serve, start } from '../helpers/programs/processes.js';
+import { shippedNginx } from '../helpers/programs/shipped-nginx.js';
 import { answering, startReceiver } from '../helpers/receiver.js';
 import { startWorld } from '../helpers/world.js';
 
@@ -21,20 +27,60 @@ it.skipIf(lacks('systemd-analyze'))('has units that systemd accepts', () => {
   expect(verdictOf('systemd-analyze', 'verify', '--recursive-errors=no', ...units)).toBe('accepted');
 });
 
-it.skipIf(lacks('nginx'))("has a proxy for Compose's replicas that nginx accepts", () => {
-  const folder = temporaryFolder();
-  const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
-    .map((kind) => `${kind}_temp_path ${folder};`)
-    .join('');
-  const site = read('nginx.conf')
-    .replaceAll(/replica-[ab]/g, '127.0.0.1')
-    .replace('listen 8080', `listen unix:${folder}/socket`);
-  writeFileSync(
-    `${folder}/nginx.conf`,
-    `pid ${folder}/pid; events {} http { access_log off; ${paths} ${site} }`,
+it.skipIf(lacks('nginx'))('has a proxy that loses no ping while one replica answers 503', async () => {
+  const [world, unready, port] = await Promise.all([startWorld('sqlite'), startReceiver(), freePort()]);
+  unready.respond = answering(503);
+  const nginx = launch(
+    requireProgram('nginx'),
+    shippedNginx(temporaryFolder(), port, [unready.url, world.server.url]),
   );
-  expect(verdictOf('nginx', '-t', '-e', 'stderr', '-c', `${folder}/nginx.conf`)).toBe('accepted');
+  // Killing it would leave its workers behind.
+  onTestFinished(() => nginx.end('SIGTERM').then(() => {}));
+  const url = `http://127.0.0.1:${port}`;
+  await expect.poll(() => call('GET', `${url}/readyz`)).toMatchObject({ status: 200 });
+  const { token } = await world.api('POST', '/agents', { id: 'a', token: crypto.randomUUID() });
+
+  // This is more than one worker takes by default.
+  const sockets = Array.from({ length: 600 }, () => new WebSocket(`${url}/ws`, { headers: bearer(token) }));
+  await Promise.all(sockets.map((socket) => once(socket, 'message')));
+  const paths = [
+    `/ping/${token}//1`,
+    `/${token}/1`,
+    `/api/push/${token}?status=down&msg=${'x'.repeat(20_000)}`,
+  ];
+  for (const path of [...paths, ...paths])
+    expect((await call('POST', url + path, { log: 'x'.repeat(3_000_000) })).status).toBe(200);
+  expect(await world.list('/agents/a/events')).toHaveLength(6);
+  expect(unready.requests.length).toBeGreaterThan(0);
+  expect(nginx.output.stderr).not.toContain(token);
+  for (const socket of sockets) socket.terminate();
 });
+
+it.skipIf(lacks('initdb'))(
+  'gives a Kubernetes replica all that it needs, with no disk and no home',
+  async () => {
+    const [{ spec }] = parseAllDocuments(read('kubernetes.yaml')).map((document) => document.toJS());
+    const [container] = spec.template.spec.containers;
+    const secrets = temporaryFolder();
+    const values = {
+      secret: 'x'.repeat(32),
+      'admin-token': ADMIN_TOKEN,
+      'database-url': await emptyDatabase('postgres'),
+    };
+    for (const [name, value] of Object.entries(values)) writeFileSync(`${secrets}/${name}`, value);
+    const env = Object.fromEntries(
+      container.env.map(({ name, value }) => [name, value.replace('/secrets', secrets)]),
+    );
+    const server = await serve({ ...env, HOME: '/proc', STILLHERE_PORT: '0' });
+    for (const probe of ['startupProbe', 'livenessProbe', 'readinessProbe'])
+      expect((await call('GET', server.url + container[probe].httpGet.path)).status).toBe(200);
+    const { json } = await call('POST', `${server.url}${P}/agents`, { id: 'a' }, bearer(ADMIN_TOKEN));
+    expect([json.pingUrl, server.output.stderr]).toEqual([
+      expect.stringContaining(env.STILLHERE_PUBLIC_URL),
+      '',
+    ]);
+  },
+);
 
 it('has a health check in the image that asks STILLHERE_PORT', async () => {
   const [, command = ''] = /^HEALTHCHECK .* CMD (.*)$/m.exec(readFileSync('Dockerfile', 'utf8')) ?? [];
