@@ -42,6 +42,8 @@ class Threads {
   readonly #withEnds = new Set<number>();
   readonly #deliveries: Insertable<DeliveryTable>[] = [];
   #members = new Map<number, Member[]>();
+  /** The same, with the threads of other incidents. */
+  #everyMember = new Map<number, Member[]>();
   #byIncident = new Map<number | null, ThreadRow[]>();
   readonly #tx: Transaction;
   readonly #ledger: Ledger;
@@ -62,7 +64,6 @@ class Threads {
       .where(engine.isAnyOf('incidentSeq', distinct(pluck(outages, 'incidentSeq'))))
       .orderBy('seq')
       .execute();
-    if (threads.length === 0) return;
     for (const { type, ...thread } of threads) {
       this.#threads.add(thread);
       if (typeOf({ type }).audience === 'people') this.#forPeople.add(thread.seq);
@@ -73,6 +74,7 @@ class Threads {
       .selectAll()
       .where(engine.isAnyOf('outageSeq', pluck(outages, 'seq')))
       .execute();
+    this.#everyMember = groupBy(members, ({ outageSeq }) => outageSeq);
     // An outage that a hold has released is still counted in the threads of the incident that it has left.
     this.#members = groupBy(
       members.filter(({ threadSeq }) => this.#threads.get(threadSeq)),
@@ -132,7 +134,7 @@ class Threads {
 
   tellEnd({ outage, episode, news }: Step): void {
     const at = (news === 'ended' && episode.endedAt) || this.#moment.now;
-    for (const { threadSeq } of this.#members.get(outage.seq) ?? []) this.#withEnds.add(threadSeq);
+    for (const { threadSeq } of this.#everyMember.get(outage.seq) ?? []) this.#withEnds.add(threadSeq);
     for (const thread of this.#threadsOf(outage, 'told')) {
       thread.firingCount--;
       this.#deliver(thread, 'agent.online', outage.seq, episode, at);

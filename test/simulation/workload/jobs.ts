@@ -63,7 +63,10 @@ async function startJob(operator: Operator, number: number, fate: Fate) {
     const acknowledged = record.sent(kind, runId, `Exit code ${exitCode}.`);
     const ping = { isPost: true, signal: { kind, runId: runId || 'unpaired', exitCode } };
     const send = () => random.pick(processes).serve(({ ingest }) => ingest.receive({ hash }, ping));
-    while (!(await send().catch(unlessUnavailable))) await clock.sleep(RETRY_MS);
+    while (!(await send().catch(unlessUnavailable))) {
+      record.wasRefused ||= kind === 'success';
+      await clock.sleep(RETRY_MS);
+    }
     acknowledged();
     context.note(`job ${kind}`, `${id} ${runId} ${exitCode ?? ''}`);
   }

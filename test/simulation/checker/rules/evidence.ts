@@ -23,7 +23,7 @@ export interface Evidence {
 export function factsSince({ history, world }: Evidence, from: number) {
   // A job can flap faster than a slow replica routes, and each batch takes some dozens of statements.
   const hasFlapped = world.subjects.some(({ kind, episodes }) => kind === 'job' && episodes.length > 1);
-  const lagMs = LAG_MS + (hasFlapped ? 25 * history.context.latencyMs : 0);
+  const lagMs = LAG_MS + history.context.pollsLateMs + (hasFlapped ? 25 * history.context.latencyMs : 0);
   return Math.min(from - lagMs, history.calmAgo(history.now - from + lagMs));
 }
 

@@ -30,6 +30,8 @@ export class JobRecord implements Subject {
   /** It does nothing more than succeed at each slot. */
   regular = false;
   lostPing: LostPing | undefined;
+  /** A refused success earns it ten minutes, which is longer than a run of the simulation. */
+  wasRefused = false;
   readonly #history: History;
   readonly #addedReading: number;
   #success: Report | undefined;
@@ -136,7 +138,7 @@ export class JobRecord implements Subject {
       return false;
     if (!this.stopped) return this.regular;
     const isFarOff = this.#surelyMissedAt - this.#history.context.clock.time > MINUTE_MS / 4;
-    return this.episode !== undefined || (this.#runs.size === 0 && isFarOff);
+    return this.episode !== undefined || this.wasRefused || (this.#runs.size === 0 && isFarOff);
   }
 
   #hasSucceededSince(time: number) {
