@@ -24,6 +24,7 @@ import { forTitle, incidentBySeq, mayAwaitMore } from '../incidents/incidents.js
 import { RECONSIDER_MS } from '../incidents/ledger.js';
 import { readSettingsOf } from '../settings.js';
 import type { ThreadTable } from '../tables.js';
+import { partOf } from '../wording/lines.js';
 import { firstWords, lastWords, pastFailureWords, updateWords, withDoubt } from '../wording/messages.js';
 import { draftBatch } from './batches.js';
 import { draftCatchUp, isMissed } from './catch-up.js';
@@ -31,7 +32,7 @@ import type { ThreadRow } from './members.js';
 import { hasNews, isFailureFrom, isSilenced, isTold, isWaitingIn, selectMembers } from './members.js';
 import { withdrawOutdated } from './outdated.js';
 import type { Outlook } from './outlook.js';
-import { NO_OUTLOOK, readOutlook } from './outlook.js';
+import { lessReturned, NO_OUTLOOK, readOutlook } from './outlook.js';
 import type { Story } from './story.js';
 import { readStory } from './story.js';
 import { LONGEST_NAMING_MS, namingDueAt, updateDueAt } from './update-timing.js';
@@ -190,7 +191,8 @@ async function draftThread(
   if (isNaming && steady < namingDueAt(thread)) return namingDueAt(thread);
 
   const position = isNaming ? 'update' : step;
-  const { title, lines } = isNaming ? pastFailureWords(story) : WORDS[step](story, outlook, composing);
+  const current = lessReturned(outlook, partOf(story, 'silence')?.down.count ?? 0);
+  const { title, lines } = isNaming ? pastFailureWords(story) : WORDS[step](story, current, composing);
   const subject = thread.subject ?? title;
   const members = carriedBy(position, thread, story);
   const hasMore =

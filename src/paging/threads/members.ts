@@ -34,8 +34,10 @@ export function hasNews(threadSeq: number, events: string[]): RawBuilder<boolean
 }
 
 /** For a query on `outage`: its episode is over, and routing has yet to get that far. */
-export const isEnding = isFound(sql`stillhere_outbox
+const isEnding = isFound(sql`stillhere_outbox
   where "episodeSeq" = outage."episodeSeq" and event = 'agent.online' and consumer || '' = 'subscriptions'`);
+
+export const isDown = sql<boolean>`outage.state || '' in ('held', 'firing') and not ${isEnding}`;
 
 const isWaiting = sql`"threadSeq" is not null and "deliveredAt" is null and "messageSeq" is null`;
 

@@ -21,13 +21,15 @@ import type { PagingSettings } from '../settings.js';
 import { isMoreSevere } from '../subscriptions.js';
 import { SAMPLE_NAMES } from '../wording/phrases.js';
 import type { ThreadRow } from './members.js';
-import { readLead, selectMembers } from './members.js';
+import { isDown, readLead, selectMembers } from './members.js';
 
 /** What the fleet shows of one channel's part of an incident, including what is not confirmed yet. */
 export interface Outlook {
   /** The agents that are offline with it, and how many of those and of their pools may yet page. */
   silent: number;
   awaited: number;
+  /** How many of the thread's own outages were silent agents when these were counted. */
+  confirmed: number;
   /** How many of the silent are behind the agent that the thread is named after. */
   behind: number;
   /** The name of the one parent that the silent have, if it is offline and the thread is not named after it. */
@@ -42,7 +44,15 @@ export interface Outlook {
   healthy?: { name: string; values: string[] };
 }
 
-export const NO_OUTLOOK: Outlook = { silent: 0, awaited: 0, behind: 0, names: [], fleet: 0, pools: [] };
+export const NO_OUTLOOK: Outlook = {
+  silent: 0,
+  awaited: 0,
+  confirmed: 0,
+  behind: 0,
+  names: [],
+  fleet: 0,
+  pools: [],
+};
 
 /** A group is healthy while at most this share of it is offline. */
 const AILING_SHARE = 0.05;
@@ -124,8 +134,14 @@ export async function readOutlook(
       .select([countIf().as('silent'), countIf(isUndecided).as('awaited'), 'agents.parentKey'])
       .groupBy('agents.parentKey'),
   );
+  const { confirmed } = await selectMembers(db, thread.seq)
+    .where('outage.reason', '=', 'silence')
+    .where(isDown)
+    .select(countIf().as('confirmed'))
+    .executeTakeFirstOrThrow();
   const outlook = {
     ...NO_OUTLOOK,
+    confirmed,
     silent: sumOf(parts, 'silent'),
     awaited: mayAwaitMore(incident, watched.steady) ? sumOf(parts, 'awaited') : 0,
   };
@@ -158,4 +174,9 @@ export async function readOutlook(
     fleet: await countAgents(db, project, {}, inPart),
     healthy: await readHealthy(fleet, incident),
   };
+}
+
+/** The outlook is read before the story, so it may count agents as silent that the story counts as back. */
+export function lessReturned(outlook: Outlook, confirmedNow: number): Outlook {
+  return { ...outlook, silent: Math.max(0, outlook.silent - Math.max(0, outlook.confirmed - confirmedNow)) };
 }

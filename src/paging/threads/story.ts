@@ -26,8 +26,8 @@ import { NOBODY, SAMPLE_NAMES } from '../wording/phrases.js';
 import type { Members, ThreadRow } from './members.js';
 import {
   hasNews,
+  isDown,
   isDownAgain,
-  isEnding,
   isSilenced,
   isTold,
   isWaitingIn,
@@ -85,7 +85,7 @@ export interface Story {
 const isBack = sql<boolean>`outage.state || '' = 'resolved' and outage."endReason" = 'heartbeat'`;
 
 const STANDINGS = {
-  down: sql<boolean>`outage.state || '' in ('held', 'firing') and not ${isEnding}`,
+  down: isDown,
   settling: sql<boolean>`outage.state = 'settling'`,
   back: isBack,
   downAgain: sql<boolean>`${isBack} and ${isDownAgain}`,

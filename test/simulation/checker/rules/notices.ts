@@ -67,8 +67,10 @@ export class Notices {
     const { channels, history } = this.#evidence;
     const { now, blindSpells } = history;
     if (channel.isRetired) return [];
-    // The first refused heartbeat may come a beat after the spell begins.
-    const isBlind = blindSpells.some(({ from, to }) => Math.min(now, to) - from > BLIND_MS + 2000);
+    // The first refused heartbeat may come a beat after the spell begins, and never if every agent is dead.
+    const hasSender = this.#evidence.world.agents.some(({ running }) => running);
+    const isBlind =
+      hasSender && blindSpells.some(({ from, to }) => Math.min(now, to) - from > BLIND_MS + 2000);
     const isSubscribed = channel.subscriptions.some(({ until }) => until === Infinity);
     // A pager hears of a failing channel only if they share agents.
     const isPager = channel instanceof People && channel.type === 'pagerduty';

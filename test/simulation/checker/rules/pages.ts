@@ -77,7 +77,13 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
 }
 
 /** The same for people. A group's message also names what is held, so only a title can page for a held subject. */
-export function checkPage(evidence: Evidence, channel: People, { thread, reading, named, from }: Message) {
+export function checkPage(
+  evidence: Evidence,
+  channel: People,
+  { thread, reading, named, from, closes }: Message,
+) {
+  // A new address may get an end that was waiting, and that pages nobody.
+  if (closes && channel.predecessor) return;
   if (!reading || reading.form === 'end' || reading.isReminder) return;
   const { history, world } = evidence;
   const isFirst = thread.state === 'unsent';
