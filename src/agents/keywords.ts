@@ -8,7 +8,7 @@ const MAX_KEYWORDS = 20;
 export const KEYWORD_KINDS = ['failure', 'success', 'start'] as const;
 export type KeywordKind = (typeof KEYWORD_KINDS)[number];
 
-const Keyword = line(MAX_KEYWORD_LENGTH).trim().min(1, 'must not be empty');
+const Keyword = line(MAX_KEYWORD_LENGTH).regex(/\S/, 'must not be empty');
 
 const KeywordList = z.union(
   [

@@ -88,7 +88,14 @@ function homeOrRoot(): string {
 }
 
 export function dataDirOf(env: Environment): string {
-  const given = setting(env, 'STILLHERE_DATA_DIR', z.string().default('~/.stillhere'));
+  const given = setting(
+    env,
+    'STILLHERE_DATA_DIR',
+    z
+      .string()
+      .regex(/^[^"']/, 'must be a path')
+      .default('~/.stillhere'),
+  );
   // systemd units and Compose files do not expand a tilde.
   return resolve(given.replace(/^~(?=\/|$)/, homeOrRoot));
 }

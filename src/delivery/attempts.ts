@@ -1,6 +1,6 @@
 import { type AuditLog } from '../audit/log.js';
 import type { Transaction } from '../db/database.js';
-import { backoffMs, MINUTE } from '../support/time.js';
+import { backoffMs, MINUTE, NEVER } from '../support/time.js';
 import { type Moment, readMoment } from '../time/steady-time.js';
 import { noteResult } from './channel-health.js';
 import { type ChannelRow, typeOf } from './channel-store.js';
@@ -10,7 +10,6 @@ import type { Lease } from './queue.js';
 import { afterRejection } from './queue.js';
 
 const ATTEMPTS_KEPT = 20;
-const NEVER = Number.MAX_SAFE_INTEGER;
 
 const LONGEST_BROKEN_WAIT_MS = 15 * MINUTE;
 

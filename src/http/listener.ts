@@ -29,6 +29,8 @@ export class Listener {
     keepAliveTimeout: 72 * SECOND,
     // Uptime Kuma's clients put a failure's whole message in the URL.
     maxHeaderSize: MAX_HEADER_BYTES,
+    // A ping that is written by hand to a socket often has none, and nothing here goes by it.
+    requireHostHeader: false,
   });
   readonly #address: Address;
   readonly #options: ListenerOptions;

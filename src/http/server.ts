@@ -92,8 +92,11 @@ export async function startServer({
 
   // A proxy may strip the sub-path or pass it on.
   const subPath = settings.publicUrl ? new URL(settings.publicUrl).pathname.replace(/\/$/, '') : '';
-  const localUrl = ({ url = '/' }: IncomingMessage): string =>
-    subPath && url.startsWith(`${subPath}/`) ? url.slice(subPath.length) : url;
+  const localUrl = ({ url = '/' }: IncomingMessage): string => {
+    // A client that takes this server for a proxy sends the whole URL.
+    const path = url.startsWith('/') ? url : url.replace(/^https?:\/\/[^/]*/i, '');
+    return subPath && path.startsWith(`${subPath}/`) ? path.slice(subPath.length) : path;
+  };
   const services = { db, audit, keyring, clock, watchClock, ingest, dispatcher, health, metrics, publicUrl };
   const { http } = listener;
   const app = await buildApp({ ...settings, ...services, http, adminTokens, log, localUrl });

@@ -15,9 +15,12 @@ export function isSurelyHeartbeat(ping: Ping, agent: Identity): boolean {
 }
 
 /** Keywords overrule the URL, as in Healthchecks, except that a failure which it reports always stands. */
-function byKeywords(signal: Signal, { otherwise }: Keywords, found: Body['found']): Signal {
+function byKeywords(signal: Signal, { otherwise }: Keywords, { found, ignored }: Body): Signal {
   if (signal.kind === 'failure') return signal;
   if (found.failure) return { ...signal, kind: 'failure', detail: `Its output has "${found.failure}".` };
+  // The part that is missing may have had a failure keyword.
+  if (ignored.length > 0 && signal.kind !== 'start')
+    return { ...signal, kind: 'log', detail: 'Its output could not all be read, so it is no success.' };
   if (found.success) return { ...signal, kind: 'success' };
   if (found.start) return { ...signal, kind: 'start' };
   if (signal.kind !== 'success' || otherwise === 'success') return signal;
@@ -35,7 +38,7 @@ export async function meaningOf(detection: Detection, ping: Ping, agent: Identit
   return {
     isPost,
     status,
-    signal: await failIfShort(detection, agent, keywords ? byKeywords(sent, keywords, body.found) : sent),
+    signal: await failIfShort(detection, agent, keywords ? byKeywords(sent, keywords, body) : sent),
     ignored: [...ignored, ...body.ignored],
   };
 }

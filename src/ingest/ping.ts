@@ -8,6 +8,7 @@ export interface Body {
   output: string;
   /** A keyword of each kind that it has anywhere. */
   found: Partial<Record<KeywordKind, string>>;
+  /** Names what could not be read. */
   ignored: string[];
 }
 

@@ -111,6 +111,11 @@ function toAgent(
   const { timeoutMs, graceMs } = effectiveThresholds(row, watched.defaults);
   const schedule = row.schedule && fromJson(row.schedule);
   const profile = toProfile(row);
+  const slots = schedule && isReadable(schedule) ? nextSlots(schedule, watched.now, 5) : [];
+  const idle = [
+    ...idleSettingsOf(profile),
+    ...(schedule && slots.length === 0 ? ['its schedule, which has no time to come'] : []),
+  ];
   return {
     ...profile,
     state: STATE_OF[row.condition],
@@ -120,11 +125,10 @@ function toAgent(
     pagesAt: waitMs > MAX_FORECAST_MS ? null : toIso(watched.now + waitMs),
     heldBy: reasonOfHold(hold?.kind),
     scheduleInWords: schedule && inWords(schedule.cron),
-    nextRuns:
-      schedule && isReadable(schedule) ? nextSlots(schedule, watched.now, 5).map((slot) => toIso(slot)) : [],
+    nextRuns: slots.map((slot) => toIso(slot)),
     runningSince: toIso(row.runningSince),
     episode: episode ? toEpisode(episode) : null,
-    ignored: [...idleSettingsOf(profile).map((what) => ({ what, at: null })), ...ignoredInPings(row)],
+    ignored: [...idle.map((what) => ({ what, at: null })), ...ignoredInPings(row)],
     effective: { timeoutSeconds: toSeconds(timeoutMs), graceSeconds: toSeconds(graceMs) },
     createdAt: toIso(row.createdAt),
   };

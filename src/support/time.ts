@@ -2,6 +2,8 @@ export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
+/** No date is as late as this, and both databases can store it. */
+export const NEVER = Number.MAX_SAFE_INTEGER;
 
 export function toIso(ms: number): string;
 export function toIso(ms: number | null): string | null;

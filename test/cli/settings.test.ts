@@ -46,6 +46,8 @@ it.each([
   ['postgres://a:hunter#2@db/a', 'percent-encode them'],
   ['postgres://a:2024#hunter@db/a', 'percent-encode them'],
   ['postgres://a:hunter?2@db/a', 'percent-encode them'],
+  ['postgres://a:a@b?hunter@db/a', 'percent-encode them'],
+  ['postgres://a:hunter@db/a?connect_timeout=5s', 'whole seconds'],
   ['postgres://a:12/hunter@db/a', 'percent-encode them'],
   ['postgres://a:p@ss/hunter@db/a', 'percent-encode them'],
   ['postgres://a:hunter@db1:5432,db2:5432/a', 'must name one host'],

@@ -98,6 +98,9 @@ describe.skipIf(lacks('initdb', 'openssl', 'pgbouncer'))(
         ['either@localhost', 'sslmode=verify-full', /sslrootcert=<file>/],
         ['either@localhost', 'sslrootcert=system', /^TLS$/],
         ['either@127.0.0.1', 'sslrootcert=system', /host name that is on its certificate/],
+        ['plain@localhost', 'sslmode=disable&sslmode=require', /no pg_hba.conf entry/],
+        ['plain@localhost', 'ssl=require', /sslrootcert=<file>/],
+        ['plain@localhost', 'sslmode=prefer&sslrootcert=system', /only with sslmode=verify-full/],
         ['either@localhost', 'sslrootcert=/no/such/file', /sslrootcert: cannot read/],
         ['stillhere:a%23b%3Fc@localhost', 'sslmode=require&channel_binding=require', /^TLS$/],
       ] as const;

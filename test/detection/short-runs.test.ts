@@ -21,6 +21,7 @@ describe.each(ENGINES)('a minimum run time on %s', (engine) => {
     const { world, phone, ping } = await setUp(engine);
     await ping('/start', 2 * SECOND);
     await ping('/0', 5 * SECOND);
+    await ping('/log');
     await ping('/0', 10 * MINUTE);
     expect((await world.agent('backup')).episode.detail).toBe(
       'It finished in less than its minimum run time of 5 min.',
@@ -47,6 +48,15 @@ describe.each(ENGINES)('a minimum run time on %s', (engine) => {
     await ping('', SECOND);
     expect(phone.titles()).toEqual([]);
     await ping('/0?ranSeconds=1.5', SECOND);
+    expect(phone.titles()).toEqual(['backup failed']);
+  });
+
+  it('judges a run that began well after a restart', async () => {
+    const { world, phone, ping } = await setUp(engine);
+    await world.restart(10 * MINUTE);
+    await world.run(2 * MINUTE);
+    await ping('/start', SECOND);
+    await ping('', SECOND);
     expect(phone.titles()).toEqual(['backup failed']);
   });
 

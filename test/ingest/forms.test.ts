@@ -57,6 +57,12 @@ it.each([
       '/ping/K/I?create=1/7?create=1',
       '/ping/T?rid=1/fail',
       '/ping/T/fail&rid=1',
+      '/ping/K?create=1&id=I/FAIL',
+      '/ping/T%2Ffail',
+      '/ping/T/fail.',
+      `/ping/T?rid=${crypto.randomUUID()}/4`,
+      '/api/push/T?status=up&msg=OK&ping=/1',
+      '/api/push/T?status=down&msg=see+/?status=up',
     ],
   ],
   [
@@ -80,6 +86,8 @@ it.each([
       '/ping/K/I/',
       '/K/I',
       '/ping/T?rid=',
+      '/ping/T?rid=2027/01/04',
+      '/ping/T?rid=backup/run',
       '/api/push/T?status=up&msg=OK&ping=',
     ],
   ],
@@ -106,6 +114,7 @@ it.each([
   ['/ping/T?host=db/fail', 'failure', /"host"/],
   ['/ping/T/%ERRORLEVEL%', 'success', /in the path/],
   ['/ping/K/I/nightly/fail', 'failure', /^"nightly" in the path$/],
+  ['/ping/T/1&x=1', 'failure', /^"x=1" in the path$/],
   ['/ping/T/fail/0', 'failure', /^"0" in the path$/],
   ['/ping/T?a&b&c&d&e&f&g', 'success', /"e"; 2 more$/],
   [
@@ -234,6 +243,7 @@ it.each([
     { 'content-type': 'text/plain; charset="Windows-1252"' },
   ],
   ['an unknown charset', TEXT, { 'content-type': 'text/plain; charset=klingon' }],
+  ['a charset that browsers have dropped', TEXT, { 'content-type': 'text/plain; charset=iso-2022-kr' }],
   ['a type that is none', TEXT, { 'content-type': ';' }],
   ["curl's default type", TEXT, { 'content-type': 'application/x-www-form-urlencoded' }],
   ['gzip', gzipSync(UTF_16), { 'content-encoding': 'GZIP' }],
@@ -284,6 +294,7 @@ it.each([
 
 it.each([
   ['/api/push/T?status=down&msg=Größe: 5 €', '', { detail: 'Größe: 5 €' }],
+  ['http://a/ping/T/fail?é', '<meta charset="hz-gb-2312">', { output: '<meta charset="hz-gb-2312">' }],
   ['/ping/T/fail\r', 'x'.repeat(500_000), { output: 'x'.repeat(10_000) }],
 ])('takes the URL %j as it was typed, with nothing encoded', async (path, body, event) => {
   const { world } = await setUp();
@@ -330,10 +341,26 @@ describe('keywords', () => {
     expect([sent.meaning, sent.agent.lastSeen !== null]).toEqual([meaning, meaning === 'success']);
   });
 
+  it.each(['gzip', 'zstd'])('let no ping succeed whose body cannot be read as %s', async (encoding) => {
+    const sending = { method: 'POST', body: 'OK', headers: { 'content-encoding': encoding } };
+    const sent = await (await setUp()).send('/ping/T', {
+      ...sending,
+      fields: { keywords: { failure: 'ERROR' } },
+    });
+    expect(sent).toMatchObject({ meaning: 'log', ignored: expect.stringContaining('Content-Encoding') });
+  });
+
   it('are found in a form, as Duplicati sends it', async () => {
     const { send } = await setUp();
     const headers = { 'content-type': 'application/x-www-form-urlencoded' };
     const body = `message=${encodeURIComponent(report('Fatal'))}`;
+    const typed = await send('/ping/T', {
+      method: 'POST',
+      body: 'message=ParsedResult%3A+Fatal\n',
+      headers,
+      fields: { keywords },
+    });
+    expect(typed.meaning).toBe('failure');
     const { agent, event } = await send('/ping/T', { method: 'POST', body, headers, fields: { keywords } });
     expect(agent.episode).toMatchObject({
       reason: 'failure',

@@ -21,7 +21,7 @@ it.each([
 
 it.each([
   ['1M', 'minutes or months'],
-  ['1M 2d', 'minutes or months'],
+  ['1M 2s', 'minutes or months'],
   ['1 month', 'lengths vary'],
   ['1y', 'lengths vary'],
   ...['5x', '1h30', '-5s', '1,5h', '01:30', ''].map((text) => [text, 'must be a duration']),

@@ -32,7 +32,11 @@ const VARIABLES = {
   name: ['--name <name>', 'STILLHERE_AGENT_NAME', 'the name to enrol with'],
 } as const;
 
-const PING_URL = /^(.+?)\/+ping\/+([\w-]+)(?:\/+([^/?]+))?\/*(?:\?create=1)?$/;
+/** What comes before the secret: our prefix, Uptime Kuma's, or none before a UUID, as at hosted Healthchecks. */
+const PREFIX = String.raw`(?:ping\/+|api\/push\/+|(?=[\da-f-]{36}\/*$))`;
+const PING_URL = new RegExp(
+  String.raw`^(.+?)\/+${PREFIX}([\w-]+)(?:\/+([^/?]+))?\/*(?:\?create=1|\?status=up&msg=OK&ping=)?$`,
+);
 
 function connectOptionsOf(options: RunOptions): ConnectOptions {
   const read = (option: keyof typeof VARIABLES): string | undefined =>

@@ -13,7 +13,8 @@ import {
 } from '../../paging/holds/silences.js';
 import { pluck } from '../../support/collections.js';
 import { Name } from '../../support/fields.js';
-import { toIso } from '../../support/time.js';
+import { nextSlot } from '../../support/schedule/slots.js';
+import { NEVER, toIso, toMs } from '../../support/time.js';
 import { withDurations } from '../durations.js';
 import type { Kind, Listed, Scope } from '../kind.js';
 import { idsOf } from '../kind.js';
@@ -35,7 +36,8 @@ function withPlainTimes({ startsAt, endsAt, ...rest }: SilenceItem, now: number)
   };
 }
 
-function isOver({ endsAt }: SilenceItem, now: number): boolean {
+function isOver({ endsAt, schedule, durationSeconds }: SilenceItem, now: number): boolean {
+  if (nextSlot(schedule, now - toMs(durationSeconds)) === NEVER) return true;
   return endsAt !== undefined && Date.parse(endsAt) <= now;
 }
 
@@ -43,7 +45,8 @@ function isOver({ endsAt }: SilenceItem, now: number): boolean {
 function isManaged(row: SilenceRow, { now, file }: Scope): boolean {
   if (occurrenceAfter(row, closeOfRunning(row, now))) return true;
   return (file.silences ?? []).some(
-    (item) => Object(item).name === (row.name ?? row.id) && Date.parse(Object(item).endsAt) === row.endsAt,
+    (item) =>
+      Object(item).name === (row.name ?? row.id) && (Date.parse(Object(item).endsAt) || null) === row.endsAt,
   );
 }
 

@@ -19,15 +19,13 @@ const parameters = {
 
 function pingOf(address: Address): Reading['ping'] {
   const query = new Query(address);
-  const [status = 'up', detail] = [
-    query.last('status', parameters.status),
-    query.last('msg', parameters.msg),
-  ];
+  const isUp = query.all('status', parameters.status).every((status) => status === 'up');
+  const detail = query.last('msg', parameters.msg);
   // Uptime Kuma puts `ping=` in every URL that it shows, so only one with a value is named.
   if (query.last('ping', z.string())) query.ignore('the parameter "ping"');
   const { suffix = { kind: 'success' }, ignored } = signalIn(address.segments);
   return {
-    signal: status === 'up' ? suffix : { kind: 'failure', detail, output: detail },
+    signal: isUp ? suffix : { kind: 'failure', detail, output: detail },
     ignored: [...ignored, ...query.ignored],
   };
 }

@@ -8,9 +8,15 @@ const OUR_NAMES = '(?=(?:id|create|name|label|rid|status|msg|ping)=)';
 const QUERY_START = new RegExp(String.raw`\?|&${OUR_NAMES}`);
 const BETWEEN_PARAMETERS = new RegExp(String.raw`&(?:amp;)?|\?${OUR_NAMES}`);
 
-/** A signal that was added to a URL which already had a query. Where the value is free text, it is left there. */
-const APPENDED =
-  /^((?:create|rid|status)=[^/]*)\/+(.*)$|^((?!id=|name=|label=|msg=).*?)(?<!\/)\/+(fail|start)\/*$/;
+/**
+ * A script may add its signal to a URL that has a query. For each kind of parameter, this splits that off from the
+ * value. It takes only what the value could not well have ended with.
+ */
+const APPENDED = [
+  /^((?:create|status|ping|bare)=[^/]*)(\/.*)$/,
+  /^(rid=[\da-f-]{36})(\/.*)$/i,
+  /^(?!name=|label=|msg=)(.*?[^/])(\/+(?:fail|start)\/*)$/i,
+];
 
 /** The longest text of a sender's that is repeated back. Anything longer could be a token. */
 const MAX_QUOTED = 20;
@@ -23,6 +29,10 @@ export interface Address {
   /** Decoded, and without the empty ones that doubled slashes and stray line ends make. */
   segments: string[];
   parameters: Map<string, string[]>;
+}
+
+export function unescapeForm(text: string): string {
+  return unescape(text.replaceAll('+', ' '));
 }
 
 function segmentsOf(path: string): string[] {
@@ -39,11 +49,9 @@ export function addressOf(url: string): Address {
   if (at === -1) return { segments: segmentsOf(url), parameters };
   const segments = segmentsOf(url.slice(0, at));
   for (const text of url.slice(at + 1).split(BETWEEN_PARAMETERS)) {
-    const [, ownPair, ownRest, otherPair, otherRest] = APPENDED.exec(text) ?? [];
-    segments.push(...segmentsOf(ownRest ?? otherRest ?? ''));
-    const [name = '', ...rest] = (ownPair ?? otherPair ?? text)
-      .split('=')
-      .map((part) => unescape(part.replaceAll('+', ' ')));
+    const [, pair = text, appended = ''] = APPENDED.map((form) => form.exec(text)).find(Boolean) ?? [];
+    segments.push(...segmentsOf(appended));
+    const [name = '', ...rest] = pair.split('=').map(unescapeForm);
     if (name.trim() === '') continue;
     remember(parameters, name.trim(), () => []).push(rest.join('=').trim());
   }

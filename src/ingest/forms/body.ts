@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { unescape } from 'node:querystring';
 import { finished, PassThrough, type Transform } from 'node:stream';
 import { MIMEType } from 'node:util';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import { KEYWORD_KINDS, type Keywords, MAX_KEYWORD_LENGTH } from '../../agents/keywords.js';
 import { OUTPUT_BYTES } from '../../client/wire.js';
 import type { Body, Ping } from '../ping.js';
+import { unescapeForm } from './address.js';
 
 /** Only a compressed body is likely to come near this within the time that a request may take. */
 const MAX_BODY_MIB = 256;
@@ -17,22 +17,28 @@ const KEPT_CHARACTERS = 3 * OUTPUT_BYTES;
 
 const FORM = 'application/x-www-form-urlencoded';
 
-const UNPACKERS = new Map<string | undefined, () => Transform>([
-  ['gzip', () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH })],
-  ['deflate', () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH })],
+const BOM_BYTES = 3;
+
+/** Unpacks as much as has come, and tells gzip from deflate by itself. */
+const unzip = (): Transform => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
+
+const UNPACKERS = new Map<string, () => Transform>([
+  ['identity', () => new PassThrough()],
+  ['gzip', unzip],
+  ['x-gzip', unzip],
+  ['deflate', unzip],
   ['br', () => createBrotliDecompress()],
 ]);
 
-function typeOf({ headers }: IncomingMessage): MIMEType | undefined {
+/** What a Content-Type says, less any of it that is not valid. */
+function typeOf({ headers }: IncomingMessage): { isForm: boolean; charset?: string } {
+  const isForm = headers['content-type']?.toLowerCase().startsWith(FORM) ?? false;
   try {
-    return new MIMEType(headers['content-type'] ?? '');
+    const label = new MIMEType(headers['content-type'] ?? '').params.get('charset');
+    return { isForm, charset: new TextDecoder(label ?? undefined).encoding };
   } catch {
-    return undefined;
+    return { isForm };
   }
-}
-
-function unescapeForm(text: string): string {
-  return unescape(text.replaceAll('+', ' '));
 }
 
 function outputOf(text: string): string {
@@ -47,11 +53,13 @@ function outputOf(text: string): string {
 class Scanner {
   readonly found: Body['found'] = {};
   readonly #keywords: Keywords | null;
+  readonly #saysForm: boolean;
   #isForm: boolean;
   #tail = '';
 
   constructor(keywords: Keywords | null, saysForm: boolean) {
     this.#keywords = keywords;
+    this.#saysForm = saysForm;
     this.#isForm = saysForm;
   }
 
@@ -65,7 +73,7 @@ class Scanner {
     const window = this.#tail.slice(-OVERLAP) + text;
     this.#tail = (this.#tail + text).slice(-KEPT_CHARACTERS);
     if (!this.#keywords) return;
-    const texts = this.#isForm ? [window, unescapeForm(window)] : [window];
+    const texts = this.#saysForm ? [window, unescapeForm(window)] : [window];
     for (const kind of KEYWORD_KINDS)
       this.found[kind] ??= this.#keywords[kind].find((keyword) =>
         texts.some((each) => each.includes(keyword)),
@@ -80,15 +88,14 @@ async function read(
 ): Promise<Body> {
   // Most agents send no body, and a server that has only those need not hold the tables of every charset.
   const { DecodeStream } = await import('encoding-sniffer');
-  const type = typeOf(request);
-  const scanner = new Scanner(keywords, type?.essence === FORM);
-  const decoder = new DecodeStream({
-    transportLayerEncodingLabel: type?.params.get('charset') ?? undefined,
-    defaultEncoding: 'utf-8',
-  }).on('data', (text: string) => scanner.add(text));
-  const unpacker = UNPACKERS.get(request.headers['content-encoding']?.toLowerCase())?.();
+  const { isForm, charset } = typeOf(request);
+  const scanner = new Scanner(keywords, isForm);
+  // Looking no further than a BOM keeps it from taking a log that quotes HTML for a page.
+  const options = { transportLayerEncodingLabel: charset, defaultEncoding: 'utf-8', maxBytes: BOM_BYTES };
+  const decoder = new DecodeStream(options).on('data', (text: string) => scanner.add(text));
+  const unpacker = UNPACKERS.get(request.headers['content-encoding']?.toLowerCase() || 'identity')?.();
   const chunks: AsyncIterable<Buffer> = unpacker ? received.pipe(unpacker) : received;
-  const ignored: string[] = [];
+  const ignored = unpacker ? [] : ['the Content-Encoding, which must be gzip, deflate or br'];
   let bytes = 0;
   try {
     for await (const chunk of chunks) {

@@ -29,8 +29,18 @@ function isFailure(suffix: Suffix | undefined): boolean {
   return typeof suffix === 'object' && suffix.kind === 'failure';
 }
 
+/** Separates a signal from what a slip has joined to it, as in `fail&x=1`, `%2Ffail` or `fail.` */
+function piecesOf(segment: string): string[] {
+  const pieces = segment
+    .replace(/[.,;:"']{1,3}$/, '')
+    .split(/[&#/\\]/)
+    .filter(Boolean);
+  return pieces.some(suffixOf) ? pieces : [segment];
+}
+
 /** Of several signals, a failure counts, or else the last. Every other segment is named. */
-export function signalIn(segments: string[]): { suffix: Suffix | undefined; ignored: string[] } {
+export function signalIn(given: string[]): { suffix: Suffix | undefined; ignored: string[] } {
+  const segments = given.flatMap(piecesOf);
   const suffixes = segments.map(suffixOf);
   const at = suffixes.some(isFailure) ? suffixes.findLastIndex(isFailure) : suffixes.findLastIndex(Boolean);
   return {

@@ -12,9 +12,9 @@ import { pluck, single, zip } from '../../support/collections.js';
 import { notFound, Refusal } from '../../support/errors.js';
 import { line, Name, Timestamp } from '../../support/fields.js';
 import { isReadable, Schedule, ShownSchedule } from '../../support/schedule/schedule.js';
-import { NEVER, nextSlot } from '../../support/schedule/slots.js';
+import { nextSlot } from '../../support/schedule/slots.js';
 import { inWords } from '../../support/schedule/words.js';
-import { toIso, toMs } from '../../support/time.js';
+import { NEVER, toIso, toMs } from '../../support/time.js';
 import type { SilenceTable } from '../tables.js';
 
 export type SilenceRow = Selectable<SilenceTable>;

@@ -35,7 +35,7 @@ const EVENT = new RegExp(
     `^(?:(?<weekdays>${WEEKDAY_LIST}) )?`,
     `(?:(?:(?<years>${LIST})-)?(?<months>${LIST})(?<end>[-~])(?<days>${LIST}) )?`,
     `(?:(?<hours>${LIST}):(?<minutes>${LIST})(?::(?<seconds>${LIST}))? )?`,
-    String.raw`(?:(?<!^)(?<timeZone>[a-z][\w/+-]*) )?$`,
+    String.raw`(?:(?<!^)(?![ap]m )(?<timeZone>[a-z][\w/+-]*) )?$`,
   ].join(''),
   'i',
 );

@@ -101,7 +101,7 @@ function fiveFieldsOf(text: string): string[] {
   // Schedulers disagree on whether a sixth field is the seconds or the year.
   const advice =
     fields.length < 5
-      ? 'in a shell, put them in quotes'
+      ? 'in a shell, or inside { } in YAML, put them in quotes'
       : 'leave out any seconds at the start, and any year, user or command at the end';
   throw badSchedule(
     `must be five cron fields (minute, hour, day, month, weekday), such as "30 2 * * *", and has ${fields.length}; ${advice}`,

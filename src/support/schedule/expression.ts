@@ -39,7 +39,9 @@ const SEPARATOR = '; ';
 
 /** Puts an expression on one line, with single spaces. */
 export function tidy(expression: string): string {
+  // In a crontab the zone is on a line of its own.
   return expression
+    .replace(/^(\s*\w*TZ=\S+)\s+/, '$1 ')
     .split(/[;\n]/)
     .map((part) => part.trim().replaceAll(/\s+/g, ' '))
     .filter(Boolean)

@@ -52,7 +52,9 @@ export function valueOf(text: string, { name, min, max, words = [] }: Unit): num
   const named = words.findIndex((word) => lower === word || lower === word.slice(0, 3));
   if (named >= 0) return min + named;
   if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
-  throw badSchedule(`has ${JSON.stringify(text)} as its ${name}, which must be from ${min} to ${max}`);
+  throw badSchedule(
+    `has ${JSON.stringify(text)} as its ${name}, which must be from ${min} to ${max}${words[0] ? `, or a name such as ${words[0].slice(0, 3)}` : ''}`,
+  );
 }
 
 export function valuesBetween(first: number, last: number, step = '1'): number[] {

@@ -1,7 +1,18 @@
-import { DAY, HOUR, MINUTE, SECOND } from '../time.js';
+import { DAY, HOUR, MINUTE, NEVER, SECOND } from '../time.js';
 import { type Matcher, matchersOf } from './expression.js';
 import type { Schedule } from './schedule.js';
 import { offsetAt } from './zones.js';
+
+/** A time that is skipped this many years in a row always will be. */
+const MAX_SKIPS = 30;
+
+/** The instant at which the clock jumps over a reading. */
+function jumpOver(timeZone: string, reading: number): number {
+  const before = offsetAt(timeZone, reading - DAY);
+  let jump = Math.floor((reading - offsetAt(timeZone, reading + DAY)) / MINUTE) * MINUTE;
+  while (offsetAt(timeZone, jump) === before) jump += MINUTE;
+  return jump;
+}
 
 /** The instants at which a reading of the wall clock is due: none, one or, when clocks go back, two. */
 function instantsOf({ atClockChange }: Matcher, timeZone: string, reading: number): number[] {
@@ -11,10 +22,9 @@ function instantsOf({ atClockChange }: Matcher, timeZone: string, reading: numbe
     (time) => time + offsetAt(timeZone, time) === reading,
   );
   if (atClockChange === 'elapsed') return instants;
-  if (instants.length > 0 || atClockChange === 'skipped') return instants.slice(0, 1);
-  let change = reading - after;
-  while (offsetAt(timeZone, change) === before) change += MINUTE;
-  return [change];
+  return instants.length > 0 || atClockChange === 'skipped'
+    ? instants.slice(0, 1)
+    : [jumpOver(timeZone, reading)];
 }
 
 function nextMatch(matcher: Matcher, timeZone: string, after: number): number {
@@ -24,22 +34,29 @@ function nextMatch(matcher: Matcher, timeZone: string, after: number): number {
   const spread = Math.max(...offsets) - Math.min(...offsets);
   let best = Infinity;
   let stopAt = Infinity;
-  for (let reading = after + Math.min(...offsets); ; ) {
+  for (let reading = after + Math.min(...offsets), skips = 0; skips < MAX_SKIPS; ) {
     reading = matcher.nextReading(reading);
     if (reading >= stopAt) return best;
-    best = Math.min(best, ...instantsOf(matcher, timeZone, reading).filter((time) => time > after));
+    const instants = instantsOf(matcher, timeZone, reading);
+    if (instants.length === 0) {
+      const jump = jumpOver(timeZone, reading);
+      reading = jump + offsetAt(timeZone, jump) - SECOND;
+      skips++;
+    }
+    best = Math.min(best, ...instants.filter((time) => time > after));
     // Near a change a later reading can be due sooner, but only one within the size of the change.
     if (best < Infinity && spread === 0) return best;
     if (best < Infinity) stopAt = Math.min(stopAt, reading + spread + SECOND);
   }
+  return best;
 }
 
-/** No date can be as late as this, and both databases can store it. */
-export const NEVER = Number.MAX_SAFE_INTEGER;
+/** A forecast can ask about any time, and no schedule goes beyond this one. */
+const LATEST = Date.UTC(9999, 0);
 
 /** The first slot after the given time, or `NEVER`. */
 export function nextSlot({ cron, timeZone }: Schedule, after: number): number {
-  if (after >= NEVER) return NEVER;
+  if (after >= LATEST) return NEVER;
   return Math.min(
     NEVER,
     ...matchersOf(cron).map((each) => nextMatch(each, each.timeZone ?? timeZone, after)),

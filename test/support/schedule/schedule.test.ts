@@ -53,6 +53,7 @@ it.each([
 
 it.each([
   ['TZ=Asia/Tokyo @daily', 'Asia/Tokyo'],
+  ['CRON_TZ=Asia/Tokyo\r\n30 2 * * *', 'Asia/Tokyo'],
   ['daily Europe/Riga', 'Europe/Riga'],
   [{ cron: '@daily', timeZone: ' CET ' }, 'CET'],
   [{ cron: '@daily' }, 'UTC'],
@@ -61,7 +62,9 @@ it.each([
 });
 
 it.each([
-  ['* * * *', 'and has 4; in a shell, put them in quotes'],
+  ['* * * *', 'and has 4; in a shell, or inside { } in YAML, put them in quotes'],
+  ['0 0 * * Tues', 'or a name such as sun'],
+  ['02:30 pm', 'or a systemd calendar event'],
   ['0 30 2 * * *', 'leave out any seconds at the start'],
   ['30 2 * * * root /usr/bin/backup', 'user or command at the end'],
   ['@every 1h', 'give a timeout of 1h'],

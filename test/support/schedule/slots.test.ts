@@ -109,3 +109,7 @@ it.each([
 ])('a calendar event whose time is %s is not due for it again', (_name, after, expected) => {
   expect(slots('02:30', 'Europe/Berlin', after, 2)).toEqual(expected);
 });
+
+it('gives up on a time that is skipped every year', () => {
+  expect(slots('Sun *-03-25..31 02:*:*', 'Europe/Berlin', '2030-01-01T00:00', 1)).toEqual([]);
+});

@@ -54,10 +54,6 @@ function splitLines(text: string): string[] {
     .filter(Boolean);
 }
 
-export function linesOf(form: FormData, name: string): string[] {
-  return splitLines(rawOf(form, name));
-}
-
 export function labelsOf(form: FormData, name: string): Labels {
   return parseLabels(rawOf(form, name));
 }

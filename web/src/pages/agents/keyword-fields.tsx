@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import type { Agent, AgentChanges } from '#api';
-import { choiceOf, linesOf } from '../../support/form-values.js';
+import { choiceOf, rawOf } from '../../support/form-values.js';
 import { LinesField, SelectField } from '../../ui/fields.js';
 
 const KINDS = [
@@ -39,7 +39,12 @@ export function KeywordFields({ keywords }: { keywords?: Agent['keywords'] }): R
 }
 
 export function keywordsOf(form: FormData): AgentChanges['keywords'] {
-  const [failure, success, start] = KINDS.map(([kind]) => linesOf(form, `${kind}Keywords`));
+  const [failure, success, start] = KINDS.map(([kind]) =>
+    // A keyword keeps its spaces, so that " 0 errors" does not match "10 errors".
+    rawOf(form, `${kind}Keywords`)
+      .split(/\r?\n/)
+      .filter((keyword) => keyword.trim()),
+  );
   const otherwise = choiceOf(form, 'otherwise', OTHERWISE);
   if (otherwise !== 'usual') return { failure, success, start, otherwise };
   return [failure, success, start].flat().length > 0 ? { failure, success, start } : null;
