@@ -77,7 +77,8 @@ async function updateHotRows(tx: Transaction, agents: KeyedAgent[]): Promise<voi
     const columns = HOT_FIELDS.toColumns(changes);
     const mayMoveDeadline = Object.keys(columns).length > 0;
     if (!mayMoveDeadline && !changes.status) continue;
-    if (PING_RULES.some((rule) => rule in columns)) await outdateCredentials(tx);
+    // A rule that is taken away needs none of this, since a cached one only makes ingest ask again.
+    if (PING_RULES.some((rule) => columns[rule])) await outdateCredentials(tx);
     if (changes.schedule) await oweSlotsFromNow(tx, keys, changes.schedule);
     await tx.query
       .updateTable('agents')
