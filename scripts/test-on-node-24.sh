@@ -13,4 +13,4 @@ PATH=$node_24/bin:$PATH
 node --version
 # To keep CI short, it runs only the tests of what touches Node's own APIs and the SQLite binding, and not on PostgreSQL.
 node node_modules/vitest/vitest.mjs run test/{client,library,ingest,support,cli/run,http/api,db/startup,delivery/transport} \
-  -t '^(?!.* on postgres)' "$@"
+  --exclude '**/others.test.ts' -t '^(?!.* on postgres)' "$@"

@@ -277,7 +277,7 @@ it('names every fault at once', async () => {
     'channels[2].config.url: is required',
     'subscriptions[1].channel: there would be no channel "none"',
     'rules[0].actions[0].url: is required for a new webhook',
-    'silences[0].duration: must be a duration, such as 90s, 5m, 1h 30m or 2 days',
+    'silences[0].duration: must be a duration, such as 90s, 5m, 1h 30m or 2 days (in "nightly")',
     'pools[0].minCount: give it, minShare or both',
   ]);
   expect(await faults(world, { agents: null }, 'prune=true')).toEqual([

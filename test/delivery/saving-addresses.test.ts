@@ -36,7 +36,7 @@ describe('the allow-list', () => {
     expect(['10.2.0.1', '192.168.0.8', '127.0.0.1', 'fd13::1', '2002:a01:203::'].filter(isOpen)).toEqual([]);
   });
 
-  it.each(['10.0.0.256', '10.0.0.0/33', 'relay:25', '*.internal', 'http://relay', 'a,,b'])(
+  it.each(['10.0.0.256', '10.0.0.0/33', 'relay:25', '*.internal', 'http://relay', 'a;b'])(
     'does not take %s',
     (entry) => {
       expect(() => serverSettings({ STILLHERE_ALLOWED_ADDRESSES: entry })).toThrow(

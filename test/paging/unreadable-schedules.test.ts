@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
 import { findScheduleFaults } from '../../src/reports/coverage.js';
 import { SECOND } from '../../src/support/time.js';

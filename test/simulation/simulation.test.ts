@@ -14,7 +14,7 @@ async function simulate(...args: string[]) {
 
 describe('the simulation', () => {
   it('finds the rules kept through every kind of fault', async () => {
-    const { code, output } = await simulate('--from', '61', '--seeds', '60');
+    const { code, output } = await simulate('--seeds', '60');
     expect(output).toMatch(/: 0 failed\.\n$/);
     expect(code).toBe(0);
     const faults = ['crash', 'freeze', 'shutdown', 'database error', 'clock step back'];

@@ -38,7 +38,9 @@ export function KeywordFields({ keywords }: { keywords?: Agent['keywords'] }): R
   );
 }
 
+/** Undefined if the form does not show these fields. */
 export function keywordsOf(form: FormData): AgentChanges['keywords'] {
+  if (!form.has('otherwise')) return undefined;
   const [failure, success, start] = KINDS.map(([kind]) =>
     // A keyword keeps its spaces, so that " 0 errors" does not match "10 errors".
     rawOf(form, `${kind}Keywords`)
