@@ -27,7 +27,7 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   const { input, expected } = issue;
   const wanted = `must be ${TYPE_NAMES[expected] ?? expected}`;
   if (input === undefined) return 'is required';
-  if (input === null) return `is empty, and ${wanted}`;
+  if (input === null && expected !== 'array') return `is empty, and ${wanted}`;
   if (expected !== 'string')
     return typeof input === 'string' && /^([\d.]+|true|false)$/.test(input)
       ? `${wanted}, without quotes`
