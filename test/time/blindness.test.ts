@@ -1,5 +1,5 @@
 import { Client } from 'pg';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { hashSecret } from '../../src/access/secrets.js';
 import { MAX_SIGNALS_PER_AGENT, MAX_WAITING_PER_CREDENTIAL } from '../../src/ingest/admission.js';
 import { DAY, SECOND } from '../../src/support/time.js';
@@ -176,5 +176,45 @@ describe.each(ENGINES)('a replica that thaws on %s', (engine) => {
     world.replica.ingest.thaw.pulse();
     world.clock.advance(100 * SECOND);
     expect((await world.ping(token)).status).toBe(200);
+  });
+});
+
+describe('a parent whose heartbeat was refused', () => {
+  async function loseSite() {
+    const world = await startWorld('sqlite');
+    const hook = await world.webhook();
+    await world.liveAgent('gateway');
+    await world.liveAgent('sensor', { parent: 'gateway' });
+    const { key } = await world.db.query
+      .selectFrom('agents')
+      .select('key')
+      .where('id', '=', 'gateway')
+      .executeTakeFirstOrThrow();
+    const refuse = () => {
+      vi.spyOn(world.replica.ingest, 'reportRefusals').mockImplementationOnce((record) =>
+        record({ agentKeys: [key], isIncomplete: false }),
+      );
+      return world.replica.watch.advance();
+    };
+    return { world, hook, refuse };
+  }
+
+  it('still pages for its child, although a gap puts its deadline further off', async () => {
+    const { world, hook, refuse } = await loseSite();
+    await world.restart(10 * SECOND);
+    await world.run(115 * SECOND);
+    await refuse();
+    await world.restart(10 * SECOND);
+    for (let step = 0; step < 30; step++) await world.run(5 * SECOND);
+    expect(hook.events).toEqual(['agent.offline gateway']);
+  });
+
+  it('does not hold its child for as long as it goes on being refused', async () => {
+    const { world, hook, refuse } = await loseSite();
+    for (let step = 0; step < 30; step++) {
+      await world.run(10 * SECOND);
+      await refuse();
+    }
+    expect(hook.events).toEqual(['agent.offline sensor']);
   });
 });

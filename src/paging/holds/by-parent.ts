@@ -1,5 +1,6 @@
 import { TROUBLES } from '../../detection/detectors/index.js';
 import { deadlineOf } from '../../detection/detectors/nearest.js';
+import { excuseOf } from '../../detection/liveness.js';
 import { distinct } from '../../support/collections.js';
 import { SECOND } from '../../support/time.js';
 import type { Thresholds, WatchedTime } from '../../time/watched-time.js';
@@ -78,9 +79,12 @@ function whileUnconfirmed(
   const deadline = deadlineOf(agent, watched);
   if (!deadline) return undefined;
   const { timeoutMs, graceMs } = freshWindowOf(child);
-  const isQuiet =
-    watchedBetween(watched, child.since, agent.lastSeen) <= timeoutMs / 2 &&
-    deadline.waitMs <= timeoutMs + graceMs;
+  // A refused heartbeat puts the parent's deadline off, and the next may do so again. The child waits for one of those.
+  const isDueSoon =
+    excuseOf(agent, watched) === undefined
+      ? deadline.waitMs <= timeoutMs + graceMs
+      : watchedBetween(watched, child.openedAt, watched.now) <= 2 * timeoutMs + graceMs;
+  const isQuiet = isDueSoon && watchedBetween(watched, child.since, agent.lastSeen) <= timeoutMs / 2;
   if (condition !== 'late' && !isQuiet) return undefined;
   const parent = foreseenTroubleOf(agent, deadline, watched);
   const hold = holdOf(parent);
