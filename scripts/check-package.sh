@@ -6,7 +6,7 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 project=$(mktemp -d)
 trap 'rm -rf "$project"' EXIT
 cd "$project"
-echo '{ "type": "module", "allowScripts": { "better-sqlite3": true } }' >package.json
+echo '{ "type": "module" }' >package.json
 
 if [[ ${1-} == --git ]]; then
   npm install "git+file://$checkout"
@@ -16,12 +16,9 @@ else
     echo 'The tarball holds these files, which are not the built product.' >&2
     exit 1
   fi
-  # The checkout's own SQLite binding, since compiling it again would take minutes.
-  sqlite=$checkout/node_modules/better-sqlite3
-  npm install --ignore-scripts --prefer-offline ./stillhere-*.tgz "better-sqlite3@$(node -p "require('$sqlite/package.json').version")"
-  [[ ! -d $sqlite/build ]] || cp -r "$sqlite/build" node_modules/better-sqlite3/
+  npm install --prefer-offline ./stillhere-*.tgz
 fi
 
 cp "$checkout/test/fixtures/consumer.mts" .
-"$checkout/node_modules/.bin/tsc" --strict --module nodenext --target es2023 --lib esnext --types node consumer.mts
+"$checkout/node_modules/.bin/tsc" --strict --module nodenext --target es2025 --lib esnext --types node consumer.mts
 node consumer.mjs

@@ -1,11 +1,8 @@
 #!/usr/bin/env bash
 # Installs the real programs that the tests run against, on Debian or Ubuntu.
-# With --compiler, only what `npm ci` needs.
 set -euo pipefail
 
-packages=(g++ make python3)
-[[ ${1-} == --compiler ]] ||
-  packages+=(curl postgresql pgbouncer prometheus nginx-light chromium systemd openssl prometheus-alertmanager borgmatic borgbackup)
+packages=(python3 curl postgresql pgbouncer prometheus nginx-light chromium systemd openssl prometheus-alertmanager borgmatic borgbackup)
 
 missing=()
 for package in "${packages[@]}"; do
@@ -17,8 +14,6 @@ if ((${#missing[@]} > 0)); then
   "${sudo[@]}" apt-get update -qq
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 fi
-
-[[ ${1-} != --compiler ]] || exit 0
 
 conda_programs=$HOME/.cache/stillhere-test-programs
 if [[ ! -x $conda_programs/bin/ntfy || ! -x $conda_programs/bin/mailpit ]]; then

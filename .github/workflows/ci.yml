@@ -12,7 +12,7 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     # The tests use Debian's builds of Chromium and the other programs.
-    container: node:20-bookworm
+    container: node:26-bookworm
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4

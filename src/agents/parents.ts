@@ -26,7 +26,7 @@ async function ancestryAfter(
   changes: Map<number, number | null>,
 ): Promise<Map<number, number | null>> {
   const parents = new Map(changes);
-  for (let generation = [...changes.values()]; generation.length > 0; ) {
+  for (let generation = [...changes.values()]; generation.length > 0;) {
     const unknown = [...new Set(generation)].filter((key) => key !== null).filter((key) => !parents.has(key));
     const rows = await tx.query
       .selectFrom('agents')

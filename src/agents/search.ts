@@ -43,7 +43,7 @@ export async function searchAgents<Row extends { id: string }>(
 
   async function execute(count: number): Promise<Row[]> {
     const rows: Row[] = [];
-    for (let after: string | undefined = afterText(search); after !== undefined && rows.length < count; ) {
+    for (let after: string | undefined = afterText(search); after !== undefined && rows.length < count;) {
       const end: string | undefined = keys ? undefined : await endOfSlice(db, project, after);
       const slice = select.where('agents.id', '>', after).limit(count - rows.length);
       rows.push(...(await (end ? slice.where('agents.id', '<=', end) : slice).execute()));

@@ -49,7 +49,7 @@ const MAX_LABEL_NAMES = 200;
 export async function labelNames(db: Queries, project: string): Promise<string[]> {
   const prefix = labelTagName('');
   const names: string[] = [];
-  for (let after = prefix; names.length < MAX_LABEL_NAMES; ) {
+  for (let after = prefix; names.length < MAX_LABEL_NAMES;) {
     const next = await db.query
       .selectFrom('agent_tags')
       .select('name')

@@ -107,7 +107,7 @@ export async function takeTurn(
   name: OutboxConsumer,
   makePlan: () => Promise<Plan | undefined>,
 ): Promise<void> {
-  for (let isDone = false; !isDone; ) {
+  for (let isDone = false; !isDone;) {
     const { turn } = await db.query
       .selectFrom('stillhere_outbox_consumers')
       .select('turn')

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { parse, serialize } from 'cookie';
+import { parseCookie, stringifySetCookie } from 'cookie';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { findApiKey } from '../access/api-keys.js';
 import { type AdminToken, isAtLeast, type Principal, type Role, roleIn } from '../access/principal.js';
@@ -32,7 +32,7 @@ export function bearerTokenOf({ headers }: IncomingMessage): string | undefined 
 }
 
 export function sessionTokenOf({ headers }: FastifyRequest): string | undefined {
-  return parse(headers.cookie ?? '')[COOKIE];
+  return parseCookie(headers.cookie ?? '')[COOKIE];
 }
 
 /** An empty token clears the cookie. */
@@ -43,7 +43,15 @@ export function setSessionCookie(reply: FastifyReply, publicUrl: string, token: 
   // Lax, not Strict, so that a link in a page opens the dashboard already logged in.
   reply.header(
     'set-cookie',
-    serialize(COOKIE, token, { httpOnly: true, sameSite: 'lax', path: pathname, secure, maxAge }),
+    stringifySetCookie({
+      name: COOKIE,
+      value: token,
+      httpOnly: true,
+      sameSite: 'lax',
+      path: pathname,
+      secure,
+      maxAge,
+    }),
   );
 }
 

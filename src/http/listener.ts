@@ -31,6 +31,9 @@ export class Listener {
     maxHeaderSize: MAX_HEADER_BYTES,
     // A ping that is written by hand to a socket often has none, and nothing here goes by it.
     requireHostHeader: false,
+    // Any other offer, such as the h2c that Java's client makes by default, is served as plain HTTP.
+    shouldUpgradeCallback: ({ url = '', headers }) =>
+      headers.upgrade?.toLowerCase() === 'websocket' && /^[^?]*\/ws(\?|$)/.test(url),
   });
   readonly #address: Address;
   readonly #options: ListenerOptions;

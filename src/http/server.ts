@@ -148,7 +148,7 @@ export async function startServer({
     request(request, response) {
       if (!takePing(pingServices, localUrl(request), request, response)) app.routing(request, response);
     },
-    upgrade: upgradeHandler(http, gateway, { db, log, localUrl }),
+    upgrade: upgradeHandler(gateway, { db, log, localUrl }),
   });
   return {
     url: urlOf(bound.localHost, bound.port),

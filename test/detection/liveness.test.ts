@@ -71,7 +71,7 @@ describe.each(ENGINES)('the liveness rules in SQL, on %s', (engine) => {
     const judge = await startJudge();
     const seen = new Set<string>();
     await fc.assert(
-      fc.asyncProperty(
+      fc.property(
         watchedTimes,
         ownThresholds,
         ms(-3000, 900),
@@ -111,7 +111,7 @@ describe.each(ENGINES)('the liveness rules in SQL, on %s', (engine) => {
     };
     const lastSeen = START - DAY;
     await fc.assert(
-      fc.asyncProperty(ownThresholds, ms(-5000, 5000), async (own, offset) => {
+      fc.property(ownThresholds, ms(-5000, 5000), async (own, offset) => {
         const job = await judge(watched, {
           ...own,
           schedule,

@@ -70,7 +70,7 @@ describe.each(ENGINES)('the API on %s', (engine) => {
     await world.pass(40 * SECOND);
     await beat(0, 2);
     const pages: string[][] = [];
-    for (let cursor = ''; cursor !== null; ) {
+    for (let cursor = ''; cursor !== null;) {
       const page = await world.api('GET', `/agents?state=offline&limit=2&cursor=${cursor}`);
       pages.push(page.items.map((agent) => agent.id));
       cursor = page.nextCursor;

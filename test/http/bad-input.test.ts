@@ -116,7 +116,10 @@ describe.each(ENGINES)('generated bad input on %s', (engine) => {
       });
       // A test send would go wherever an earlier request had pointed the channel.
       const ids = path.endsWith('/test') ? {} : known;
-      for (const request of fc.sample(requests, { seed: SEED, numRuns: requestBody ? 4 * RUNS : RUNS })) {
+      for (const request of await fc.sample(requests, {
+        seed: SEED,
+        numRuns: requestBody ? 4 * RUNS : RUNS,
+      })) {
         const filled = path
           .replace('{project}', 'default')
           .replaceAll(
@@ -149,7 +152,7 @@ describe.each(ENGINES)('generated bad input on %s', (engine) => {
   });
 });
 
-it('has parsers that answer anything with a value or a refusal', () => {
+it('has parsers that answer anything with a value or a refusal', async () => {
   const cronLike = fc
     .array(fc.stringMatching(/^[\d*,/LW#?+-]{1,5}$/), { minLength: 5, maxLength: 5 })
     .map((fields) => fields.join(' '));
@@ -162,7 +165,7 @@ it('has parsers that answer anything with a value or a refusal', () => {
     'AGENT_OFFLINE_TIMEOUT_SECONDS',
     'AUDIT_RETENTION_DAYS',
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.oneof(awkwardText, cronLike), name, (text, setting) => {
       expect({ seconds: 0, ...readDuration(text) }.seconds).toBeGreaterThanOrEqual(0);
       expect(Schedule.safeParse({ cron: text, timeZone: text }).success).toBe(false);

@@ -207,7 +207,7 @@ it('stores every ping with a valid token, whatever follows it', async () => {
     'label=',
     'msg=',
   );
-  for (const pieces of fc.sample(fc.array(piece, { maxLength: 12 }), { seed: 1, numRuns: 300 })) {
+  for (const pieces of await fc.sample(fc.array(piece, { maxLength: 12 }), { seed: 1, numRuns: 300 })) {
     for (const path of [`/ping/${token}/`, `/api/push/${token}?`].map((start) => start + pieces.join('')))
       expect([path, (await world.request('GET', path, undefined, {})).status]).toEqual([path, 200]);
   }

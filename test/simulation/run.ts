@@ -67,7 +67,7 @@ async function play(context: Context) {
   const { clock } = context;
   const { cluster, checker, db } = await setUp(context);
   const { history } = cluster;
-  for (let owedAtCalm = 0; history.calmMs - owedAtCalm < LINGER_MS; ) {
+  for (let owedAtCalm = 0; history.calmMs - owedAtCalm < LINGER_MS;) {
     await clock.sleep(TICK_MS);
     history.ticked(cluster.processes.some(({ isHealthy }) => isHealthy));
     if (context.stormy && clock.now() >= STORM_MS) {

@@ -1,5 +1,5 @@
 import { execFile, spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -27,6 +27,9 @@ async function build() {
     await run('tar', '-xf', archive, '-C', draft);
     // The release cannot be mended, so newer type definitions must not stop it from compiling.
     await run(join(ROOT, 'node_modules/.bin/tsc'), '-p', draft, '--noCheck', '--declaration', 'false');
+    // The release calls functions that later versions of this package no longer have.
+    mkdirSync(join(draft, 'node_modules'));
+    symlinkSync(join(ROOT, 'node_modules/cookie-of-release'), join(draft, 'node_modules/cookie'));
     renameSync(draft, BUILD);
   } catch (error) {
     // The rename fails if another worker has finished first.

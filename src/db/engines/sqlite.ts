@@ -112,13 +112,20 @@ class SqliteDriver implements Driver, DatabaseConnection {
   }
 }
 
+/** The driver gives out turns itself, so that closing waits for them. Kysely would otherwise add a second queue. */
+class UnqueuedAdapter extends SqliteAdapter {
+  override get supportsMultipleConnections(): boolean {
+    return true;
+  }
+}
+
 export function sqliteEngine(path: string): Engine {
   const driver = new SqliteDriver(path);
   return {
     name: 'sqlite',
     dialect: {
       createDriver: () => driver,
-      createAdapter: () => new SqliteAdapter(),
+      createAdapter: () => new UnqueuedAdapter(),
       createQueryCompiler: () => new SqliteQueryCompiler(),
       createIntrospector: (db) => new SqliteIntrospector(db),
     },

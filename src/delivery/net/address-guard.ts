@@ -53,7 +53,8 @@ export function guardedLookup(sender: Sender): LookupFunction {
 }
 
 export function guardedConnector(sender: Sender): buildConnector.connector {
-  const connect = buildConnector({ lookup: guardedLookup(sender) });
+  // A channel sends one request at a time, so HTTP/2 would gain nothing and add its own ways to fail.
+  const connect = buildConnector({ lookup: guardedLookup(sender), allowH2: false });
   return (options, callback) => {
     const refusal = refusalOfLiteral(options.hostname, sender);
     if (refusal) callback(refusal, null);

@@ -106,6 +106,7 @@ export class HttpTransport implements Transport {
       new EnvHttpProxyAgent({
         ...proxies,
         proxyTunnel: false,
+        allowH2: false,
         connect: guardedConnector({ trusted, allowed }),
       });
     this.#proxies = proxies;

@@ -25,7 +25,7 @@ export async function readAncestors(
   keys: number[],
 ): Promise<Map<number | null, Ancestor>> {
   const ancestors = new Map<number | null, Ancestor>();
-  for (let wanted = keys; wanted.length > 0; ) {
+  for (let wanted = keys; wanted.length > 0;) {
     const agents = await db.query
       .selectFrom('agents')
       .innerJoin('agent_details', 'agent_details.agentKey', 'agents.key')

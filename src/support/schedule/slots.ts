@@ -34,7 +34,7 @@ function nextMatch(matcher: Matcher, timeZone: string, after: number): number {
   const spread = Math.max(...offsets) - Math.min(...offsets);
   let best = Infinity;
   let stopAt = Infinity;
-  for (let reading = after + Math.min(...offsets), skips = 0; skips < MAX_SKIPS; ) {
+  for (let reading = after + Math.min(...offsets), skips = 0; skips < MAX_SKIPS;) {
     reading = matcher.nextReading(reading);
     if (reading >= stopAt) return best;
     const instants = instantsOf(matcher, timeZone, reading);

@@ -10,14 +10,16 @@ function describeDaysFromEnd(days: number[]): string {
 }
 
 function describe({ fields, needsBothDays, daysFromEnd, timeZone }: Matcher): string {
-  const [second = '', minute = '', hour = '', ...rest] = fields;
-  // A lone hour would read "at 19:00", even where the minutes are others.
-  const isPlainTime = second === '0' && /^\d+$/.test(minute);
-  const hours = isPlainTime ? hour : hour.replaceAll(/(?<=^|,)\d+(?=,|$)/g, '$&-$&');
-  const words = cronstrue.toString([second, minute, hours, ...rest].join(' '), {
+  const [, minute, hour, ...rest] = fields;
+  const said = cronstrue.toString(fields.join(' '), {
     use24HourTimeFormat: true,
     logicalAndDayFields: needsBothDays,
   });
+  // A lone hour reads "at 19:00", even where the minutes are others.
+  const words =
+    minute === '0'
+      ? said
+      : said.replaceAll(/(?<=(?:, at|,| and) )(\d\d):00(?! through)/g, '$& through $1:59');
   const isDaily = words.startsWith('At') && hour !== '*' && rest.join('') === '****';
   const days = daysFromEnd ? `, ${describeDaysFromEnd(daysFromEnd)}` : isDaily ? ', every day' : '';
   return `${words}${days}${timeZone ? ` (${timeZone})` : ''}`;

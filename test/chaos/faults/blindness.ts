@@ -79,7 +79,7 @@ export async function floodFailures(stage: Stage, forMs: number) {
   const link = stage.fleet.linkTo(`${job.path}/fail`);
   const statuses = new Set<number>();
   const flood = async (url: string) => {
-    for (const end = Date.now() + forMs; Date.now() < end; ) {
+    for (const end = Date.now() + forMs; Date.now() < end;) {
       const status = await link.beat(url, MINUTE);
       statuses.add(status);
       if (status !== 200) await sleep(FLOOD_PAUSE_MS);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../../../src/support/time.js';
+import type { Death } from '../fleet/fleet.js';
 import { addJob } from '../fleet/jobs.js';
 import { goThrough } from '../fleet/troubles.js';
 import { incidentsOf } from '../receivers/desk.js';
@@ -46,7 +47,7 @@ function isLive({ event, episodes }: Send) {
  * every pager by the time that the first has it. An agent's own earlier news may go first, so these have had none.
  */
 async function expectLiveFirst(stage: Stage, pagers: Pager[], ids: string[], apartMs: number) {
-  const deaths = [];
+  const deaths: Pick<Death, 'agentId' | 'from'>[] = [];
   for (const agentId of ids) {
     const death = { agentId, from: 0 };
     const isToldToAll = () => stage.pagers.every((pager) => pageOfDeath(pager, death));

@@ -150,11 +150,11 @@ it.each([
   expect(stderr).toContain(message);
 });
 
-it('reads back whatever text it exports', () => {
+it('reads back whatever text it exports', async () => {
   const text = fc.string({
     unit: fc.constantFrom('$', '${', '}', 'A', '<<', ' ', '\n', '#', ': ', '*', '1', '.0', 'null', 'é'),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(text, text, (name, value) => {
       const config = { agents: [{ metadata: { [name]: value } }] };
       expect(read(formatConfig(config))).toEqual(config);

@@ -51,7 +51,8 @@ export async function startPostgres(settings = ['fsync=off']) {
 }
 
 export async function runSql(url: string, text: string) {
-  const client = new Client(url);
+  // A server that stops fails the query too, and that is where the caller hears of it.
+  const client = new Client(url).on('error', () => {});
   await client.connect();
   try {
     return (await client.query(text)).rows;

@@ -34,8 +34,8 @@ function byCronParser(cron: string, tz: string) {
   }
 }
 
-it('gives cron expressions the times that cron-parser does', () => {
-  const samples = fc.sample(fc.tuple(cronFields, fc.constantFrom('UTC', 'Asia/Kolkata')), {
+it('gives cron expressions the times that cron-parser does', async () => {
+  const samples = await fc.sample(fc.tuple(cronFields, fc.constantFrom('UTC', 'Asia/Kolkata')), {
     seed: 1,
     numRuns: 3000,
   });
@@ -47,8 +47,8 @@ it('gives cron expressions the times that cron-parser does', () => {
   expect(compared.map(({ cron, zone }) => ({ cron, zone, times: ours(cron, zone) }))).toEqual(compared);
 });
 
-it.skipIf(lacks('systemd-analyze'))('gives calendar events the times that systemd does', () => {
-  const events = fc.sample(calendarEvents, { seed: 1, numRuns: 500 });
+it.skipIf(lacks('systemd-analyze'))('gives calendar events the times that systemd does', async () => {
+  const events = await fc.sample(calendarEvents, { seed: 1, numRuns: 500 });
   const { stdout } = spawnSync(
     requireProgram('systemd-analyze'),
     ['calendar', `--iterations=${COUNT}`, `--base-time=@${FROM / 1000}`, ...events],

@@ -15,7 +15,12 @@ it.each([
   [
     '15,45 19 * * *',
     '01-01T19:15 01-01T19:45',
-    'At 15 and 45 minutes past the hour, between 19:00 and 19:59, every day',
+    'At 15 and 45 minutes past the hour, at 19:00 through 19:59, every day',
+  ],
+  [
+    '0,20 7,19 * * *',
+    '01-01T07:00 01-01T07:20',
+    'At 0 and 20 minutes past the hour, at 07:00 through 07:59 and 19:00 through 19:59, every day',
   ],
   ['30\t2 *  * *\r\n', '01-01T02:30 01-02T02:30', 'At 02:30, every day'],
   ['0 3 ? * mon-Friday', '01-01T03:00 01-02T03:00', 'At 03:00, Monday through Friday'],

@@ -65,8 +65,8 @@ const CHANGES = [
 
 it.each(CHANGES)(
   '*/15 * * * * in %s is due every 15 real minutes through %s, wherever one starts',
-  (timeZone, change) => {
-    fc.assert(
+  async (timeZone, change) => {
+    await fc.assert(
       fc.property(fc.integer({ min: -5 * 60 * MINUTE, max: 5 * 60 * MINUTE }), (offset) => {
         const after = Date.parse(change) + offset;
         expect(nextSlot({ cron: '*/15 * * * *', timeZone }, after)).toBe(
