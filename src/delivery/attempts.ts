@@ -63,6 +63,8 @@ async function recordAttempt(
     }))
     .where('seq', '=', lease.seq)
     .where('deliveredAt', 'is', null)
+    // A record is made again if the answer to its commit is lost, and a refusal must not count twice.
+    .$if(error !== null, (update) => update.where('attempts', '=', lease.attempts))
     .returning(['attempts', 'unanswered'])
     .executeTakeFirst();
   // There is nothing to record for a repeat, a withdrawn message, or one that another replica has delivered.

@@ -82,25 +82,43 @@ async function resend({ tx }: Composing, stored: StoredMessage): Promise<StoredM
   return numUpdatedRows > 0 ? stored : undefined;
 }
 
-async function unsentMessage(composing: Composing, drafter: Drafter): Promise<StoredMessage | undefined> {
-  const first = await readUnsent(composing, sql`"retryAt" is null`);
-  if (!first) return undefined;
-  const live = first.blame ? await composeMessage({ ...composing, isLiveOnly: true }, drafter) : undefined;
-  return live ?? resend(composing, first);
+/** The stored message, unless there is a live page to pass it. */
+async function behindLivePages(
+  composing: Composing,
+  drafter: Drafter,
+  stored: StoredMessage,
+): Promise<StoredMessage | undefined> {
+  return (await composeMessage({ ...composing, isLiveOnly: true }, drafter)) ?? resend(composing, stored);
 }
 
-async function rejectedMessage(composing: Composing): Promise<StoredMessage | undefined> {
+async function unsentMessage(composing: Composing, drafter: Drafter): Promise<StoredMessage | undefined> {
+  const first = await readUnsent(composing, sql`"retryAt" is null`);
+  return first && (first.blame ? behindLivePages(composing, drafter, first) : resend(composing, first));
+}
+
+async function readRejected(composing: Composing, wanted: Expression<SqlBool>): Promise<Unsent | undefined> {
   const { tx, channel, steady } = composing;
   if (channel.rejectedUntil - steady >= REJECTION_BURST_MS) return undefined;
   const isBatch = sql`(select count(*) from stillhere_deliveries where "messageSeq" = stillhere_messages.seq) > 1`;
   const due = await readUnsent(
     composing,
-    sql`"retryAt" <= ${steady} and (not ${isOvertaken('stillhere_messages.seq')} or ${isBatch})`,
+    sql`"retryAt" <= ${steady} and ${wanted} and (not ${isOvertaken('stillhere_messages.seq')} or ${isBatch})`,
   );
-  if (!due?.isOvertaken) return due && resend(composing, due);
+  if (!due?.isOvertaken) return due;
   // Only the one agent's event has to wait.
   await splitMessage(tx, due, steady);
-  return rejectedMessage(composing);
+  return readRejected(composing, wanted);
+}
+
+/** A live page must not wait for the backlog only because it once shared a request with something that was rejected. */
+async function liveHalf(composing: Composing, drafter: Drafter): Promise<StoredMessage | undefined> {
+  const half = await readRejected(composing, sql`attempts = 0 and blame is null`);
+  return half && behindLivePages(composing, drafter, half);
+}
+
+async function rejectedMessage(composing: Composing): Promise<StoredMessage | undefined> {
+  const due = await readRejected(composing, sql`true`);
+  return due && resend(composing, due);
 }
 
 /** A repeat that fails is not retried, since the next one follows soon enough. */
@@ -146,6 +164,7 @@ export async function takeLease(
   // Messages that the receiver has rejected take only the turns that no news needs.
   const stored =
     (await unsentMessage(composing, drafter)) ??
+    (await liveHalf(composing, drafter)) ??
     (await composeMessage(composing, drafter)) ??
     (await rejectedMessage(composing)) ??
     (await repeatedMessage(composing));

@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { pagerduty } from '../../src/delivery/channels/pagerduty.js';
 import type { Message } from '../../src/delivery/messages/message.js';
 import { SECOND } from '../../src/support/time.js';
@@ -46,6 +46,42 @@ describe.each(ENGINES)('a message that could be stuck, on %s', (engine) => {
       response.writeHead(json.data.episodes.length > 1 ? 413 : 200).end();
     await live(world, 5);
     expect(hook.events).toEqual(['agent.offline w-0', 'agent.offline w-1']);
+  });
+
+  it('keeps its key if it may have arrived, even though an earlier refusal was recorded twice', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    const write = world.db.write.bind(world.db);
+    const statuses = [503, 504, 400];
+    hook.respond = (_request, response) => {
+      if (hook.requests.length === 1)
+        vi.spyOn(world.db, 'write').mockImplementationOnce(async (work) => {
+          await write(work);
+          throw new Error('The answer to the commit was lost.');
+        });
+      response.writeHead(statuses.shift() ?? 200).end();
+    };
+    await world.liveFleet('w', 2);
+    await world.run(91 * SECOND);
+    await live(world, 30);
+    expect(hook.events).toEqual(['agent.offline w-0', 'agent.offline w-1']);
+    expect(new Set(hook.requests.map(({ headers }) => headers['webhook-id'])).size).toBe(1);
+  });
+
+  it('has its live half sent ahead of the backlog, if it is rejected for its other half', async () => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    hook.respond = answering(503);
+    const token = await world.liveAgent('job', { timeoutSeconds: 3600 });
+    await world.liveFleet('w', 2);
+    for (const suffix of ['/fail', '', '/fail', '', '/fail', '']) {
+      await world.ping(token + suffix);
+      await world.run(SECOND);
+    }
+    await world.run(85 * SECOND);
+    hook.respond = ({ body }, response) => response.writeHead(body.includes('"w-0"') ? 422 : 200).end();
+    await live(world, 31);
+    expect(hook.events.slice(0, 3)).toEqual(['agent.offline job', 'agent.offline w-1', 'agent.online job']);
   });
 
   it('lets a live page pass when PagerDuty rejects the resolve of a catch-up', async () => {
