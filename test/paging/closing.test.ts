@@ -61,6 +61,24 @@ describe.each(ENGINES)('everything opened is closed on %s', (engine) => {
     ]);
   });
 
+  it('pages the new address at once for trouble that joins an incident whose end was waiting', async () => {
+    const world = await startWorld(engine);
+    const [phone, newPhone] = [await pager(world), await startReceiver()];
+    const beat = await world.liveFleet('quick', 2, { graceSeconds: 0 });
+    await world.liveAgent('slow');
+    await world.run(31 * SECOND);
+    await beat();
+    await live(world, 5);
+    expect(phone.titles()).toHaveLength(1);
+    await world.api('PATCH', `/channels/${phone.channelId}`, {
+      config: { url: newPhone.url, routingKey: 'N'.repeat(32) },
+    });
+    await live(world, 55, (second) => (second % 10 === 0 ? beat() : Promise.resolve()));
+    const triggers = newPhone.accepted.filter(({ json }) => json.event_action === 'trigger');
+    expect(triggers.map(({ json }) => json.payload.summary)).toEqual(['slow is down']);
+    expect(triggers[0].json.dedup_key).not.toBe(phone.accepted[0].json.dedup_key);
+  });
+
   it.each(['before', 'during'])(
     'leaves an incident open at a pager that a second channel joined %s it',
     async (when) => {

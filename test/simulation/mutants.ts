@@ -33,7 +33,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'new-address-untold': {
     file: 'src/paging/threads/closing.ts',
-    find: 'rows.filter(({ firingCount }) => firingCount > 0)',
+    find: "pluck(firing, 'seq')",
     replace: '[]',
     breaks: 'rule 1',
   },

@@ -97,7 +97,7 @@ async function closeForPeople(
   keyring: Keyring,
   channel: ChannelRow,
   title: string,
-): Promise<number[]> {
+): Promise<void> {
   const rows = await readOpenThreads(tx, channel.id);
   const shared = await sharedKeys(tx, keyring, channel);
   const open: { severity: Severity; thread: Omit<Thread, 'position'> }[] = [
@@ -119,10 +119,16 @@ async function closeForPeople(
       )
     : [closingOf(title, 'warning', subjects)];
   if (open.length > 0) await queueClosings(tx, channel, closings);
-  return pluck(
-    rows.filter(({ firingCount }) => firingCount > 0),
-    'seq',
+  const { firing = [], over = [] } = Object.groupBy(rows, ({ firingCount }) =>
+    firingCount > 0 ? 'firing' : 'over',
   );
+  await restartThreads(tx, pluck(firing, 'seq'));
+  // Their ends are still sent. Trouble that joins them later would reach the new address as a mere update.
+  await tx.query
+    .updateTable('stillhere_threads')
+    .set({ state: 'closed' })
+    .where(tx.engine.isAnyOf('seq', pluck(over, 'seq')))
+    .execute();
 }
 
 /** An episode that has ended gets its end, and any other is listed as closed. So is each notice. */
@@ -193,8 +199,7 @@ async function closeOpenWork(
 ): Promise<void> {
   await interrupt(tx, 'subscriptions');
   const title = `The channel ${channel.name} ${what}`;
-  if (typeOf(channel).audience === 'people')
-    return restartThreads(tx, await closeForPeople(tx, keyring, channel, title));
+  if (typeOf(channel).audience === 'people') return closeForPeople(tx, keyring, channel, title);
   const episodeSeqs = await closeForMachines(tx, channel, title);
   await forgetDeliveries(
     tx,
