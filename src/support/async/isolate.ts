@@ -1,6 +1,6 @@
 /**
- * Runs the items together and, if that fails, one by one, so that a bad item holds up no other.
- * `run` must be all or nothing.
+ * Runs the items together and, if that fails, each half in the same way. So a bad item holds up no other, and a passing
+ * error costs two more runs rather than one for each item. `run` must be all or nothing.
  */
 export async function isolateFailures<Item, Result>(
   items: Item[],
@@ -17,7 +17,9 @@ export async function isolateFailures<Item, Result>(
       return [];
     }
   }
-  const results: Result[] = [];
-  for (const item of items) results.push(...(await isolateFailures([item], run, onFailure)));
-  return results;
+  const half = Math.ceil(items.length / 2);
+  return [
+    ...(await isolateFailures(items.slice(0, half), run, onFailure)),
+    ...(await isolateFailures(items.slice(half), run, onFailure)),
+  ];
 }

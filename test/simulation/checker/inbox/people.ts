@@ -235,7 +235,9 @@ export class People extends Channel {
     const episodes = fitting.length > 0 ? fitting : possible;
     const untold = this.#untold(episodes);
     const isLive = ({ ended }: Episode) => !ended || ended.at >= from - 1500;
-    const live = untold.find(isLive) ?? episodes.findLast(isLive);
+    // An update names each failure that was reported in its incident, even if the job has recovered and failed anew.
+    const unnamed = untold.find(({ ended }) => said.includes('failure') && ended && ended.at >= thread.from);
+    const live = untold.find(isLive) ?? unnamed ?? episodes.findLast(isLive);
     // It may be named while it is still in its grace.
     if (!live && !isOver && subject.offlineAt >= from) return undefined;
     return live ?? untold.at(-1) ?? episodes.at(-1);

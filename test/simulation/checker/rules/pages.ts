@@ -48,7 +48,7 @@ export function checkOpenings(evidence: Evidence, webhook: Webhook, { type, epis
     checkUnheld(evidence, webhook, episode);
   }
   if (episodes.length > 1) history.context.note('shared request', `${episodes.length} openings`);
-  // After an error, events are routed one by one.
+  // After an error, a batch is routed in parts.
   const [first] = episodes;
   if (!first || !history.isSmoothSince(first.opened.at) || holds.mayHaveBeenHeld(first)) return;
   // A request has one severity.
