@@ -1,6 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { expect, it, onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
 import { parse, parseAllDocuments } from 'yaml';
@@ -27,17 +29,48 @@ it.skipIf(lacks('systemd-analyze'))('has units that systemd accepts', () => {
   expect(verdictOf('systemd-analyze', 'verify', '--recursive-errors=no', ...units)).toBe('accepted');
 });
 
-it.skipIf(lacks('nginx'))('has a proxy that loses no ping while one replica answers 503', async () => {
-  const [world, unready, port] = await Promise.all([startWorld('sqlite'), startReceiver(), freePort()]);
-  unready.respond = answering(503);
+/** The shipped proxy, in front of a server and perhaps another address. */
+async function behindNginx(other?: string) {
+  const [world, port] = await Promise.all([startWorld('sqlite'), freePort()]);
   const nginx = launch(
     requireProgram('nginx'),
-    shippedNginx(temporaryFolder(), port, [unready.url, world.server.url]),
+    shippedNginx(temporaryFolder(), port, [other ?? world.server.url, world.server.url]),
   );
   // Killing it would leave its workers behind.
   onTestFinished(() => nginx.end('SIGTERM').then(() => {}));
   const url = `http://127.0.0.1:${port}`;
   await expect.poll(() => call('GET', `${url}/readyz`)).toMatchObject({ status: 200 });
+  return { world, nginx, url, port };
+}
+
+it.skipIf(lacks('nginx'))(
+  'has a proxy that passes on a ping whose URL has a raw space or a stray %',
+  async () => {
+    const { world, port } = await behindNginx();
+    const { token } = await world.api('POST', '/agents', { id: 'a', keywords: { failure: ['Fatal'] } });
+    const statusOf = async (line: string, body = '') => {
+      const socket = connect(port, '127.0.0.1');
+      socket.write(`${line} HTTP/1.1\r\nHost: x\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+      return (await text(socket)).split(' ')[1];
+    };
+    expect([
+      await statusOf(`GET /api/push/${token}?status=down&msg=disk full`),
+      await statusOf(`POST /ping/${token}/3/100%`, 'log'),
+      await statusOf(`POST /ping/${token}?label=my backup`, 'Fatal'),
+      await statusOf('GET /api/v1/projects/100%'),
+    ]).toEqual(['200', '200', '200', '400']);
+    expect((await world.list('/agents/a/events')).toReversed()).toMatchObject([
+      { kind: 'failure', output: 'disk full' },
+      { kind: 'failure', exitCode: 3 },
+      { kind: 'log', output: expect.stringContaining('nginx dropped') },
+    ]);
+  },
+);
+
+it.skipIf(lacks('nginx'))('has a proxy that loses no ping while one replica answers 503', async () => {
+  const unready = await startReceiver();
+  unready.respond = answering(503);
+  const { world, nginx, url } = await behindNginx(unready.url);
   const { token } = await world.api('POST', '/agents', { id: 'a', token: crypto.randomUUID() });
 
   // This is more than one worker takes by default.
