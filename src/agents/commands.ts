@@ -38,6 +38,24 @@ async function insertAll(tx: AuditedTransaction, agents: NewAgent[]): Promise<Ke
   });
 }
 
+/** Every run of such a job would page. One of the two times may have been stored earlier, so this reads them back. */
+async function refuseImpossibleRuns(tx: AuditedTransaction, agents: KeyedAgent[]): Promise<void> {
+  const timed = agents.filter(({ minRunSeconds, maxRunSeconds }) => minRunSeconds ?? maxRunSeconds);
+  if (timed.length === 0) return;
+  const job = await tx.query
+    .selectFrom('agents')
+    .select('id')
+    .where(tx.engine.isAnyOf('key', pluck(timed, 'key')))
+    .whereRef('minRunMs', '>=', 'maxRunMs')
+    .limit(1)
+    .executeTakeFirst();
+  if (job)
+    throw new Refusal(
+      'invalid',
+      `minRunSeconds: must be less than the longest run of ${JSON.stringify(job.id)}`,
+    );
+}
+
 /**
  * Adds some agents and changes the given fields of others, and gives the keys of all in that order.
  * It takes both lists, because parents are checked as they will stand after the whole change.
@@ -56,6 +74,7 @@ export async function saveAgents(
     all.flatMap(({ key, parent }) => (parent === undefined ? [] : [{ key, parent }])),
   );
   await updateAgentRows(tx, updated);
+  await refuseImpossibleRuns(tx, all);
   recordEach(tx, 'agent.created', created);
   recordEach(tx, 'agent.updated', updated);
   return pluck(all, 'key');

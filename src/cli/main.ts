@@ -13,7 +13,7 @@ import { addEnrolmentKeyCommands } from './commands/enrolment-keys.js';
 import { addEpisodeCommands } from './commands/episodes.js';
 import { addPoolCommands } from './commands/pools.js';
 import { addRuleCommands } from './commands/rules.js';
-import { addRunCommand } from './commands/run.js';
+import { addRunCommand, MistakenJob } from './commands/run.js';
 import { addSilenceCommands } from './commands/silences.js';
 import { addStorageCommands } from './commands/storage.js';
 import { addUserCommands } from './commands/users.js';
@@ -78,6 +78,7 @@ process.stdout.on('error', (error) => {
 try {
   await program.parseAsync();
 } catch (error) {
-  warn(messageOf(error));
   process.exitCode = 1;
+  if (error instanceof MistakenJob) await error.run();
+  else warn(messageOf(error));
 }

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { pino } from 'pino';
 import { issueLink } from '../access/one-time-links.js';
 import type { AdminToken } from '../access/principal.js';
@@ -67,12 +66,14 @@ export async function serveUntilStopped(
   const storage = storageSettings(env);
   const adminToken = adminTokenOf(env);
   const log = createLog(logLevelOf(env));
-  const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+  const stopRequested = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
 
-  for (const message of ignoredSettings(env)) log.warn({}, message);
+  // A setting that has no effect is reported whatever the log's level.
+  const settingsLog = createLog('warn');
+  for (const message of ignoredSettings(env)) settingsLog.warn({}, message);
   const passed = passedSocket(env);
   if (passed && (settingText(env, 'STILLHERE_HOST') || settingText(env, 'STILLHERE_PORT')))
-    log.warn({}, 'STILLHERE_HOST and STILLHERE_PORT are not used, since systemd passed a socket');
+    settingsLog.warn({}, 'STILLHERE_HOST and STILLHERE_PORT are not used, since systemd passed a socket');
   const clock = systemClock;
   const listener = new Listener(passed ?? { host: settings.host, port: settings.port }, {
     clock,

@@ -17,14 +17,18 @@ export function setting<Value>(
   names: SettingName | SettingName[],
   schema: z.ZodType<Value>,
 ): Value {
-  const name = [names].flat().find((candidate) => settingText(env, candidate));
-  const text = name && settingText(env, name);
+  const candidates = [names].flat();
+  const { name = candidates[0], text } =
+    candidates
+      .values()
+      .map((each) => ({ name: each, text: settingText(env, each) }))
+      .find((each) => each.text) ?? {};
   const parsed = schema.safeParse(text);
   if (parsed.success) return parsed.data;
   const quotes = /^["']/.test(text ?? '')
     ? ". Its value has quotes, which Docker's --env-file does not remove"
     : '';
-  throw new Refusal('invalid', `${name ?? [names].flat()[0]}: ${parsed.error.issues[0]?.message}${quotes}`);
+  throw new Refusal('invalid', `${name}: ${parsed.error.issues[0]?.message}${quotes}`);
 }
 
 function numeric(range: z.ZodNumber): z.ZodType<number, string> {

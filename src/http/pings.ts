@@ -87,16 +87,19 @@ export function takePing(
   request: IncomingMessage,
   response: ServerResponse,
 ): boolean {
-  const dialect = DIALECTS.find(({ prefix }) => prefix.test(url));
-  if (!dialect) return false;
-  if (request.method === 'OPTIONS' && request.headers['access-control-request-method']) {
-    answerPreflight(request, response);
-  } else {
-    answer(services, dialect, url.replace(dialect.prefix, ''), request, response).catch((error: unknown) =>
-      refuse(services, error, request, response),
-    );
+  for (const dialect of DIALECTS) {
+    const prefix = dialect.prefix.exec(url)?.[0];
+    if (prefix === undefined) continue;
+    if (request.method === 'OPTIONS' && request.headers['access-control-request-method']) {
+      answerPreflight(request, response);
+    } else {
+      answer(services, dialect, url.slice(prefix.length), request, response).catch((error: unknown) =>
+        refuse(services, error, request, response),
+      );
+    }
+    return true;
   }
-  return true;
+  return false;
 }
 
 const METHODS = ['get', 'head', 'post', 'put', 'patch', 'delete', 'options'];

@@ -8,6 +8,7 @@ const REFRESH_MS = HOUR;
 /** Records what pings had that was not understood. A script sends the same every time, and that is written once an hour. */
 export class IgnoredParts {
   readonly #reports: SelfReports;
+  /** With `max` in place of `maxSize`, it would allocate all its slots at start-up. */
   readonly #written = new LRUCache<number, { text: string; at: number }>({
     maxSize: 200_000,
     sizeCalculation: () => 1,

@@ -92,7 +92,7 @@ it('names what it does not use', () => {
 });
 
 it('reports an unknown setting when it starts, and in doctor', async () => {
-  const env = await installation('sqlite', { STILLHERE_TIMEOUT: '5' });
+  const env = await installation('sqlite', { STILLHERE_TIMEOUT: '5', STILLHERE_LOG_LEVEL: 'error' });
   const server = await serve(env);
   for (const text of [server.output.stderr, (await cli(env, 'doctor')).stdout])
     expect(text).toContain('STILLHERE_TIMEOUT is not a setting');

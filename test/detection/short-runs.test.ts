@@ -31,6 +31,14 @@ describe.each(ENGINES)('a minimum run time on %s', (engine) => {
     expect(phone.titles()).toEqual(['backup failed', 'resolve']);
   });
 
+  it('is refused unless it is below the maximum', async () => {
+    const { world } = await setUp(engine);
+    await expect(world.api('PATCH', '/agents/backup', { maxRunSeconds: 60 })).rejects.toThrow(
+      /400.*must be less than the longest run of/,
+    );
+    expect((await world.agent('backup')).maxRunSeconds).toBeNull();
+  });
+
   it('does not take a long run for the short one that overlaps it', async () => {
     const { phone, ping } = await setUp(engine);
     await ping('/start?rid=a', 6 * MINUTE);

@@ -79,13 +79,40 @@ async function runService(program: string, args: string[], options: ConnectOptio
 }
 
 /** Nobody sees a job's mistake until its next run is missed, and a backup matters more than its report. */
+async function runUnreported(program: string, args: string[], cause: string): Promise<Ending> {
+  warn(`This run is not reported. ${cause}`);
+  return (await runChild(program, args).ended).ending;
+}
+
+/** Stops the parser at a job's mistaken option, with the command that is to run all the same. */
+export class MistakenJob extends Error {
+  constructor(
+    readonly program: string,
+    readonly args: string[],
+  ) {
+    super('Mend the option above.');
+  }
+
+  async run(): Promise<void> {
+    endAs(await runUnreported(this.program, this.args, this.message));
+  }
+}
+
+/** The job's command, if it surely starts after `--`. A stray word may be the command itself, as in `ssh host -- rm`. */
+function sureJobIn(words: string[], { options }: Command): string[] {
+  const end = words.indexOf('--');
+  const own = words.slice(words.indexOf('run') + 1, Math.max(0, end));
+  const isOfOption = (word: string, at: number): boolean =>
+    word.startsWith('-') || options.some(({ long, required }) => required && long === own[at - 1]);
+  return own.includes('--job') && own.every(isOfOption) ? words.slice(end + 1) : [];
+}
+
 async function runJobAnyway(program: string, args: string[], options: RunOptions): Promise<Ending> {
   let settings: Settings;
   try {
     settings = settingsOf(connectOptionsOf(options));
   } catch (error) {
-    warn(`This run is not reported. ${messageOf(error)}`);
-    return (await runChild(program, args).ended).ending;
+    return runUnreported(program, args, messageOf(error));
   }
   const { runJob } = await import('../run/job.js');
   return runJob(program, args, settings, retryMsOf(options));
@@ -107,6 +134,10 @@ export function addRunCommand(program: Command): void {
     .usage('[options] -- <command> [args...]')
     .description('run a command, and send heartbeats for as long as it lives, or report it as a job')
     .passThroughOptions();
+  command.exitOverride(({ exitCode }) => {
+    const [job, ...args] = sureJobIn(process.argv.slice(2), command);
+    if (exitCode !== 0 && job) throw new MistakenJob(job, args);
+  });
   for (const [flags, variable, description] of Object.values(VARIABLES))
     command.option(flags, `${description} (env: ${variable})`);
   command

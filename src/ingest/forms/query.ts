@@ -12,7 +12,9 @@ export class Query {
 
   /** What is left of it, to be read another way. */
   copy(): Query {
-    return new Query({ parameters: this.#unread });
+    const copy = new Query({ parameters: this.#unread });
+    copy.#unusable.push(...this.#unusable);
+    return copy;
   }
 
   /** Every parameter that has been neither taken nor usable. */

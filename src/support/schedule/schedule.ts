@@ -21,18 +21,24 @@ function expressionFault(expression: string): string | undefined {
   }
 }
 
-function without(faultOf: (text: string) => string | undefined) {
-  return (text: string, context: z.RefinementCtx): void => {
+function without(
+  faultOf: (text: string) => string | undefined,
+): (text: string, context: z.RefinementCtx) => void {
+  return (text, context) => {
     const message = faultOf(text);
     if (message) context.addIssue({ code: 'custom', message, continue: false });
   };
 }
 
 /** The zones that the expression itself gives, if it leaves none of its parts to the schedule's own. */
-export function zonesNamedIn(expression: string): string[] {
-  if (expressionFault(expression)) return [];
+function zonesOf(expression: string): string[] {
   const zones = matchersOf(expression).map(({ timeZone }) => timeZone);
   return zones.every((zone) => zone !== undefined) ? zones : [];
+}
+
+/** The same, for an expression that may not be valid. */
+export function zonesNamedIn(expression: string): string[] {
+  return expressionFault(expression) ? [] : zonesOf(expression);
 }
 
 const Expression = z
@@ -56,7 +62,7 @@ export const Schedule = z
   )
   .transform((given, context): Schedule => {
     const { cron, timeZone } = typeof given === 'string' ? { cron: given, timeZone: undefined } : given;
-    const named = zonesNamedIn(cron);
+    const named = zonesOf(cron);
     if (timeZone && named.length > 0 && !named.includes(timeZone)) {
       const message = `must be left out or be ${named[0]}, which the expression names`;
       context.addIssue({ code: 'custom', path: ['timeZone'], message });
