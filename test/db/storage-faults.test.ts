@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { Heartbeats } from '../../src/agents/heartbeats/group-commit.js';
 import { SECOND } from '../../src/support/time.js';
 import { ENGINES } from '../helpers/databases.js';
@@ -98,5 +98,26 @@ it.each(ENGINES)(
     await heartbeats.beat(key, justBefore + 2 * SECOND);
     await world.run(10 * SECOND);
     expect(hook.events).toEqual(['agent.offline a', 'agent.online a']);
+  },
+);
+
+it.each(ENGINES)(
+  'pages only for a gateway whose last heartbeat waited for the database, on %s',
+  async (engine) => {
+    const world = await startWorld(engine);
+    const hook = await world.webhook();
+    await world.liveAgent('gateway', { graceSeconds: 0 });
+    await world.liveAgent('child', { parent: 'gateway', graceSeconds: 0 });
+    await world.pass(10 * SECOND);
+    const gateway = world.db.query.selectFrom('agents').select('key').where('id', '=', 'gateway');
+    const { key } = await gateway.executeTakeFirstOrThrow();
+    // This replica's clock moves on between the heartbeat's arrival and its turn, while another watches.
+    const clock = { now: vi.fn(() => world.clock.now()), after: world.clock.after.bind(world.clock) };
+    clock.now.mockReturnValueOnce(world.clock.now()).mockReturnValueOnce(world.clock.now());
+    await world.pass(9 * SECOND);
+    await new Heartbeats(world.db, clock).beat(key);
+    await world.run(11 * SECOND);
+    await world.run(20 * SECOND);
+    expect(hook.events).toEqual(['agent.offline gateway']);
   },
 );

@@ -2,7 +2,7 @@ import { type Expression, type RawBuilder, sql } from 'kysely';
 import type { Database } from '../../db/database.js';
 import { Batches } from '../../support/async/batcher.js';
 import { type Clock, systemClock } from '../../support/async/clock.js';
-import { indexBy, pluck } from '../../support/collections.js';
+import { groupBy, indexBy, pluck } from '../../support/collections.js';
 import { Refusal } from '../../support/errors.js';
 import { SECOND } from '../../support/time.js';
 import { isUnlockedAmong, LOCKED, onceUnlocked, stillExisting } from '../locks.js';
@@ -13,11 +13,12 @@ export const MAX_LEAD_MS = SECOND;
 
 /**
  * Always differs from the old value, since a change is what ends an episode. It follows the clock
- * back when that steps: a `lastSeen` left in the future would hide a death.
+ * back when that steps: a `lastSeen` left in the future would hide a death. A heartbeat that has waited counts from
+ * its arrival, or its agent would seem to have outlived those that died with it.
  */
-export function nextLastSeen(now: Expression<number>): RawBuilder<number> {
-  return sql`case when "lastSeen" - ${now} between 0 and ${sql.lit(MAX_LEAD_MS - 1)}
-    then "lastSeen" + 1 else ${now} end`;
+export function nextLastSeen(now: Expression<number>, waitedMs = 0): RawBuilder<number> {
+  return sql`case when "lastSeen" - ${now} between ${sql.lit(-waitedMs)} and ${sql.lit(MAX_LEAD_MS - 1)}
+    then "lastSeen" + 1 else ${now} - cast(${sql.lit(waitedMs)} as bigint) end`;
 }
 
 export interface StoredHeartbeat {
@@ -36,8 +37,9 @@ export class Overtaken extends Refusal {
 
 interface Arrival {
   key: number;
-  /** By this process's clock. */
+  /** The earliest that it can have been sent, and when it was read, by this process's clock. */
   at: number;
+  readAt: number;
   /** It counts only if the credentials are still at this version. */
   version: number | undefined;
   outcome: Outcome;
@@ -75,7 +77,7 @@ export class Heartbeats {
 
   /** Resolves after the commit, to undefined if the agent is gone or the version is outdated. */
   async beat(key: number, at = this.#clock.now(), version?: number): Promise<StoredHeartbeat | undefined> {
-    const arrival: Arrival = { key, at, version, outcome: undefined };
+    const arrival: Arrival = { key, at, readAt: this.#clock.now(), version, outcome: undefined };
     await this.#batches.join(arrival);
     const outcome = arrival.outcome === LOCKED ? await this.#onceUnlocked(arrival) : arrival.outcome;
     if (outcome === OVERTAKEN) throw new Overtaken();
@@ -101,7 +103,12 @@ export class Heartbeats {
   async #onceUnlocked(arrival: Arrival): Promise<Exclude<Outcome, typeof LOCKED>> {
     this.#locked.add(arrival);
     try {
-      return await onceUnlocked(() => this.#batches.join(arrival).then(() => arrival.outcome));
+      return await onceUnlocked(async () => {
+        // Its agent is excused for as long as it waits for the lock, so it counts from now.
+        arrival.readAt = this.#clock.now();
+        await this.#batches.join(arrival);
+        return arrival.outcome;
+      });
     } finally {
       this.#locked.delete(arrival);
     }
@@ -110,11 +117,15 @@ export class Heartbeats {
   async #store(arrivals: Arrival[]): Promise<void> {
     const lateIfBefore = this.#clock.now() - LATE_AFTER_MS;
     const late = arrivals.filter(({ at }) => at < lateIfBefore);
-    const overtaken = new Set(
-      late.length === 0 ? [] : [...(await this.#overtaken(late)), ...((await this.#findStale?.(late)) ?? [])],
-    );
+    if (late.length === 0) return this.#write(arrivals, 0);
+    const overtaken = new Set([...(await this.#overtaken(late)), ...((await this.#findStale?.(late)) ?? [])]);
     for (const arrival of overtaken) arrival.outcome = OVERTAKEN;
-    await this.#write(overtaken.size === 0 ? arrivals : arrivals.filter((each) => !overtaken.has(each)));
+    const now = this.#clock.now();
+    const bySecondsWaited = groupBy(
+      arrivals.filter((each) => !overtaken.has(each)),
+      ({ readAt }) => Math.floor((now - readAt) / SECOND),
+    );
+    for (const [seconds, alike] of bySecondsWaited) await this.#write(alike, seconds * SECOND);
   }
 
   /**
@@ -146,14 +157,14 @@ export class Heartbeats {
     });
   }
 
-  async #write(arrivals: Arrival[]): Promise<void> {
+  async #write(arrivals: Arrival[], waitedMs: number): Promise<void> {
     const db = this.#db;
     const versions = new Set(pluck(arrivals, 'version'));
     versions.delete(undefined);
     const checks = [...versions].map((version) => sql`${credentialVersion} = ${version}`);
     const isCurrent = sql.join([sql`true`, ...checks], sql` and `);
     const { rows } = await db.retrying(() =>
-      sql<StoredHeartbeat>`update agents set "lastSeen" = ${nextLastSeen(db.engine.now())}
+      sql<StoredHeartbeat>`update agents set "lastSeen" = ${nextLastSeen(db.engine.now(), waitedMs)}
         where ${isUnlockedAmong(db, pluck(arrivals, 'key'))} and ${isCurrent}
         returning key, "timeoutMs", "downAt", "runningSince"`.execute(db.query),
     );
@@ -163,7 +174,7 @@ export class Heartbeats {
     // A missed heartbeat with a cached credential needs no retry here: its caller looks the credential up again.
     const missed = arrivals.filter(({ outcome, version }) => outcome === undefined && version === undefined);
     if (missed.length === 0) return;
-    if (rows.length === 0 && versions.size > 0) return this.#write(missed);
+    if (rows.length === 0 && versions.size > 0) return this.#write(missed, waitedMs);
     const locked = await stillExisting(db, pluck(missed, 'key'));
     for (const arrival of missed) if (locked.has(arrival.key)) arrival.outcome = LOCKED;
   }
