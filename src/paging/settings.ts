@@ -46,6 +46,11 @@ export class PagingSettings {
     );
   }
 
+  /** The pool that an episode or an outage is about, unless it has been removed. */
+  poolOf({ poolKey }: { poolKey: number | null }): PoolWithOutage | undefined {
+    return this.pools.find(({ key }) => key === poolKey);
+  }
+
   isSilenced(labels: Labels): boolean {
     return this.silenced.some((selector) => matchesSelector(labels, selector));
   }

@@ -61,6 +61,10 @@ export interface OutageTable {
   /** 1 while its episode is in doubt, which caps its severity. */
   isUnconfirmed: number;
   episodeCount: number;
+  /** For a pool that has fired, the fewest living members that people have been given. */
+  fewestAlive: number | null;
+  /** How often there has been more to tell of it: a relapse, or a pool that has lost more members. */
+  revision: Generated<number>;
   since: number;
   incidentSeq: number | null;
   /** A digest of the silences, pools and subscriptions at its last review, to notice when they change. */

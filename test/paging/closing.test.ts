@@ -79,6 +79,23 @@ describe.each(ENGINES)('everything opened is closed on %s', (engine) => {
     expect(triggers[0].json.dedup_key).not.toBe(phone.accepted[0].json.dedup_key);
   });
 
+  it('tells the new address nothing of an agent that is back and not yet stable, unless it relapses', async () => {
+    const world = await startWorld(engine);
+    const [phone, newPhone] = [await pager(world), await startReceiver()];
+    const token = await world.liveAgent('a', { stableSeconds: 600 });
+    await world.run(91 * SECOND);
+    await world.ping(token);
+    await world.run(SECOND);
+    await world.api('PATCH', `/channels/${phone.channelId}`, {
+      config: { url: newPhone.url, routingKey: 'N'.repeat(32) },
+    });
+    await live(world, 10);
+    expect([phone.titles(), newPhone.accepted]).toEqual([['a is down', 'resolve'], []]);
+    await world.run(81 * SECOND);
+    expect(newPhone.accepted.map(({ json }) => json.payload.summary)).toEqual(['a is down']);
+    expect(await world.list('/deliveries?status=pending')).toEqual([]);
+  });
+
   it.each(['before', 'during'])(
     'leaves an incident open at a pager that a second channel joined %s it',
     async (when) => {

@@ -32,9 +32,9 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'rule 1',
   },
   'new-address-untold': {
-    file: 'src/paging/threads/closing.ts',
-    find: "pluck(firing, 'seq')",
-    replace: '[]',
+    file: 'src/paging/threads/hand-over.ts',
+    find: 'restartThreads(tx, firing)',
+    replace: 'restartThreads(tx, [])',
     breaks: 'rule 1',
   },
   'parent-explains-all': {

@@ -13,6 +13,7 @@ import type { EndReason, Level } from '../tables.js';
 import {
   countContemporaries,
   countHeardSince,
+  countMerelyLate,
   nameOfPool,
   type PoolRow,
   subjectOfPool,
@@ -55,7 +56,7 @@ function withSize(pool: PoolRow, count: Count, cleared: number): PoolRow {
   return { ...pool, ...kept, alive, registered, newestKey, learnt, levels: toJson(levels) };
 }
 
-function withState(pool: PoolRow, watched: WatchedTime): PoolRow {
+function withState(pool: PoolRow, watched: WatchedTime, merelyLate: number): PoolRow {
   const { now } = watched;
   if (pool.alive >= neededOf(pool))
     return {
@@ -65,9 +66,11 @@ function withState(pool: PoolRow, watched: WatchedTime): PoolRow {
       belowSince: null,
       downAt: null,
     };
-  if (pool.armedAt === null || pool.downAt !== null) return pool;
+  if (pool.armedAt === null) return pool;
+  const isShort = pool.alive + merelyLate < neededOf(pool);
+  if (pool.downAt !== null) return isShort ? pool : { ...pool, belowSince: now, downAt: null };
   const belowSince = pool.belowSince ?? now;
-  const isDue = belowMinimum(pool, belowSince, watched).waitMs <= 0;
+  const isDue = isShort && belowMinimum(pool, belowSince, watched).waitMs <= 0;
   return { ...pool, healthySince: null, belowSince, downAt: isDue ? belowSince : null };
 }
 
@@ -125,13 +128,13 @@ async function saveCount(
   detection: Detection,
   watched: WatchedTime,
   seen: PoolRow,
-  count: Count,
+  next: (cleared: number) => PoolRow,
 ): Promise<void> {
   const select = tx.query.selectFrom('stillhere_pools').selectAll().where('key', '=', seen.key);
   const stored = await select.modifyEnd(tx.engine.lockRows).executeTakeFirst();
   // Another replica or an edit came first, so this count is not about the pool as it now stands.
   if (!stored || !isDeepStrictEqual(stored, { ...seen, cleared: stored.cleared })) return;
-  const pool = withState(withSize(seen, count, stored.cleared), watched);
+  const pool = next(stored.cleared);
   const { key, ...columns } = pool;
   await tx.query.updateTable('stillhere_pools').set(columns).where('key', '=', key).execute();
   if (pool.downAt === seen.downAt) return;
@@ -163,9 +166,16 @@ async function countPool(db: Queries, watched: WatchedTime, pool: PoolRow): Prom
 async function checkPool(detection: Detection, pool: PoolRow): Promise<void> {
   const { db, watchClock } = detection;
   const watched = await watchClock.confirmed(db);
-  const count = await countPool(db, pool.downAt === null ? watched : withoutGaps(watched), pool);
-  if (!isDeepStrictEqual(withState(withSize(pool, count, pool.cleared), watched), pool))
-    await db.write((tx) => saveCount(tx, detection, watched, pool, count));
+  const counted = pool.downAt === null ? watched : withoutGaps(watched);
+  const count = await countPool(db, counted, pool);
+  const sized = withSize(pool, count, pool.cleared);
+  const hasLate = sized.alive < neededOf(sized) && count.alive + count.down < count.registered;
+  const merelyLate = hasLate
+    ? await countMerelyLate(db, counted, pool, graceOfPool(pool, watched.defaults))
+    : 0;
+  const next = (cleared: number): PoolRow => withState(withSize(pool, count, cleared), watched, merelyLate);
+  if (!isDeepStrictEqual(next(pool.cleared), pool))
+    await db.write((tx) => saveCount(tx, detection, watched, pool, next));
 }
 
 /** Counts every pool's living members, and opens or ends its episode. */

@@ -100,10 +100,13 @@ export function afterDepartures(pool: PoolRow, census: Census, cleared: number, 
   const fewestAlive = fromJson(pool.levels)[0]?.[0] ?? 0;
   const wasHealthy = fewestAlive >= neededOf(pool);
   // In a pool that has been short, replacements that come and go were never part of its size.
-  const learnt = Math.max(
-    0,
-    pool.learnt - (wasHealthy ? departures : Math.min(departures, Math.max(0, fewestAlive - census.alive))),
-  );
+  const left =
+    pool.learnt - (wasHealthy ? departures : Math.min(departures, Math.max(0, fewestAlive - census.alive)));
+  // Dead members that the pool could spare become a larger share as it shrinks, which must not make that an outage.
+  const staying = Math.max(census.alive, pool.alive - departures);
+  const sparable =
+    wasHealthy && departures > 0 && pool.minShare ? Math.floor(staying / pool.minShare + 1e-9) : Infinity;
+  const learnt = Math.max(0, Math.min(left, sparable));
   const hasShrunk = learnt < pool.learnt;
   const isHealthy = wasHealthy && census.alive >= neededOf({ ...pool, learnt });
   const forgotten = isHealthy ? 0 : Math.min(learnt, pool.forgotten + justCleared);

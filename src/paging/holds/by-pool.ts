@@ -92,12 +92,12 @@ async function silencesOver(
 export async function heldByItsMembers(
   db: Queries,
   trouble: Holdable,
-  { pools, silences }: PagingSettings,
+  settings: PagingSettings,
   watched: WatchedTime,
 ): Promise<Hold | undefined> {
-  const pool = pools.find(({ key }) => key === trouble.poolKey);
+  const pool = settings.poolOf(trouble);
   if (!pool) return undefined;
-  const selectors = await silencesOver(db, pool, trouble, silences, watched);
+  const selectors = await silencesOver(db, pool, trouble, settings.silences, watched);
   // When the silenced members come back, the hold lasts until the pool's next count ends its episode.
   const wasHeld = pool.outage?.hold === 'members_silenced';
   if (selectors.length === 0 && !wasHeld) return undefined;

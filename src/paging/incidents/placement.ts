@@ -63,7 +63,7 @@ export class Placement {
   readonly #witnesses: Witnesses;
   /** The incidents that each subject has been in. It has reported since, or its hold has ended, so it never rejoins. */
   #visited = new Map<string, Pick<OutageRow, 'incidentSeq'>[]>();
-  readonly #incidentOfAgent = new Map<number, number | null>();
+  readonly #outageOfAgent = new Map<number, Pick<OutageRow, 'reason' | 'incidentSeq'> | undefined>();
 
   constructor(fleet: FleetView, ledger: Ledger, outages: Drafts<OutageRow>) {
     this.#fleet = fleet;
@@ -117,16 +117,12 @@ export class Placement {
     return this.#candidates(step).filter((incident) => isGathering(incident, this.#fleet.watched.steady));
   }
 
-  /** The open incident of an agent that is silent now. */
-  async #incidentOf({ agentKey }: Witness): Promise<IncidentRow | undefined> {
-    if (!this.#incidentOfAgent.has(agentKey)) {
-      const outages = await openOutagesOf(this.#fleet.db, 'agentKey', [agentKey]);
-      this.#incidentOfAgent.set(
-        agentKey,
-        outages.findLast(({ reason }) => reason === 'silence')?.incidentSeq ?? null,
-      );
-    }
-    const seq = this.#incidentOfAgent.get(agentKey) ?? null;
+  /** The open incident of an agent that is down now, for one of these reasons. */
+  async #incidentOf({ agentKey }: Witness, reasons: EpisodeReason[]): Promise<IncidentRow | undefined> {
+    if (!this.#outageOfAgent.has(agentKey))
+      this.#outageOfAgent.set(agentKey, (await openOutagesOf(this.#fleet.db, 'agentKey', [agentKey])).at(-1));
+    const outage = this.#outageOfAgent.get(agentKey);
+    const seq = outage && reasons.includes(outage.reason) ? outage.incidentSeq : null;
     await this.#ledger.read([seq]);
     return this.#ledger.open(seq);
   }
@@ -136,8 +132,7 @@ export class Placement {
     const sizeBefore = incident.size;
     this.#ledger.join(incident, step);
     remember(this.#visited, subjectOf(outage), () => []).push({ incidentSeq: incident.seq });
-    if (outage.agentKey !== null && outage.reason === 'silence')
-      this.#incidentOfAgent.set(outage.agentKey, incident.seq);
+    if (outage.agentKey !== null) this.#outageOfAgent.set(outage.agentKey, outage);
     if (witness || incident.gathers === 0) {
       const time = witness?.since ?? outage.since;
       this.#ledger.widen(incident, { from: time, to: time });
@@ -162,7 +157,8 @@ export class Placement {
     const own = ownWitness(step);
     // A gateway seldom has the labels of what is behind it, and must not look unrelated for that.
     if (own) return { ...own, labels: { ...own.labels, ...child?.labels } };
-    if (episode.reason === 'pool_below_minimum') return this.#witnesses.ofPool(episode);
+    if (episode.reason === 'pool_below_minimum')
+      return this.#witnesses.ofPool(episode, outage.releasedFrom !== null);
     return isJob(step) ? this.#witnesses.ofJob(episode, fromJson(outage.labels)) : undefined;
   }
 
@@ -203,7 +199,7 @@ export class Placement {
     const isNear = (kin: Witness): boolean =>
       Math.abs(kin.since - own.since) <= longestBeatOf(kin.since < own.since ? kin : own);
     for (const kin of family.filter(isNear)) {
-      const incident = await this.#incidentOf(kin);
+      const incident = await this.#incidentOf(kin, ['silence']);
       if (!this.#admits(incident, step)) continue;
       await this.#join(incident, step, { ...own, labels: { ...own.labels, ...kin.labels } });
       return true;
@@ -211,9 +207,9 @@ export class Placement {
     return false;
   }
 
-  /** A pool or a job joins its witness's incident.  */
+  /** A pool or a job joins its witness's incident. A pool's member may have said why it stopped. */
   async #joinWitness(step: Step, witness: Witness): Promise<boolean> {
-    const incident = await this.#incidentOf(witness);
+    const incident = await this.#incidentOf(witness, isJob(step) ? ['silence'] : ['silence', 'failure']);
     if (!this.#admits(incident, step) || !mayExplain(incident.size, step)) return false;
     await this.#join(incident, step);
     return true;
@@ -298,7 +294,7 @@ export class Placement {
       ? this.#ledger.open(this.#outages.require(parent.seq).incidentSeq)
       : witness &&
         (fitting(gathering, witness) ?? (await sharingSilentLabel(this.#witnesses, gathering, witness)));
-    if (!this.#admits(incident, step)) return;
+    if (!this.#admits(incident, step)) return this.#joinPool(step);
     this.#ledger.leave(step);
     // Children are in their parent's incident whatever their labels, so they do not change its cause.
     await this.#join(
@@ -306,6 +302,19 @@ export class Placement {
       step,
       witness && parent ? { ...witness, labels: fromJson(incident.cause) } : witness,
     );
+  }
+
+  /** A member that goes offline while its pool is short is counted with it. It is no witness, so the incident gathers no others for it. */
+  async #joinPool(step: Step): Promise<void> {
+    const { since, timeoutMs } = step.episode;
+    const pools = step.hold?.kind === 'pool_down' ? step.hold.holders : [];
+    const incident = pools
+      .filter((pool) => pool.since < since + timeoutMs)
+      .map(({ seq }) => this.#ledger.open(this.#outages.require(seq).incidentSeq))
+      .find((each) => this.#admits(each, step));
+    if (!incident) return;
+    this.#ledger.leave(step);
+    await this.#join(incident, step);
   }
 }
 

@@ -63,11 +63,14 @@ export class Witnesses {
     return size >= STORM_SIZE || (Object.keys(cause).length > 0 && (await this.isDown(cause))) ? cause : {};
   }
 
-  async ofPool(episode: EpisodeRow): Promise<Witness | undefined> {
-    const pool = this.#fleet.settings.pools.find(({ key }) => key === episode.poolKey);
-    const member = pool && (await this.#latestSilent(fromJson(pool.selector), episode.since));
+  async ofPool(episode: EpisodeRow, wasHeld: boolean): Promise<Witness | undefined> {
+    const { settings, watched } = this.#fleet;
+    const pool = settings.poolOf(episode);
+    // It may have been below its minimum for longer than its grace, with members that were silenced or merely late.
+    const shortAt = Math.max(episode.since, (wasHeld ? watched.now : episode.openedAt) - episode.graceMs);
+    const member = pool && (await this.#latestSilent(fromJson(pool.selector), shortAt));
     // A member that died long before did not take it below its minimum: goodbyes or an edit did.
-    return member && mayHaveTipped(member, episode.since, this.#fleet.watched) ? member : undefined;
+    return member && mayHaveTipped(member, episode.since, watched) ? member : undefined;
   }
 
   async ofJob({ since, lastSeen, openedAt }: EpisodeRow, labels: Labels): Promise<Witness | undefined> {

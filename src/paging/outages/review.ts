@@ -16,11 +16,11 @@ import { troubleOf } from '../holds/troubles.js';
 import { readSettings } from '../settings.js';
 import type { OutageState } from '../tables.js';
 import type { OutageRow } from './outage.js';
-import { confirm, nextState, subjectOf } from './outage.js';
+import { confirm, nextState, subjectOf, worsen } from './outage.js';
 import type { Link } from './store.js';
 import { linksOf, openOutagesOf } from './store.js';
 import type { CurrentSubject } from './subjects.js';
-import { readSubjects, untilStable } from './subjects.js';
+import { readSubjects } from './subjects.js';
 
 /** A reason to look at an episode's outage: one of its events, or else a timer or a change. */
 export interface Prompt {
@@ -45,6 +45,8 @@ export interface Step {
   /** What held the episode until this step. */
   releasedFrom: HoldReason | null;
   trigger: Link['trigger'];
+  /** The outages of its pools that now have fewer living members than people have been given. */
+  worsened: OutageRow[];
 }
 
 type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;
@@ -133,7 +135,7 @@ export class Review {
       for (const outage of await openOutagesOf(db, column, distinct(pluck(all, column))))
         this.outages.add(outage);
     const settingsOf = await readSettings(db, distinct(pluck(all, 'project')), watched.now);
-    const subjects = await readSubjects(db, watched, settingsOf, pluck(all, 'agentKey'));
+    const subjects = await readSubjects(db, watched, settingsOf, all);
     const troubles = new Map<number, Holdable>();
     for (const episode of all) {
       const subject = subjects(episode);
@@ -180,9 +182,15 @@ export class Review {
     // One that has fired can have a hold too, which decides what a channel that subscribes later is told.
     outage.basis = outage.state === 'held' || found?.hold ? settings.bases.held : settings.bases.fired;
     // A child that is surely silent shows that its parent is.
-    for (const holder of (found?.hold?.holders ?? []).map((each) => this.outages.add(each)))
+    const holders = (found?.hold?.holders ?? []).map((each) => this.outages.add(each));
+    for (const holder of holders)
       if (holder.isUnconfirmed && !outage.isUnconfirmed) confirm(holder, this.#watched.steady);
-    return found && { outage, episode, before, state: outage.state, ...found };
+    if (outage.state === 'firing') outage.fewestAlive ??= settings.poolOf(outage)?.alive ?? null;
+    const isNewlyHeld = event === 'agent.offline' || reasonOfHold(before.hold) !== reasonOfHold(outage.hold);
+    const worsened = isNewlyHeld
+      ? holders.filter((holder) => worsen(holder, settings.poolOf(holder)?.alive))
+      : [];
+    return found && { outage, episode, before, state: outage.state, worsened, ...found };
   }
 
   #outageOf({ seq }: EpisodeRow): OutageRow | undefined {
@@ -198,6 +206,7 @@ export class Review {
     own.state = 'resolved';
     earlier.episodeSeq = own.episodeSeq;
     earlier.episodeCount++;
+    earlier.revision++;
     earlier.isUnconfirmed = own.isUnconfirmed;
     earlier.acknowledgedAt ??= own.acknowledgedAt;
     earlier.acknowledgedBy ??= own.acknowledgedBy;
@@ -246,7 +255,7 @@ export class Review {
     subject: CurrentSubject | undefined,
     isEvent: boolean,
   ): Found {
-    const waitMs = untilStable(subject, episode.endedAt ?? this.#watched.now, this.#watched);
+    const waitMs = subject?.unstableMs ?? 0;
     outage.state = nextState(outage.state, { isOpen: false, isStable: waitMs <= 0 });
     outage.endedAt = episode.endedAt;
     outage.endReason = subject || isEvent ? episode.endReason : 'unregistered';

@@ -15,22 +15,16 @@ import {
 } from '../../delivery/channel-store.js';
 import type { Closing } from '../../delivery/closing.js';
 import { isSameDestination, queueClosings, withdrawClosings } from '../../delivery/closing.js';
-import {
-  deliverAgain,
-  forgetDeliveries,
-  stopRepeats,
-  withdrawMessages,
-  withdrawReminders,
-} from '../../delivery/deliveries.js';
+import { forgetDeliveries } from '../../delivery/deliveries.js';
 import type { Message, Thread } from '../../delivery/messages/message.js';
 import type { Severity } from '../../delivery/tables.js';
 import { indexBy, pluck, zip } from '../../support/collections.js';
 import { Keyring } from '../../support/keyring.js';
 import { toIso } from '../../support/time.js';
-import { readMoment } from '../../time/steady-time.js';
 import { noticesOpenAt } from '../notices.js';
 import { reviewAgain } from '../outages/store.js';
 import { formatSample, SAMPLE_NAMES } from '../wording/phrases.js';
+import { handOver } from './hand-over.js';
 import type { ThreadRow } from './members.js';
 
 const EVENT = 'channel.closed';
@@ -119,16 +113,7 @@ async function closeForPeople(
       )
     : [closingOf(title, 'warning', subjects)];
   if (open.length > 0) await queueClosings(tx, channel, closings);
-  const { firing = [], over = [] } = Object.groupBy(rows, ({ firingCount }) =>
-    firingCount > 0 ? 'firing' : 'over',
-  );
-  await restartThreads(tx, pluck(firing, 'seq'));
-  // Their ends are still sent. Trouble that joins them later would reach the new address as a mere update.
-  await tx.query
-    .updateTable('stillhere_threads')
-    .set({ state: 'closed' })
-    .where(tx.engine.isAnyOf('seq', pluck(over, 'seq')))
-    .execute();
+  await handOver(tx, pluck(rows, 'seq'));
 }
 
 /** An episode that has ended gets its end, and any other is listed as closed. So is each notice. */
@@ -162,32 +147,6 @@ async function closeForMachines(tx: Transaction, channel: ChannelRow, title: str
     episodes.filter(({ endedAt }) => endedAt === null),
     'seq',
   );
-}
-
-/** Has the threads start again under new keys, with what is still down and the news that has not been delivered. */
-async function restartThreads(tx: Transaction, threadSeqs: number[]): Promise<void> {
-  const { query, engine } = tx;
-  const ofThreads = engine.isAnyOf('threadSeq', threadSeqs);
-  await withdrawMessages(tx, ofThreads);
-  await withdrawReminders(tx, ofThreads);
-  await stopRepeats(tx, ofThreads);
-  const isUnresolved = isFound(
-    sql`stillhere_outages where seq = stillhere_deliveries."episodeSeq" and state <> 'resolved'`,
-  );
-  await deliverAgain(tx, sql`${ofThreads} and event = 'agent.offline' and ${isUnresolved}`);
-  const { steady } = await readMoment(tx);
-  await query
-    .updateTable('stillhere_threads')
-    .set({
-      key: sql`key || '_new'`,
-      state: 'new',
-      messages: 0,
-      subject: null,
-      lastWords: null,
-      dueAt: steady,
-    })
-    .where(engine.isAnyOf('seq', threadSeqs))
-    .execute();
 }
 
 /** Closes what is open where the channel has been sending, and forgets that it was told of what is still down. */

@@ -78,7 +78,8 @@ export interface Story {
   isUnconfirmed: boolean;
   labels: Labels;
   silentFrom: number;
-  /** When the last outage that it was told of ended. */
+  /** When the first outage that it was told of began, and the last ended. */
+  beganAt: number;
   endedAt: number;
 }
 
@@ -203,6 +204,7 @@ export async function readStory(
       countIf(sql`${isTold} and outage."isUnconfirmed" = 0`).as('certain'),
       sql<number>`min(outage.since)`.as('from'),
       sql<number>`max(outage.since)`.as('to'),
+      sql<number | null>`min(outage.since) filter (where ${isTold})`.as('beganAt'),
       sql<number>`coalesce(max(outage."endedAt") filter (where ${isTold}), 0)`.as('endedAt'),
       sql<HoldReason | null>`max(case when outage."releasedFrom" is not null and ${hasNews(thread.seq, ['agent.offline'])} then outage."releasedFrom" end)`.as(
         'releasedFrom',
@@ -259,6 +261,7 @@ export async function readStory(
     isUnconfirmed: sumOf(counts, 'certain') === 0 && thread.severity === mildly(thread.severity),
     labels: labelsOf(thread, incident, outlook.silent <= confirmed),
     silentFrom: incident.silentFrom,
+    beganAt: Math.min(...distinct(pluck(counts, 'beganAt'))),
     endedAt: Math.max(...pluck(counts, 'endedAt')),
   };
 }

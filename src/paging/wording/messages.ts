@@ -35,6 +35,7 @@ function summaryOf(story: Story, outlook: Outlook, ended: boolean): Summary {
   const silent = partOf(story, 'silence');
   // The outlook counts those in their grace too, and none that has come back.
   reasons.silence = Math.max(0, outlook.silent - (silent?.down.count ?? 0)) + (reasons.silence ?? 0);
+  if (!ended && story.lead.poolKey !== null) reasons.silence += silent?.downAgain.count ?? 0;
   reasons.pool_below_minimum =
     (reasons.pool_below_minimum ?? 0) +
     outlook.pools.filter(({ key }) => !story.pools.some((pool) => pool.key === key)).length;
@@ -123,14 +124,16 @@ export function updateWords(story: Story, outlook: Outlook): Words {
   const { back = 0, removed = NOBODY, downAgain = NOBODY } = partOf(story, reason) ?? {};
   const settling = namesLine('Back, but not yet stable', merged(story.parts, 'settling'));
   const gone = namesLine('Removed', merged(story.parts, 'removed'));
+  const again = namesLine('Down again', merged(story.parts, 'downAgain'));
   // An update keeps a pager's incident open, so its title must not read as an all-clear.
-  if (back > 0 && (open.reasons[reason] ?? 0) > 0) {
+  const isPoolDown =
+    story.lead.poolKey !== null && story.lead.state === 'firing' && open.reasons.pool_below_minimum === 1;
+  if (back > 0 && (open.reasons[reason] ?? 0) > 0 && !isPoolDown) {
     const title = groupEndTitle(
       reason,
       { total: whole.reasons[reason] ?? 0, back, removed: removed.count, downAgain: downAgain.count },
       whole.labels,
     );
-    const again = namesLine('Down again', downAgain);
     return {
       title,
       lines: [...troubleLines(story, whole, outlook, 'Still missing'), ...again, ...settling, ...gone],
@@ -140,7 +143,7 @@ export function updateWords(story: Story, outlook: Outlook): Words {
   if (story.lead.state === 'firing')
     return {
       title: countingTitle(story, open, outlook, outlook.awaited > 0),
-      lines: [...troubleLines(story, open, outlook), ...settling, ...returns],
+      lines: [...troubleLines(story, open, outlook), ...again, ...settling, ...returns],
     };
   return {
     title: `Not yet stable: ${formatSample(merged(story.parts, 'settling'))}`,
@@ -197,14 +200,8 @@ export function lastWords(story: Story, moment: Moment): Words {
   const summary = summaryOf(story, NO_OUTLOOK, true);
   const main = mainPartOf(story, summary);
   const [missing, removed] = [merged(parts, 'down'), merged(parts, 'removed')];
-  const began = Math.min(
-    ...pluck(
-      parts.filter(({ told }) => told > 0),
-      'from',
-    ),
-  );
   const lines = [
-    `The outage lasted ${formatDuration(Math.max(story.endedAt - began, episode.silentMs))}.`,
+    `The outage lasted ${formatDuration(Math.max(story.endedAt - story.beganAt, episode.silentMs))}.`,
     ...(main ? [] : leadEndLines(story)),
     ...namesLine('Still missing', joined([missing, story.earlierDown])),
     ...(sumOf(parts, 'total') > 1 ? namesLine('Down again', merged(parts, 'downAgain')) : []),

@@ -52,7 +52,13 @@ export class Reminders {
       const acknowledgedAt = this.#acknowledgedAt.get(episode) ?? Infinity;
       const isLate = channel.predecessor || thread.sentAt[0] >= acknowledgedAt;
       // An outage that is confirmed is worse than the unconfirmed one that was acknowledged.
+      // So is a pool that has lost another member since.
+      const members = subject.kind === 'pool' ? spokenFor(this.#evidence, subject, opened.at).slice(1) : [];
+      const hasWorsened = members.some((member) =>
+        member.episodes.some((each) => each.opened.at >= acknowledgedAt - PROMPT_MS),
+      );
       const isUnseen =
+        hasWorsened ||
         (isLate && spokenFor(this.#evidence, subject, opened.at).length > 1) ||
         mayHaveLostPing(history, episode);
       if (isSame && !isUnseen && acknowledgedAt < since) fail(`${name}, which was acknowledged`);

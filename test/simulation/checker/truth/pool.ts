@@ -36,6 +36,8 @@ export class PoolRecord implements Subject {
   /** The last times when it may have fallen short, in the same two ways. */
   shortAt = -Infinity;
   unexcusedAt = -Infinity;
+  /** The last time when it may have met its minimum with members that were late by less than its grace. */
+  #lateAt = -Infinity;
   readonly #addedAt: number;
   readonly #learnt: Bounds = { least: 0, most: 0 };
   /** The members that have beaten, as last sampled. */
@@ -91,6 +93,9 @@ export class PoolRecord implements Subject {
     const from = history.calmAgo(2 * this.timeoutMs + this.graceMs + this.staleMs);
     if (alive.most >= least) this.fullAt = now;
     if (alive.least < most) this.shortAt = now;
+    const isLate = (member: AgentRecord) =>
+      !member.episode && member.mayHaveBeatenSince(history.calmAgo(member.timeoutMs + this.graceMs));
+    if (alive.most + dead.filter(isLate).length >= least) this.#lateAt = now;
     if (alive.most + dead.filter((member) => silences.mayCover(member, from)).length >= least)
       this.excusedAt = now;
     if (alive.least + down.filter((member) => silences.cover(member, now - 1)).length < most)
@@ -118,11 +123,17 @@ export class PoolRecord implements Subject {
     const { history, timeoutMs, graceMs } = this;
     if (this.armedAt === Infinity || history.steps.length > 0) return false;
     const allowanceMs = history.disturbedUntil > this.excusedAt - 2 * this.staleMs ? timeoutMs : 0;
-    return this.excusedAt < history.calmAgo(graceMs + allowanceMs + 2 * this.staleMs);
+    return (
+      this.excusedAt < history.calmAgo(graceMs + allowanceMs + 2 * this.staleMs) &&
+      this.#lateAt < history.calmAgo(2 * this.staleMs)
+    );
   }
 
   mayHaveRecoveredSince({ opened, ended }: Episode) {
-    return this.fullAt >= (ended ? opened.at - this.staleMs : this.history.calmAgo(this.staleMs));
+    return (
+      Math.max(this.fullAt, this.#lateAt) >=
+      (ended ? opened.at - this.staleMs : this.history.calmAgo(this.staleMs))
+    );
   }
 
   hasRecoveredSince() {
@@ -158,7 +169,13 @@ export class PoolRecord implements Subject {
     for (const gone of this.#members.filter((member) => !members.includes(member))) {
       const wasCleared = gone.wasCleared && !gone.saidGoodbye;
       if (!wasCleared) this.#shrunk = { from: Math.max(learnt.most, this.#replaceable(members)), at: now };
-      if (!wasCleared) learnt.least = Math.max(0, learnt.least - 1);
+      // Goodbyes never take a healthy pool below its share.
+      const { minShare } = this.settings.current;
+      const sparable =
+        minShare && this.fullAt >= history.calmAgo(this.staleMs)
+          ? Math.floor(alive.current.least / minShare)
+          : Infinity;
+      if (!wasCleared) learnt.least = Math.max(0, Math.min(learnt.least - 1, sparable));
       // Only a member that was counted can lower the size.
       if (!wasCleared && gone.firstBeatAt < this.armedAt - this.staleMs && gone.labels.changedAt < 0)
         learnt.most = Math.max(learnt.least, learnt.most - 1);
