@@ -106,6 +106,7 @@ it.each(ENGINES)(
   async (engine) => {
     const world = await startWorld(engine);
     const hook = await world.webhook();
+    await world.pass(10 * SECOND);
     await world.liveAgent('gateway', { graceSeconds: 0 });
     await world.liveAgent('child', { parent: 'gateway', graceSeconds: 0 });
     await world.pass(10 * SECOND);
@@ -116,7 +117,7 @@ it.each(ENGINES)(
     clock.now.mockReturnValueOnce(world.clock.now()).mockReturnValueOnce(world.clock.now());
     await world.pass(9 * SECOND);
     await new Heartbeats(world.db, clock).beat(key);
-    await world.run(11 * SECOND);
+    await world.run(12 * SECOND);
     await world.run(20 * SECOND);
     expect(hook.events).toEqual(['agent.offline gateway']);
   },
