@@ -6,6 +6,7 @@ import { restartDeadlines } from './deadline-state.js';
 import { CONCEALED_FIELDS, type NewAgent } from './fields.js';
 import { lockAgentsById } from './locks.js';
 import { setParents } from './parents.js';
+import { refuseImpossibleRuns } from './run-times.js';
 import type { KeyedAgent } from './store.js';
 import { deleteAgentRows, insertAgents, updateAgentRows } from './store.js';
 
@@ -36,24 +37,6 @@ async function insertAll(tx: AuditedTransaction, agents: NewAgent[]): Promise<Ke
       throw new Refusal('conflict', `id: there is already an agent ${JSON.stringify(agent.id)}`);
     return { ...agent, key };
   });
-}
-
-/** Every run of such a job would page. One of the two times may have been stored earlier, so this reads them back. */
-async function refuseImpossibleRuns(tx: AuditedTransaction, agents: KeyedAgent[]): Promise<void> {
-  const timed = agents.filter(({ minRunSeconds, maxRunSeconds }) => minRunSeconds ?? maxRunSeconds);
-  if (timed.length === 0) return;
-  const job = await tx.query
-    .selectFrom('agents')
-    .select('id')
-    .where(tx.engine.isAnyOf('key', pluck(timed, 'key')))
-    .whereRef('minRunMs', '>=', 'maxRunMs')
-    .limit(1)
-    .executeTakeFirst();
-  if (job)
-    throw new Refusal(
-      'invalid',
-      `minRunSeconds: must be less than the longest run of ${JSON.stringify(job.id)}`,
-    );
 }
 
 /**

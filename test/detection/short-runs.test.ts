@@ -36,6 +36,9 @@ describe.each(ENGINES)('a minimum run time on %s', (engine) => {
     await expect(world.api('PATCH', '/agents/backup', { maxRunSeconds: 60 })).rejects.toThrow(
       /400.*must be less than the longest run of/,
     );
+    await expect(world.api('PATCH', '/agents/backup', { minRunSeconds: 7200 })).rejects.toThrow(
+      /which is 1 h/,
+    );
     expect((await world.agent('backup')).maxRunSeconds).toBeNull();
   });
 

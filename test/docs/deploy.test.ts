@@ -58,7 +58,9 @@ it.skipIf(lacks('nginx'))(
       await statusOf(`POST /ping/${token}/3/100%`, 'log'),
       await statusOf(`POST /ping/${token}?label=my backup`, 'Fatal'),
       await statusOf('GET /api/v1/projects/100%'),
-    ]).toEqual(['200', '200', '200', '400']);
+      await statusOf(`OPTIONS /ping/${token}/100%`),
+      await statusOf(`GET /ping/${token}\r/fail`),
+    ]).toEqual(['200', '200', '200', '400', '400', '400']);
     expect((await world.list('/agents/a/events')).toReversed()).toMatchObject([
       { kind: 'failure', output: 'disk full' },
       { kind: 'failure', exitCode: 3 },

@@ -98,13 +98,16 @@ export class MistakenJob extends Error {
   }
 }
 
+/** An option, or a value that names no program: a number, a duration, a URL or a pair. */
+const NO_PROGRAM = /^-|^[\d.]+[a-z]{0,3}$|:\/\/|=/;
+
 /** The job's command, if it surely starts after `--`. A stray word may be the command itself, as in `ssh host -- rm`. */
 function sureJobIn(words: string[], { options }: Command): string[] {
   const end = words.indexOf('--');
   const own = words.slice(words.indexOf('run') + 1, Math.max(0, end));
   const isOfOption = (word: string, at: number): boolean =>
-    word.startsWith('-') || options.some(({ long, required }) => required && long === own[at - 1]);
-  return own.includes('--job') && own.every(isOfOption) ? words.slice(end + 1) : [];
+    NO_PROGRAM.test(word) || options.some(({ long, required }) => required && long === own[at - 1]);
+  return own.some((word) => /^--job(=|$)/.test(word)) && own.every(isOfOption) ? words.slice(end + 1) : [];
 }
 
 async function runJobAnyway(program: string, args: string[], options: RunOptions): Promise<Ending> {

@@ -1,9 +1,9 @@
 import type { Expression, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import { setRunningSince } from '../../agents/deadline-state.js';
+import { maxRunOf } from '../../agents/run-times.js';
 import type { Transaction } from '../../db/database.js';
 import { MINUTE } from '../../support/time.js';
-import { maxRunOf } from '../detectors/overrun.js';
 import type { DeadlineRow } from '../liveness.js';
 
 const MAX_OPEN_RUNS = 100;

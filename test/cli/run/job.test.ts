@@ -173,14 +173,17 @@ describe('stillhere run --job', () => {
     expect(result.stderr).not.toContain('hunter2');
   });
 
-  it.each([['--verbose'], ['--retry-for', 'soon'], ['--id', 'a', '--id', 'b']])(
-    'runs the command in spite of the wrong option %s',
-    async (...options) => {
-      const ran = await job({}, ...options, '--', 'sh', '-c', 'echo ran; exit 3').exited;
-      expect(ran).toMatchObject({ code: 3, stdout: 'ran\n' });
-      expect(ran.stderr).toMatch(new RegExp(`${options[0]}[^]*not reported`));
-    },
-  );
+  it.each([
+    ['--verbose'],
+    ['--timeout', '5m'],
+    ['--pingurl', 'http://127.0.0.1/ping/x'],
+    ['--retry-for', 'soon'],
+    ['--id', 'a', '--id', 'b'],
+  ])('runs the command in spite of the wrong option %s', async (...options) => {
+    const ran = await job({}, ...options, '--', 'sh', '-c', 'echo ran; exit 3').exited;
+    expect(ran).toMatchObject({ code: 3, stdout: 'ran\n' });
+    expect(ran.stderr).toMatch(new RegExp(`${options[0]}[^]*not reported`));
+  });
 
   it('runs nothing if a wrong option leaves it unclear where the command starts', async () => {
     const refused = await job({}, '--verbose', 'ssh', '--', 'echo', 'ran').exited;
