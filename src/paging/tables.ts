@@ -61,8 +61,9 @@ export interface OutageTable {
   /** 1 while its episode is in doubt, which caps its severity. */
   isUnconfirmed: number;
   episodeCount: number;
-  /** For a pool that has fired, the fewest living members that people have been given. */
-  fewestAlive: number | null;
+  /** For a pool that has fired, the living members that people may take it to have, and since when it has had fewer. */
+  knownAlive: number | null;
+  lowerSince: number | null;
   /** How often there has been more to tell of it: a relapse, or a pool that has lost more members. */
   revision: Generated<number>;
   since: number;

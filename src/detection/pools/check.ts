@@ -66,11 +66,10 @@ function withState(pool: PoolRow, watched: WatchedTime, merelyLate: number): Poo
       belowSince: null,
       downAt: null,
     };
-  if (pool.armedAt === null) return pool;
-  const isShort = pool.alive + merelyLate < neededOf(pool);
-  if (pool.downAt !== null) return isShort ? pool : { ...pool, belowSince: now, downAt: null };
+  if (pool.armedAt === null || pool.downAt !== null) return pool;
   const belowSince = pool.belowSince ?? now;
-  const isDue = isShort && belowMinimum(pool, belowSince, watched).waitMs <= 0;
+  const isDue =
+    pool.alive + merelyLate < neededOf(pool) && belowMinimum(pool, belowSince, watched).waitMs <= 0;
   return { ...pool, healthySince: null, belowSince, downAt: isDue ? belowSince : null };
 }
 
@@ -166,12 +165,11 @@ async function countPool(db: Queries, watched: WatchedTime, pool: PoolRow): Prom
 async function checkPool(detection: Detection, pool: PoolRow): Promise<void> {
   const { db, watchClock } = detection;
   const watched = await watchClock.confirmed(db);
-  const counted = pool.downAt === null ? watched : withoutGaps(watched);
-  const count = await countPool(db, counted, pool);
-  const sized = withSize(pool, count, pool.cleared);
-  const hasLate = sized.alive < neededOf(sized) && count.alive + count.down < count.registered;
-  const merelyLate = hasLate
-    ? await countMerelyLate(db, counted, pool, graceOfPool(pool, watched.defaults))
+  const count = await countPool(db, pool.downAt === null ? watched : withoutGaps(watched), pool);
+  const wouldOpen =
+    pool.downAt === null && withState(withSize(pool, count, pool.cleared), watched, 0).downAt !== null;
+  const merelyLate = wouldOpen
+    ? await countMerelyLate(db, watched, pool, graceOfPool(pool, watched.defaults))
     : 0;
   const next = (cleared: number): PoolRow => withState(withSize(pool, count, cleared), watched, merelyLate);
   if (!isDeepStrictEqual(next(pool.cleared), pool))

@@ -42,6 +42,11 @@ export function neededOf(pool: PoolRow): number {
   return Math.max(pool.expected === 0 ? 0 : 1, pool.minCount ?? 0, share);
 }
 
+/** The fewest members that were alive in the last timeout and grace. */
+export function fewestAliveOf({ levels }: PoolRow): number {
+  return fromJson(levels)[0]?.[0] ?? 0;
+}
+
 /** The levels after a count, lowest and oldest first. Of those that have lasted a window, only the highest is kept. */
 export function levelsAfter(pool: PoolRow, { alive, windowMs }: Census, steady: number): Level[] {
   const known = fromJson(pool.levels);
@@ -97,7 +102,7 @@ export function afterDepartures(pool: PoolRow, census: Census, cleared: number, 
   const gone = Math.max(0, pool.registered - census.remaining);
   const justCleared = Math.min(gone, cleared);
   const departures = gone - justCleared;
-  const fewestAlive = fromJson(pool.levels)[0]?.[0] ?? 0;
+  const fewestAlive = fewestAliveOf(pool);
   const wasHealthy = fewestAlive >= neededOf(pool);
   // In a pool that has been short, replacements that come and go were never part of its size.
   const left =

@@ -1,4 +1,4 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Labels } from '../../agents/labels.js';
 import { scanAgents } from '../../agents/select.js';
 import { matchesAny } from '../../agents/tags.js';
@@ -8,7 +8,7 @@ import { fromJson } from '../../db/json.js';
 import { describeCount } from '../../detection/detectors/pool.js';
 import { graceAt, hasBeaten, isOnline, mayBeSilentFor, timeoutAt } from '../../detection/liveness-sql.js';
 import type { PoolRow } from '../../detection/pools/members.js';
-import { isMember } from '../../detection/pools/members.js';
+import { countMembers, isMember } from '../../detection/pools/members.js';
 import { neededOf } from '../../detection/pools/size.js';
 import { distinct, pluck, sumOf } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
@@ -88,6 +88,23 @@ async function silencesOver(
     .map(({ selector }) => fromJson(selector));
 }
 
+function isOfflineUnder(selectors: Labels[], watched: WatchedTime): RawBuilder<boolean> {
+  return sql`(not ${isOnline(watched)} and ${matchesAny(selectors)})`;
+}
+
+export async function countSilencedMembers(
+  db: Queries,
+  pool: PoolRow,
+  trouble: Holdable,
+  silences: SilenceRow[],
+  watched: WatchedTime,
+): Promise<number> {
+  const selectors = await silencesOver(db, pool, trouble, silences, watched);
+  return selectors.length === 0
+    ? 0
+    : countMembers(db, pool, sql`${hasBeaten} and ${isOfflineUnder(selectors, watched)}`);
+}
+
 /** A pool does not page while it would meet its minimum with its silenced members counted as alive. */
 export async function heldByItsMembers(
   db: Queries,
@@ -101,7 +118,7 @@ export async function heldByItsMembers(
   // When the silenced members come back, the hold lasts until the pool's next count ends its episode.
   const wasHeld = pool.outage?.hold === 'members_silenced';
   if (selectors.length === 0 && !wasHeld) return undefined;
-  const isSilenced = sql<boolean>`(not ${isOnline(watched)} and ${matchesAny(selectors)})`;
+  const isSilenced = isOfflineUnder(selectors, watched);
   // The silenced members may have used up the pool's grace long ago, so each other member gets it anew.
   const isInGrace = sql`agents.schedule is null and not ${mayBeSilentFor(watched, sql`(${timeoutAt(watched)} + ${trouble.graceMs})`)}`;
   const parts = await scanAgents(db, pool.project, fromJson(pool.selector), (agents) =>

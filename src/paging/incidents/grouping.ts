@@ -52,8 +52,7 @@ export async function groupOutages(
   );
   for (const step of steps) {
     if (step.before.reason !== step.episode.reason && step.news !== 'ended') ledger.changeReason(step);
-    if (isNewFailure(step) || isNewlyConfirmed(step)) ledger.unacknowledge(step.outage);
-    for (const pool of step.worsened) ledger.unacknowledge(pool);
+    if (isNewFailure(step) || isNewlyConfirmed(step) || step.isWorse) ledger.unacknowledge(step.outage);
     if (step.state === 'resolved') ledger.resolve(step);
   }
   await ledger.endIdle(steps.map(({ outage }) => outage.incidentSeq));

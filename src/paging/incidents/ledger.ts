@@ -153,7 +153,11 @@ export class Ledger {
         ? outage.labels
         : toJson(sharedLabels(fromJson(incident.labels), fromJson(outage.labels)));
     }
-    if (fires && outage.reason === 'silence' && incident.reason !== 'silence')
+    const isBetterLead =
+      outage.poolKey === null
+        ? outage.reason === 'silence' && incident.reason !== 'silence'
+        : incident.reason === 'failure';
+    if (fires && isBetterLead)
       Object.assign(incident, { reason: outage.reason, firstName: outage.name, firstEpisodeId: episode.id });
     count(incident, (tally) => {
       countReason(tally, outage.reason, 1);
@@ -168,7 +172,8 @@ export class Ledger {
     outage.incidentSeq = incident.seq;
 
     const cover = incident.cover && fromJson(incident.cover);
-    if (cover && wasCounted(cover, outage, episode))
+    // Only an incident that gathers counts in its messages what is still in its grace.
+    if (cover && incident.gathers === 1 && wasCounted(cover, outage, episode))
       Object.assign(outage, { acknowledgedAt: cover.at, acknowledgedBy: cover.by });
     if (fires && (outage.acknowledgedAt === null || incident.episodeCount === 1))
       Object.assign(incident, {

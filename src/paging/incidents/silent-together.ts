@@ -28,6 +28,8 @@ import {
   maxSpanOf,
   type Range,
   STORM_SIZE,
+  slackOf,
+  widened,
 } from './clusters.js';
 import type { IncidentRow } from './incidents.js';
 import { clusterOf } from './incidents.js';
@@ -85,7 +87,10 @@ export function countSilent(fleet: FleetView, range: Range, labels: Labels = {})
 /** Only agents that are offline already, since a message must not call any other silent. */
 export function isCountedIn(fleet: FleetView, incident: IncidentRow): RawBuilder<boolean> {
   const withoutSpares = !takesSpares(incident.size, fromJson(incident.cause));
-  return sql`(${isSilentWithin({ withoutSpares, ...fleet }, clusterOf(incident), incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
+  // An incident that a pool opened early has yet to widen to those that will join it.
+  const cluster = clusterOf(incident);
+  const range = incident.gathers === 1 ? widened(cluster, slackOf(cluster, incident.timeoutMs)) : cluster;
+  return sql`(${isSilentWithin({ withoutSpares, ...fleet }, range, incident.seq)} and ${stateAt(fleet.watched)} = 'offline')`;
 }
 
 /** The pools that are below their minimum, and have members that meet the condition, unless they are silenced or in another incident. */

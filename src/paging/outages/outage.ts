@@ -25,11 +25,3 @@ export function subjectOf({ agentKey, poolKey }: Pick<OutageRow, 'agentKey' | 'p
 export function confirm(outage: OutageRow, steady: number): void {
   Object.assign(outage, { isUnconfirmed: 0, reviewAt: steady });
 }
-
-/** Notes a pool's count if it is the lowest yet, and says whether it was. A pool that keeps losing replacements is no news. */
-export function worsen(outage: OutageRow, alive: number | undefined): boolean {
-  if (outage.state !== 'firing' || alive === undefined || alive >= (outage.fewestAlive ?? 0)) return false;
-  outage.fewestAlive = alive;
-  outage.revision++;
-  return true;
-}

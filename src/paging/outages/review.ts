@@ -16,11 +16,12 @@ import { troubleOf } from '../holds/troubles.js';
 import { readSettings } from '../settings.js';
 import type { OutageState } from '../tables.js';
 import type { OutageRow } from './outage.js';
-import { confirm, nextState, subjectOf, worsen } from './outage.js';
+import { confirm, nextState, subjectOf } from './outage.js';
 import type { Link } from './store.js';
 import { linksOf, openOutagesOf } from './store.js';
 import type { CurrentSubject } from './subjects.js';
 import { readSubjects } from './subjects.js';
+import { followCount, readStrength, type Strength, WORSENING_CHECK_MS } from './worsening.js';
 
 /** A reason to look at an episode's outage: one of its events, or else a timer or a change. */
 export interface Prompt {
@@ -45,8 +46,8 @@ export interface Step {
   /** What held the episode until this step. */
   releasedFrom: HoldReason | null;
   trigger: Link['trigger'];
-  /** The outages of its pools that now have fewer living members than people have been given. */
-  worsened: OutageRow[];
+  /** Whether it is a pool that has lost more members than people know of. */
+  isWorse: boolean;
 }
 
 type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;
@@ -61,6 +62,8 @@ interface World extends Holds {
   episodes: Map<number | null, EpisodeRow>;
   /** By episode, for those that are still open. */
   troubles: Map<number, Holdable>;
+  /** The same, for pools. */
+  strengths: Map<number, Strength | undefined>;
   subjects: (episode: EpisodeRow) => CurrentSubject | undefined;
   outagesBySubject: Map<string, OutageRow[]>;
 }
@@ -143,9 +146,14 @@ export class Review {
         troubles.set(episode.seq, troubleOf(episode, subject, this.#outageOf(episode), watched.now));
     }
     const holds = await readHolds(db, watched, [...troubles.values()], settingsOf);
+    const strengths: World['strengths'] = new Map();
+    for (const [seq, trouble] of troubles)
+      if (trouble.poolKey !== null)
+        strengths.set(seq, await readStrength(db, watched, settingsOf(trouble.project), trouble));
     return {
       ...holds,
       episodes,
+      strengths,
       troubles,
       subjects,
       outagesBySubject: groupBy(this.outages.rows, subjectOf),
@@ -165,6 +173,7 @@ export class Review {
     if (subject)
       Object.assign(outage, { name: subject.name, labels: subject.labels, parentKey: subject.parentKey });
     let found: Found | undefined;
+    let isWorse = false;
     if (event === 'agent.online' || (!event && outage.state === 'settling')) {
       // A silence that no review has seen yet must stop the update about this return all the same.
       if (outage.state === 'firing' && settings.isSilenced(fromJson(outage.labels)))
@@ -176,21 +185,22 @@ export class Review {
       // Whether its silenced members explain a pool's outage changes with its count.
       if (outage.poolKey !== null && settings.silenced.length > 0)
         outage.reviewAt ??= this.#watched.steady + RECOUNT_MS;
+      const strength = world.strengths.get(episodeSeq);
+      if (strength && outage.state === 'firing') {
+        // A relapse has already lasted its grace.
+        if (before.state === 'settling') outage.lowerSince = episode.since;
+        isWorse = followCount(outage, strength, trouble, this.#watched);
+        outage.reviewAt = Math.min(outage.reviewAt ?? Infinity, this.#watched.steady + WORSENING_CHECK_MS);
+      }
     } else if (event) {
       found = this.#whenOpen(outage, episode, holdAtClaim(own.hold, episode));
     }
     // One that has fired can have a hold too, which decides what a channel that subscribes later is told.
     outage.basis = outage.state === 'held' || found?.hold ? settings.bases.held : settings.bases.fired;
     // A child that is surely silent shows that its parent is.
-    const holders = (found?.hold?.holders ?? []).map((each) => this.outages.add(each));
-    for (const holder of holders)
+    for (const holder of (found?.hold?.holders ?? []).map((each) => this.outages.add(each)))
       if (holder.isUnconfirmed && !outage.isUnconfirmed) confirm(holder, this.#watched.steady);
-    if (outage.state === 'firing') outage.fewestAlive ??= settings.poolOf(outage)?.alive ?? null;
-    const isNewlyHeld = event === 'agent.offline' || reasonOfHold(before.hold) !== reasonOfHold(outage.hold);
-    const worsened = isNewlyHeld
-      ? holders.filter((holder) => worsen(holder, settings.poolOf(holder)?.alive))
-      : [];
-    return found && { outage, episode, before, state: outage.state, worsened, ...found };
+    return found && { outage, episode, before, state: outage.state, isWorse, ...found };
   }
 
   #outageOf({ seq }: EpisodeRow): OutageRow | undefined {

@@ -73,7 +73,7 @@ export function isAboutOutages({ query, engine }: Queries, outageSeqs: number[])
 /** For a query on `outage`: its subject has had another since, which is not over. */
 export const isDownAgain = sql<boolean>`(${hasOpenSuccessor('agentKey')} or ${hasOpenSuccessor('poolKey')})`;
 
-/** An outage that is still open if there is one, and an agent before a pool or a job. */
+/** An outage that is still open if there is one, and a silent agent before a pool, and that before a job. */
 export function readLead(members: Members): Promise<OutageRow | undefined> {
   return members
     .selectAll('outage')
@@ -81,6 +81,7 @@ export function readLead(members: Members): Promise<OutageRow | undefined> {
     .orderBy(sql`case outage.state when 'firing' then 0 when 'settling' then 1 else 2 end`)
     .orderBy(isEnding)
     .orderBy(sql`outage.reason <> 'silence'`)
+    .orderBy(sql`outage."poolKey" is null`)
     .orderBy('member.outageSeq')
     .limit(1)
     .executeTakeFirst();

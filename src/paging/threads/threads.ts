@@ -8,7 +8,7 @@ import { fromJson, toJson } from '../../db/json.js';
 import { typeOf } from '../../delivery/channel-store.js';
 import { queueDeliveries, withdrawDeliveries, withdrawReminders } from '../../delivery/deliveries.js';
 import type { DeliveryTable } from '../../delivery/tables.js';
-import { type EpisodeRow, episodesBySeq } from '../../detection/episodes/episodes.js';
+import type { EpisodeRow } from '../../detection/episodes/episodes.js';
 import { chunks, distinct, groupBy, pluck, remember } from '../../support/collections.js';
 import type { Moment } from '../../time/steady-time.js';
 import { reasonOfHold } from '../holds/hold.js';
@@ -108,11 +108,7 @@ class Threads {
     remember(this.#members, outage.seq, () => []).push(member);
     if (outage.agentKey !== null && thread.labels !== outage.labels)
       thread.labels = toJson(sharedLabels(fromJson(thread.labels ?? outage.labels), fromJson(outage.labels)));
-    if (role === 'counted') {
-      // An update that is waiting goes once the whole wave is confirmed, so that it counts them all.
-      if (thread.waitingSince !== null) thread.newsAt = this.#moment.steady;
-      return;
-    }
+    if (role === 'counted') return;
     thread.firingCount++;
     this.#deliver(thread, 'agent.offline', outage.seq, episode, at, outage.revision);
   }
@@ -136,10 +132,9 @@ class Threads {
         this.#deliver(thread, 'agent.offline', outage.seq, episode, episode.openedAt, outage.revision);
   }
 
-  /** Call this before the channels that are only now to hear of the pool are added, since they get its present count. */
-  tellWorse(outage: OutageRow, episode: EpisodeRow): void {
+  tellWorse({ outage, episode }: Step): void {
     for (const thread of this.#threadsOf(outage, 'told'))
-      if (thread.state === 'open' && outage.hold === null)
+      if (thread.state === 'open')
         this.#deliver(thread, 'agent.offline', outage.seq, episode, this.#moment.now, outage.revision);
   }
 
@@ -256,22 +251,17 @@ export async function tellThreads(
   moment: Moment,
 ): Promise<void> {
   const steps = [...audience.keys()];
-  const worsened = distinct(steps.flatMap((step) => step.worsened));
   const outages = distinct([
     ...pluck(steps, 'outage'),
-    ...worsened,
     ...pluck([...audience.values()].flat(), 'outage'),
   ]).filter(({ incidentSeq }) => incidentSeq !== null);
   if (outages.length === 0) return;
   const threads = new Threads(tx, ledger, moment);
   await threads.read(outages);
-  const episodes = await episodesBySeq(tx, pluck(worsened, 'episodeSeq'));
-  for (const outage of worsened)
-    for (const episode of distinct([episodes.get(outage.episodeSeq)])) threads.tellWorse(outage, episode);
   for (const [step, notifications] of audience) {
-    const isRelapse = step.before.state === 'settling' && step.state === 'firing';
     if (isNewFailure(step)) threads.tellFailure(step);
-    else if (isRelapse && !worsened.includes(step.outage)) threads.tellRelapse(step);
+    else if (step.isWorse) threads.tellWorse(step);
+    else if (step.before.state === 'settling' && step.state === 'firing') threads.tellRelapse(step);
     for (const notification of notifications.filter(needsThread)) await threads.notify(notification);
     if (step.state === 'resolved') threads.tellEnd(step);
   }

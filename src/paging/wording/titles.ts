@@ -20,15 +20,17 @@ export interface Headline {
   count: number;
 }
 
-export function headlineOf({ lead, reasons, fired, behind }: Summary): Headline {
+export function headlineOf({ lead, reasons, behind }: Summary): Headline {
   const countOf = (reason: EpisodeReason): number => reasons[reason] ?? 0;
   const [pools, silent] = [countOf('pool_below_minimum'), countOf('silence')];
   const agents = EPISODE_REASONS.reduce((sum, reason) => sum + countOf(reason), -pools);
   const isPool = lead.reason === 'pool_below_minimum';
   if (!isPool && behind > 0 && behind + 1 >= agents)
     return { kind: 'parent', reason: lead.reason, count: behind };
-  if (isPool && pools === 1 && fired === 1 && silent > 1)
-    return { kind: 'pool', reason: lead.reason, count: silent };
+  if (isPool && pools === 1)
+    return silent > 1
+      ? { kind: 'pool', reason: lead.reason, count: silent }
+      : { kind: 'lone', reason: lead.reason, count: 1 };
   // Silent agents are the cause of whatever else is wrong, however few they are.
   const commonest = EPISODE_REASONS.reduce((a, b) => (countOf(b) > countOf(a) ? b : a), lead.reason);
   const reason = silent > 1 || lead.reason === 'silence' ? 'silence' : commonest;

@@ -26,14 +26,14 @@ export function outageTables({ numberKey, project }: Vocabulary): string {
       "episodeSeq" bigint not null, "episodeCount" bigint not null, reason text not null, detail text,
       since bigint not null, "endedAt" bigint, "endReason" text, "incidentSeq" bigint, basis text, "reviewAt" bigint,
       "acknowledgedAt" bigint, "acknowledgedBy" text, "isUnconfirmed" integer not null default 0,
-      "fewestAlive" bigint, revision bigint not null default 0
+      "knownAlive" bigint, "lowerSince" bigint, revision bigint not null default 0
     );
     insert into stillhere_outages
       select earliest.seq, latest.project, now."agentKey", now."poolKey", latest."agentName", latest.labels,
         (select "parentKey" from agents where key = latest."agentKey"), ${STATE}, ${HOLD}, latest."freshFrom", null,
         latest.seq, chain.episodes, latest.reason, latest.detail, earliest.since, latest."endedAt", latest."endReason",
         earliest."incidentSeq", null, null, coalesce(earliest."acknowledgedAt", latest."acknowledgedAt"),
-        coalesce(earliest."acknowledgedBy", latest."acknowledgedBy"), 0, null, 0
+        coalesce(earliest."acknowledgedBy", latest."acknowledgedBy"), 0, null, null, 0
       from (
         select coalesce(continues, seq) as "firstSeq", max(seq) as "lastSeq", count(*) as episodes
         from agent_offline_alerts_1 group by 1

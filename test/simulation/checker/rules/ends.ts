@@ -40,6 +40,8 @@ export class Ends {
       const { subject, ended } = episode;
       // A group's messages name held agents too, and its end does not wait for those.
       if ((thread.named.size > 1 || thread.counted.size > 0) && holds.mayHaveBeenHeld(episode)) continue;
+      // A new address was never told of what was back already, so that end is not about it.
+      if (ended && thread.isInherited && thread.state === 'unsent') continue;
       if (!ended) this.#fail(`${what} while ${subject.name} is down`);
       else if (
         !subject.removed &&

@@ -47,6 +47,8 @@ export class AgentRecord implements Subject {
   /** No heartbeat can have been stored after this, whether it was acknowledged or not. */
   lastAnswer = { at: -Infinity, calmMs: 0, reading: 0 };
   inFlight = 0;
+  /** What the clock read when the newest acknowledged heartbeat was sent. */
+  #storedReading = Infinity;
   readonly #added: Moment;
 
   constructor(
@@ -98,7 +100,7 @@ export class AgentRecord implements Subject {
   /** Call the result when the heartbeat is answered or its connection breaks. */
   beatSent() {
     const { history } = this;
-    const sentAt = history.now;
+    const [sentAt, reading] = [history.now, history.context.clock.time];
     this.lastSentAt = sentAt;
     this.inFlight++;
     return (stored: boolean) => {
@@ -107,6 +109,7 @@ export class AgentRecord implements Subject {
       if (!stored || sentAt < (this.acknowledged?.sentAt ?? 0)) return;
       this.firstBeatAt = Math.min(this.firstBeatAt, history.now);
       this.acknowledged = { sentAt, at: history.now };
+      this.#storedReading = reading;
       if (this.running && sentAt > this.diedAt) this.saidGoodbye = false;
     };
   }
@@ -180,7 +183,7 @@ export class AgentRecord implements Subject {
       return awaited && calmMs - this.#added.calmMs >= 2 * firstContactMs;
     }
     // After a step back the clock passes the last heartbeat's time again, and the silence starts anew there.
-    const aheadMs = lastAnswer.reading - context.clock.time;
+    const aheadMs = Math.min(lastAnswer.reading, this.#storedReading) - context.clock.time;
     const stepsBack = steps.filter((step) => step.ms < 0 && step.at >= lastAnswer.at - UNNOTICED_MS).length;
     // It may have done so before a further step back.
     const rewoundMs = Math.max(0, stepsBack - Number(aheadMs > UNNOTICED_MS)) * (2 * timeoutMs + graceMs);

@@ -130,10 +130,7 @@ export class PoolRecord implements Subject {
   }
 
   mayHaveRecoveredSince({ opened, ended }: Episode) {
-    return (
-      Math.max(this.fullAt, this.#lateAt) >=
-      (ended ? opened.at - this.staleMs : this.history.calmAgo(this.staleMs))
-    );
+    return this.fullAt >= (ended ? opened.at - this.staleMs : this.history.calmAgo(this.staleMs));
   }
 
   hasRecoveredSince() {
