@@ -1,6 +1,7 @@
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
+import { MAX_HEADER_BYTES } from '../../src/http/unparsed.js';
 import { listen } from './net/ports.js';
 
 export interface Received {
@@ -24,7 +25,8 @@ export async function startReceiver() {
       );
     },
   };
-  const server = createServer((request, response) => {
+  // It also stands in for a replica, which takes long URLs.
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, (request, response) => {
     void text(request).then((body) => {
       const received = {
         path: request.url ?? '',
