@@ -22,4 +22,22 @@ describe.each(ENGINES)('a reminder that waits for its turn, on %s', (engine) => 
     const reminders = paged.titles().filter((title) => /^Reminder: .* still down/.test(title));
     expect(reminders).toEqual([expect.stringContaining('w-0 is still down')]);
   });
+
+  it('is dropped when the trouble that it names turns into a failure', async () => {
+    const world = await startWorld(engine);
+    const paged = await pager(world, 'pager', { remindSeconds: 60 });
+    const token = await world.liveAgent('a');
+    const job = await world.liveAgent('job', { timeoutSeconds: 3600 });
+    await world.run(91 * SECOND);
+    paged.respond = answering(503);
+    await world.ping(`${job}/fail`);
+    await world.run(61 * SECOND);
+    await world.ping(`${token}/3`);
+    paged.respond = answering(202);
+    await live(world, 10);
+    expect(paged.titles().filter((title) => /\ba (is|failed)/.test(title))).toEqual([
+      'a is down',
+      'a failed',
+    ]);
+  });
 });

@@ -5,7 +5,7 @@ import type { WatchedTime } from '../../time/watched-time.js';
 import type { HoldKind } from '../holds/hold.js';
 import type { OutageRow } from '../outages/outage.js';
 import type { Reviewed, Step } from '../outages/review.js';
-import { isNewFailure, isNewlyConfirmed } from '../outages/review.js';
+import { isNewFailure, isNewlyConfirmed, isWorseThanSeen } from '../outages/review.js';
 import { settleDoubts } from './doubts.js';
 import { Ledger } from './ledger.js';
 import { Placement } from './placement.js';
@@ -52,7 +52,8 @@ export async function groupOutages(
   );
   for (const step of steps) {
     if (step.before.reason !== step.episode.reason && step.news !== 'ended') ledger.changeReason(step);
-    if (isNewFailure(step) || isNewlyConfirmed(step) || step.isWorse) ledger.unacknowledge(step.outage);
+    if (isNewFailure(step) || isNewlyConfirmed(step) || isWorseThanSeen(step))
+      ledger.unacknowledge(step.outage);
     if (step.state === 'resolved') ledger.resolve(step);
   }
   await ledger.endIdle(steps.map(({ outage }) => outage.incidentSeq));

@@ -46,8 +46,8 @@ export interface Step {
   /** What held the episode until this step. */
   releasedFrom: HoldReason | null;
   trigger: Link['trigger'];
-  /** Whether it is a pool that has lost more members than people know of. */
-  isWorse: boolean;
+  /** Set if it is a pool that has lost more members than people know of, to when that began. */
+  worseSince: number | null;
 }
 
 type Found = Pick<Step, 'hold' | 'news' | 'releasedFrom' | 'trigger'>;
@@ -85,6 +85,11 @@ export function isNewFailure({ before, episode, news }: Step): boolean {
     episode.reason === 'failure' &&
     (before.reason !== 'failure' || before.detail !== fullDetailOf(episode))
   );
+}
+
+/** Whoever acknowledged a pool after it fell further could see that. */
+export function isWorseThanSeen({ outage, worseSince }: Step): boolean {
+  return worseSince !== null && (outage.acknowledgedAt ?? 0) < worseSince;
 }
 
 export function isNewlyConfirmed({ before, outage }: Step): boolean {
@@ -173,7 +178,7 @@ export class Review {
     if (subject)
       Object.assign(outage, { name: subject.name, labels: subject.labels, parentKey: subject.parentKey });
     let found: Found | undefined;
-    let isWorse = false;
+    let worseSince: number | null = null;
     if (event === 'agent.online' || (!event && outage.state === 'settling')) {
       // A silence that no review has seen yet must stop the update about this return all the same.
       if (outage.state === 'firing' && settings.isSilenced(fromJson(outage.labels)))
@@ -189,7 +194,7 @@ export class Review {
       if (strength && outage.state === 'firing') {
         // A relapse has already lasted its grace.
         if (before.state === 'settling') outage.lowerSince = episode.since;
-        isWorse = followCount(outage, strength, trouble, this.#watched);
+        worseSince = followCount(outage, strength, trouble, this.#watched);
         outage.reviewAt = Math.min(outage.reviewAt ?? Infinity, this.#watched.steady + WORSENING_CHECK_MS);
       }
     } else if (event) {
@@ -200,7 +205,7 @@ export class Review {
     // A child that is surely silent shows that its parent is.
     for (const holder of (found?.hold?.holders ?? []).map((each) => this.outages.add(each)))
       if (holder.isUnconfirmed && !outage.isUnconfirmed) confirm(holder, this.#watched.steady);
-    return found && { outage, episode, before, state: outage.state, isWorse, ...found };
+    return found && { outage, episode, before, state: outage.state, worseSince, ...found };
   }
 
   #outageOf({ seq }: EpisodeRow): OutageRow | undefined {

@@ -35,26 +35,27 @@ export async function readStrength(
 }
 
 /**
- * Follows the count of a pool that has fired, and says whether it has now stayed below what people know for its grace.
- * It waits one beat more, so that all the members that died together are confirmed and can be named.
+ * Follows the count of a pool that has fired, and gives the time of its fall once it has stayed below what people
+ * know for its grace. It waits one beat more, so that all the members that died together are confirmed and can be named.
  */
 export function followCount(
   outage: OutageRow,
   { alive, lasting, silenced }: Strength,
   trouble: Holdable,
   watched: WatchedTime,
-): boolean {
+): number | null {
   const { now, stretches } = watched;
   outage.knownAlive = Math.max(outage.knownAlive ?? alive, lasting);
   const isLower = outage.hold === null && alive + silenced < outage.knownAlive;
   outage.lowerSince = isLower ? (outage.lowerSince ?? now) : null;
   // After a gap, living members read offline until they beat again.
-  if (outage.lowerSince === null || sinceLastGap(stretches) < trouble.timeoutMs) return false;
+  if (outage.lowerSince === null || sinceLastGap(stretches) < trouble.timeoutMs) return null;
   if (
     elapsedSince(stretches, outage.lowerSince).watchedMs <
     trouble.graceMs + beatIntervalOf(trouble.timeoutMs)
   )
-    return false;
+    return null;
+  const { lowerSince } = outage;
   Object.assign(outage, { knownAlive: alive + silenced, lowerSince: null, revision: outage.revision + 1 });
-  return true;
+  return lowerSince;
 }

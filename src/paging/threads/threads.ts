@@ -39,7 +39,8 @@ class Threads {
   readonly #threads = new Drafts<ThreadRow>('stillhere_threads', 'seq');
   readonly #forPeople = new Set<number>();
   readonly #added: Member[] = [];
-  readonly #withEnds = new Set<number>();
+  /** The threads whose waiting reminders are no longer true. */
+  readonly #outdated = new Set<number>();
   readonly #deliveries: Insertable<DeliveryTable>[] = [];
   #members = new Map<number, Member[]>();
   /** The same, with the threads of other incidents. */
@@ -114,6 +115,7 @@ class Threads {
   }
 
   tellFailure({ outage, episode }: Step): void {
+    this.#outdate(outage);
     for (const thread of this.#threadsOf(outage, 'told'))
       this.#deliver(
         thread,
@@ -133,6 +135,7 @@ class Threads {
   }
 
   tellWorse({ outage, episode }: Step): void {
+    this.#outdate(outage);
     for (const thread of this.#threadsOf(outage, 'told'))
       if (thread.state === 'open')
         this.#deliver(thread, 'agent.offline', outage.seq, episode, this.#moment.now, outage.revision);
@@ -140,7 +143,7 @@ class Threads {
 
   tellEnd({ outage, episode, news }: Step): void {
     const at = (news === 'ended' && episode.endedAt) || this.#moment.now;
-    for (const { threadSeq } of this.#everyMember.get(outage.seq) ?? []) this.#withEnds.add(threadSeq);
+    this.#outdate(outage);
     for (const thread of this.#threadsOf(outage, 'told')) {
       thread.firingCount--;
       this.#deliver(thread, 'agent.online', outage.seq, episode, at);
@@ -171,13 +174,17 @@ class Threads {
     for (const some of chunks(this.#added, ROWS_PER_STATEMENT))
       await this.#tx.query.insertInto('stillhere_thread_outages').values(some).execute();
     await queueDeliveries(this.#tx, this.#deliveries);
-    // A reminder is worded when it is queued, so one that is still waiting would say that what is back is down.
-    if (this.#withEnds.size > 0)
-      await withdrawReminders(this.#tx, this.#tx.engine.isAnyOf('threadSeq', [...this.#withEnds]));
+    // A reminder is worded when it is queued, so news that comes while it waits would make it untrue.
+    if (this.#outdated.size > 0)
+      await withdrawReminders(this.#tx, this.#tx.engine.isAnyOf('threadSeq', [...this.#outdated]));
   }
 
   saveThreads(): Promise<void> {
     return this.#threads.save(this.#tx);
+  }
+
+  #outdate({ seq }: OutageRow): void {
+    for (const { threadSeq } of this.#everyMember.get(seq) ?? []) this.#outdated.add(threadSeq);
   }
 
   #threadsOf({ seq, incidentSeq }: OutageRow, role: Member['role']): ThreadRow[] {
@@ -260,7 +267,7 @@ export async function tellThreads(
   await threads.read(outages);
   for (const [step, notifications] of audience) {
     if (isNewFailure(step)) threads.tellFailure(step);
-    else if (step.isWorse) threads.tellWorse(step);
+    else if (step.worseSince !== null) threads.tellWorse(step);
     else if (step.before.state === 'settling' && step.state === 'firing') threads.tellRelapse(step);
     for (const notification of notifications.filter(needsThread)) await threads.notify(notification);
     if (step.state === 'resolved') threads.tellEnd(step);

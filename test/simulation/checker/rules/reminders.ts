@@ -52,11 +52,14 @@ export class Reminders {
       const acknowledgedAt = this.#acknowledgedAt.get(episode) ?? Infinity;
       const isLate = channel.predecessor || thread.sentAt[0] >= acknowledgedAt;
       // An outage that is confirmed is worse than the unconfirmed one that was acknowledged.
-      // So is a pool that has lost another member since.
-      const members = subject.kind === 'pool' ? spokenFor(this.#evidence, subject, opened.at).slice(1) : [];
-      const hasWorsened = members.some((member) =>
-        member.episodes.some((each) => each.opened.at >= acknowledgedAt - PROMPT_MS),
-      );
+      // So is a pool that has lost another member since, or may have under a silence.
+      const pool = world.pools.find((each) => each === subject);
+      const hasWorsened =
+        pool &&
+        (pool.alive.changedAt >= acknowledgedAt - PROMPT_MS - pool.staleMs ||
+          spokenFor(this.#evidence, pool, opened.at).some((member) =>
+            world.silences.mayCover(member, opened.at),
+          ));
       const isUnseen =
         hasWorsened ||
         (isLate && spokenFor(this.#evidence, subject, opened.at).length > 1) ||
