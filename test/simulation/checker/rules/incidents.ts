@@ -23,7 +23,10 @@ export function checkGrouping(evidence: Evidence, channel: People, message: Mess
     kin &&
     others.find((episode) => !meanings(episode).some((each) => kin.has(each)) && !isSilentAgain(episode));
   if (stranger) fail(`${first.subject.name} and ${stranger.subject.name} have two causes and one incident`);
-  if (!channel.hasSeverities) for (const episode of named) checkApart(evidence, channel, message, episode);
+  // A pool's end names its members that are still missing, whatever incident they are in, and that pages nobody.
+  const isPoolsEnd = closes && message.title.startsWith('Pool ');
+  if (!channel.hasSeverities && !isPoolsEnd)
+    for (const episode of named) checkApart(evidence, channel, message, episode);
   // With the last message, a third would make four. A delayed opening shortens the minute that the receiver sees.
   const isTimely = history.isSmoothSince(thread.from) && channel.requests.every(({ taken }) => taken);
   const isUrgent =
