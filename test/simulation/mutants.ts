@@ -111,7 +111,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'pool-apart': {
     file: 'src/paging/incidents/placement.ts',
-    find: 'return this.#witnesses.ofPool(episode)',
+    find: 'return this.#witnesses.ofPool(episode, outage.releasedFrom !== null)',
     replace: 'return undefined',
     breaks: 'rule 4',
   },
@@ -226,9 +226,9 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'rule 7',
   },
   'no-stable-period': {
-    file: 'src/paging/outages/subjects.ts',
-    find: '!subject || subject.stableMs === 0',
-    replace: 'true',
+    file: 'src/paging/outages/review.ts',
+    find: 'subject?.unstableMs ?? 0',
+    replace: '0',
     breaks: 'rule 7',
   },
   'no-gaps': {
